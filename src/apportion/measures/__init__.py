@@ -1,0 +1,1 @@
+"""Variance-based indices: which rows to run, and what their outputs say."""

@@ -1,0 +1,1 @@
+"""Tables of indices as text, figures and HTML."""
