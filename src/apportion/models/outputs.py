@@ -1,0 +1,171 @@
+"""Turning whatever a model returns into named columns of floats."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Floats
+from apportion.errors import ModelError
+from apportion.models.blame import OTHER_FORMS, listing
+
+UNNAMED = "y"
+
+
+class Outputs(NamedTuple):
+    """`values` has a last axis along `names`. Runs that all failed without naming any output have no names."""
+
+    names: tuple[str, ...]
+    values: Floats
+
+    def ordered(self, names: tuple[str, ...]) -> Floats:
+        """The values under the names that earlier runs gave."""
+        if self.names == names:
+            return self.values
+        if not self.names:
+            return np.full((*self.values.shape[:-1], len(names)), np.nan)
+        if set(self.names) != set(names):
+            raise ModelError(
+                f"The model's outputs changed between runs, from {listing(names, 6)} to {listing(self.names, 6)}. "
+                "Return the same outputs for every run, with NaN where there is no value."
+            )
+        return self.values[..., pd.Index(self.names).get_indexer(pd.Index(names))]
+
+
+_FAILED_RUN = Outputs((), np.empty(0))
+
+
+def from_run(returned: Any) -> Outputs:
+    """Read the result of one run. A bare None or NaN fails all its outputs, however many there are."""
+    if isinstance(returned, float):
+        return Outputs((UNNAMED,), np.array([returned])) if math.isfinite(returned) else _FAILED_RUN
+    if returned is None:
+        return _FAILED_RUN
+    if isinstance(returned, pd.Series) and not _counts_from_zero(returned.index):
+        named = list(returned.items())
+    else:
+        named = _named_parts(returned) or []
+    if named:
+        return _joined([(str(name), _as_floats(part, str(name))) for name, part in named], ())
+    values = _as_floats(returned, UNNAMED)
+    return _FAILED_RUN if values.ndim == 0 and not np.isfinite(values) else _joined([(UNNAMED, values)], ())
+
+
+def stacked(runs: Sequence[Outputs]) -> Outputs:
+    """Single runs as one table."""
+    names = next((run.names for run in runs if run.names), ())
+    return Outputs(names, np.array([run.ordered(names) for run in runs]))
+
+
+def from_batch(returned: Any, count: int, inputs: Sequence[str]) -> Outputs:
+    """Read the result of one call on `count` runs, which were labelled 0 to count - 1."""
+    if returned is None:
+        raise ModelError("The model returned None. Does it lack a `return`?")
+    if isinstance(returned, list) and len(returned) == count:
+        return stacked([from_run(run) for run in returned])
+
+    if isinstance(returned, pd.Series):
+        # Arithmetic on one column keeps that column's name, which would pass the output off as the input.
+        own_name = isinstance(returned.name, str) and returned.name not in inputs
+        named = [(returned.name if own_name else UNNAMED, returned)]
+    elif isinstance(returned, pd.DataFrame) and not _counts_from_zero(returned.columns):
+        named = list(returned.items())
+    else:
+        named = _named_parts(returned) or [(UNNAMED, returned)]
+    return _joined([(str(name), _column(part, str(name), count)) for name, part in named], (count,))
+
+
+def _named_parts(returned: Any) -> list[tuple[Any, Any]] | None:
+    if isinstance(returned, tuple) and hasattr(returned, "_asdict"):
+        returned = returned._asdict()
+    return list(returned.items()) if isinstance(returned, Mapping) else None
+
+
+def _column(part: Any, name: str, count: int) -> Floats:
+    values = _as_floats(part, name)
+    if values.ndim == 0 and count == 1:
+        return values.reshape(1)
+    if values.ndim == 0 or len(values) != count:
+        raise ModelError(_wrong_shape(values.shape, name, count))
+    if isinstance(part, pd.Series | pd.DataFrame) and not _counts_from_zero(part.index):
+        positions = pd.RangeIndex(count).get_indexer(part.index.to_flat_index())
+        if not np.array_equal(np.sort(positions), np.arange(count)):
+            raise ModelError(
+                f"The index of the model's output `{name}` ({listing(list(map(str, part.index)), 4)}) is not that of "
+                f"the rows it was given, so outputs cannot be matched to runs. Keep the index. {OTHER_FORMS}"
+            )
+        return values[np.argsort(positions)]
+    return values
+
+
+def _wrong_shape(shape: tuple[int, ...], name: str, count: int) -> str:
+    if not shape:
+        return f"The model returned one number as `{name}` for {count} runs; each run needs its own. {OTHER_FORMS}"
+    problem = f"The model returned `{name}` with shape {shape} for {count} runs; it needs one row per run."
+    if count in shape[1:]:
+        return f"{problem} It looks transposed: return `y.T`, `np.column_stack(outputs)` or a dict of outputs."
+    return f"{problem} Return NaN for a run that fails, rather than leaving it out. {OTHER_FORMS}"
+
+
+def _counts_from_zero(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def _joined(parts: Sequence[tuple[str, Floats]], leading: tuple[int, ...]) -> Outputs:
+    """Side by side, in fresh memory, since a model may reuse the array that it returned."""
+    names = _names(tuple((name, values.shape[len(leading) :]) for name, values in parts))
+    return Outputs(names, np.concatenate([values.reshape(*leading, -1) for _, values in parts], axis=-1))
+
+
+@lru_cache(maxsize=8)
+def _names(shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> tuple[str, ...]:
+    names = tuple(
+        f"{name}[{','.join(map(str, position))}]" if shape else name
+        for name, shape in shapes
+        for position in np.ndindex(shape)
+    )
+    if not names:
+        raise ModelError("The model returned no outputs. Return at least one number per run.")
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise ModelError(f"The model returned more than one output named {listing(repeated)}. Give each its own name.")
+    return names
+
+
+def _as_floats(part: Any, name: str) -> Floats:
+    """None, masked values and numbers off the real line become NaN, as the root of -1 does in NumPy."""
+    try:
+        values = np.asarray(part)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ModelError(
+            f"The model's output `{name}` is not a regular array of numbers ({error}). "
+            "Return the same number of values for every run, or a dict of outputs."
+        ) from error
+    if values.dtype.kind in "OSUTMmV":
+        values = np.array([_as_number(item, name) for item in values.flat]).reshape(values.shape)
+    if values.dtype.kind == "c":
+        values = np.where(values.imag == 0, values.real, np.nan)
+    values = values.astype(float, copy=False)
+    return np.where(np.ma.getmaskarray(part), np.nan, values) if isinstance(part, np.ma.MaskedArray) else values
+
+
+def _as_number(item: Any, name: str) -> complex:
+    if item is None or item is pd.NA:
+        return math.nan
+    if isinstance(item, str | bytes):
+        raise ModelError(
+            f"The model returned text ({str(item)[:40]!r}) as `{name}`. Outputs must be numbers. {OTHER_FORMS}"
+        )
+    if not isinstance(item, np.datetime64 | np.timedelta64):
+        try:
+            return complex(item)
+        except OverflowError:
+            return math.nan
+        except (TypeError, ValueError):
+            pass
+    raise ModelError(
+        f"The model returned a {type(item).__name__} as `{name}`. Return numbers: an array, or a dict of arrays."
+    )
