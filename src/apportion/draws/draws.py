@@ -1,0 +1,102 @@
+"""The table of draws that every analysis of a sample starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from apportion.arrays import Floats, Ints
+from apportion.draws.diagnostics import Diagnostics, diagnose
+from apportion.draws.names import Patterns, count_of, list_names, match_names, require_unique
+from apportion.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Draws:
+    """Draws of the inputs, one row each. Made by `read_draws` from files, and by `as_draws` from other objects.
+
+    Attributes:
+        names: The inputs' names.
+        values: Finite numbers, of shape (draws, inputs).
+        chains: Each row's chain, counted from 0. A chain's rows are together, in the order they were drawn.
+        weights: Each row's positive weight, or None if all rows count equally.
+        notes: Sentences that say what was read, what was left out, and why.
+        chain_labels: What the source calls each chain. Without them, messages count chains from 1.
+        source_rows: Each row's position in the table it came from, or None if no row was moved or left out.
+    """
+
+    names: tuple[str, ...]
+    values: Floats
+    chains: Ints
+    weights: Floats | None = None
+    notes: tuple[str, ...] = ()
+    chain_labels: tuple[str, ...] = ()
+    source_rows: Ints | None = None
+
+    def __post_init__(self) -> None:
+        require_unique(self.names, "the draws")
+        rows = len(self.chains)
+        if self.values.shape != (rows, len(self.names)):
+            raise InputError(
+                f"{rows} chain numbers and {len(self.names)} names need values of shape {(rows, len(self.names))}; "
+                f"got {self.values.shape}."
+            )
+        if not self.values.size:
+            raise InputError("Draws need at least one row and one column.")
+        if not np.isfinite(self.values).all():
+            raise InputError("Draws must be finite. Remove the rows that hold NaN or infinity.")
+        if self.chains[0] != 0 or not np.isin(np.diff(self.chains), (0, 1)).all():
+            raise InputError("Chains must be numbered from 0, with each chain's rows together. `as_draws` does this.")
+        weights = self.weights
+        if weights is not None and not (weights.shape == (rows,) and ((weights > 0) & np.isfinite(weights)).all()):
+            raise InputError(f"Weights must be {rows} positive numbers, one for each draw.")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"<Draws: {self.describe()}>"
+
+    def describe(self) -> str:
+        """A phrase such as "400 draws in 4 chains of 2 inputs (`a` and `b`)"."""
+        draws = count_of(len(self), "draw" if self.weights is None else "weighted draw")
+        chains = f" in {self.chains[-1] + 1:,} chains" if self.chains[-1] else ""
+        return f"{draws}{chains} of {count_of(len(self.names), 'input')} ({list_names(self.names)})"
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of the input columns."""
+        return pd.DataFrame(self.values, columns=list(self.names), copy=True)
+
+    def select(self, patterns: Patterns) -> "Draws":
+        """The same draws with only the columns that `patterns` match (see `match_names`)."""
+        names = match_names(self.names, patterns)
+        return replace(
+            self, names=tuple(names), values=self.values[:, pd.Index(self.names).get_indexer(pd.Index(names))]
+        )
+
+    def take(self, rows: ArrayLike) -> "Draws":
+        """Only the rows that a mask or a sorted index picks. Chains left empty are dropped."""
+        picks = np.asarray(rows)
+        positions = np.arange(len(self))[picks if picks.size else []]
+        if (np.diff(positions) < 0).any():
+            raise InputError("Rows must be taken in increasing order, so that each chain stays in draw order.")
+        kept, chains = np.unique(self.chains[positions], return_inverse=True)
+        labels = self._labels()
+        return replace(
+            self,
+            values=self.values[positions],
+            chains=chains,
+            weights=None if self.weights is None else self.weights[positions],
+            chain_labels=tuple(labels[chain] for chain in kept),
+            source_rows=positions if self.source_rows is None else self.source_rows[positions],
+        )
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """How much the draws are worth, and whether their chains agree."""
+        return diagnose(self.to_frame(), self.chains, self.weights, self._labels())
+
+    def _labels(self) -> tuple[str, ...]:
+        return self.chain_labels or tuple(str(chain + 1) for chain in range(self.chains[-1] + 1))
