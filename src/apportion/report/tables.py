@@ -1,11 +1,18 @@
 """Findings as labelled tables, with the numbers that cannot be trusted blanked out."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
+from apportion.errors import InputError
 from apportion.report.findings import Findings
+from apportion.report.grid import NUMBERS, Grid
+from apportion.report.wording import inert, listing, spreadsheet_cell
 
-NUMBERS = ["estimate", "low", "high"]
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
@@ -14,3 +21,66 @@ def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
     frame["status"] = frame["output"].map(findings.outputs.set_index("output")["status"])
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
     return frame
+
+
+def to_grid(findings: Findings, *, withheld: bool = False) -> Grid:
+    return Grid.of(to_frame(findings, withheld=withheld), list(findings.outputs["output"]))
+
+
+def to_csv(findings: Findings, *, withheld: bool = False) -> str:
+    """The table of `to_frame`, safe to open in a spreadsheet."""
+    frame = to_frame(findings, withheld=withheld)
+    for column in ("output", "input"):
+        frame[column] = frame[column].map({name: spreadsheet_cell(name) for name in frame[column].unique()})
+    return frame.to_csv(index=False, lineterminator="\n")
+
+
+def to_xarray(findings: Findings, *, withheld: bool = False) -> "xr.Dataset":
+    import xarray as xr
+
+    grid = to_grid(findings, withheld=withheld)
+    dataset = xr.Dataset(
+        {name: (("output", "input", "measure"), values) for name, values in zip(NUMBERS, grid.numbers, strict=True)},
+        coords={"output": grid.outputs, "input": grid.inputs, "measure": grid.measures},
+        attrs={
+            "sampler": findings.sampler,
+            "runs": findings.runs,
+            "failed_runs": findings.failed_runs,
+            # netCDF has neither booleans nor integers as long as a seed can be.
+            "given_success": int(findings.given_success),
+            "seed": str(findings.seed),
+            "threshold": findings.threshold,
+        },
+    )
+    for name in findings.outputs.columns.drop("output"):
+        dataset[name] = ("output", findings.outputs[name].to_numpy(copy=True))
+    if np.isfinite(grid.unexplained).any():
+        for suffix, values in zip(("", "_low", "_high"), grid.unexplained, strict=True):
+            dataset[f"unexplained{suffix}"] = ("output", values)
+    return dataset
+
+
+def influential(findings: Findings, output: str | None) -> list[str]:
+    grid = to_grid(findings)
+    rows = list(range(len(grid.outputs))) if output is None else locate([output], grid.outputs, "output")
+    grid = grid.select(rows)
+    if not grid.has_numbers().any():
+        # An empty list would read as "no input matters".
+        first = findings.outputs.iloc[rows[0]]
+        raise InputError(
+            f"No input can be called influential, because {first['output']!r} is {first['status']}: "
+            f"{inert(str(first['reason']))}"
+        )
+    return grid.names(grid.influential(findings.threshold))
+
+
+def locate(wanted: Sequence[str], known: Sequence[str], kind: str) -> list[int]:
+    """The position in `known` of each name that the user asked for."""
+    positions = {name: position for position, name in enumerate(known)}
+    choices = listing([repr(name) for name in known], 10)
+    if len(wanted) == 0:
+        raise InputError(f"Name at least one {kind}, from {choices}.")
+    for name in wanted:
+        if name not in positions:
+            raise InputError(f"This result has no {kind} {name!r}. Choose from {choices}.")
+    return [positions[name] for name in wanted]

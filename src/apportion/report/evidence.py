@@ -1,0 +1,120 @@
+"""What the intervals of one output support. Every test here uses the limit that argues against the claim."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from apportion.arrays import Floats
+from apportion.report.findings import Findings
+from apportion.report.grid import Grid, Intervals
+from apportion.report.views import Single
+
+ZERO = 0.0005  # prints as 0.000
+NEGLIGIBLE = 0.02  # a share of the variance that counts as "about 0"
+CORRELATED = 0.25
+MOST_CARRIERS = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One output's indices by input. Methods return positions of inputs, in the order of their rank."""
+
+    grid: Grid
+    threshold: float
+    ranking: list[int]
+    influential: list[int]
+    lead: Intervals
+    first: Intervals
+    total: Intervals
+    peak: Intervals
+    directions: Floats
+    correlations: Floats
+
+    @classmethod
+    def of(cls, view: Single, findings: Findings) -> Self:
+        grid = view.grid
+
+        def by_input(measure: str) -> Intervals:
+            values = grid.measure(measure)
+            return Intervals(values.estimate[0], values.low[0], values.high[0])
+
+        correlations = findings.correlations.reindex(index=grid.inputs, columns=grid.inputs).to_numpy(dtype=float)
+        directions = findings.directions.reindex(index=[view.output], columns=grid.inputs).to_numpy(dtype=float)
+        return cls(
+            grid=grid,
+            threshold=findings.threshold,
+            ranking=grid.ranking(findings.threshold),
+            influential=grid.influential(findings.threshold),
+            lead=by_input(grid.measures[0]),
+            first=by_input("first_full"),
+            total=by_input("total_independent"),
+            peak=grid.peak(),
+            directions=directions[0],
+            correlations=np.where(np.eye(len(correlations), dtype=bool), 0.0, np.nan_to_num(correlations)),
+        )
+
+    def borderline(self) -> list[int]:
+        """Influential by their estimates, but not by their intervals."""
+        return [i for i in self.influential if not self.peak.low[i] > self.threshold]
+
+    def possibly_influential(self) -> list[int]:
+        return [i for i in self.ranking if self.peak.estimate[i] <= self.threshold < self.peak.high[i]]
+
+    def indistinct_from_zero(self) -> list[int]:
+        return [i for i in self.ranking if self.peak.low[i] < ZERO]
+
+    def tied(self) -> list[int]:
+        """The best influential input whose interval overlaps those of lower influential ones, with those."""
+        for place, i in enumerate(self.influential):
+            if rivals := [j for j in self.influential[place + 1 :] if self.lead.high[j] >= self.lead.low[i]]:
+                return [i, *rivals]
+        return []
+
+    def redundant(self) -> list[int]:
+        """Inputs that add about nothing once the others are known."""
+        return [i for i in self.ranking if self.total.high[i] < NEGLIGIBLE]
+
+    def all_stand_in(self) -> bool:
+        """Whether something matters, and yet no influential input is needed once the others are known."""
+        redundant = self.redundant()
+        clear = any(self.peak.low[i] > NEGLIGIBLE for i in self.influential)
+        return clear and all(i in redundant for i in self.influential)
+
+    def proxies(self) -> list[int]:
+        """Redundant inputs that nevertheless tell something about the output."""
+        return [i for i in self.redundant() if self.first.low[i] > NEGLIGIBLE]
+
+    def carriers(self, proxy: int) -> list[int]:
+        """The fewest needed inputs whose correlations with `proxy` are strong enough to account for its effect.
+
+        An input with correlation r passes on at most about r squared of the variance.
+        """
+        strength = np.where(self.total.low > ZERO, np.abs(self.correlations[proxy]), 0.0)
+        strength[self.redundant()] = 0.0
+        passed_on = strength**2 * np.clip(np.nan_to_num(self.peak.high), 0.0, 1.0)
+        candidates = [int(i) for i in np.argsort(-passed_on)[:MOST_CARRIERS] if strength[i] > 0.1]
+        for size in range(1, len(candidates) + 1):
+            # Rank correlations understate linear ones a little.
+            if passed_on[candidates[:size]].sum() >= 0.75 * self.first.low[proxy]:
+                return candidates[:size]
+        return []
+
+    def correlated_among(self, inputs: list[int]) -> list[int]:
+        """Those of `inputs` that correlate with another of them."""
+        return [i for i in inputs if (np.abs(self.correlations[i, inputs]) >= CORRELATED).any()]
+
+    def only_together(self) -> list[int]:
+        """Influential inputs that leave far more variance when unknown than learning them alone would remove."""
+        return [i for i in self.influential if self.total.low[i] > max(2 * self.first.high[i], NEGLIGIBLE)]
+
+    def monotone(self) -> list[int]:
+        """Influential inputs with a clear effect of their own, most of which is a trend in one direction."""
+        borrowed = [i for i in self.proxies() if self.carriers(i)]
+        return [
+            i
+            for i in self.influential
+            if i not in borrowed
+            and self.first.low[i] > NEGLIGIBLE
+            and self.directions[i] ** 2 >= max(CORRELATED**2, self.first.estimate[i] / 2)
+        ]

@@ -1,0 +1,78 @@
+"""A report as plain text."""
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from apportion.report.findings import Findings
+from apportion.report.outline import Section, Table, outline
+from apportion.report.wording import shorten
+
+DEFAULT_WIDTH = 80
+NARROWEST = 40
+GAP = "  "
+_CONSOLE = Console()  # wrapping needs one; nothing is printed to it
+
+
+def render(findings: Findings, *, withheld: bool = False, width: int | None = None) -> str:
+    """The tables and their interpretation, in lines of at most `width` columns: 80 by default, and at least 40.
+
+    The text holds no control characters. Print it as it is, since names may look like markup.
+    """
+    width = max(DEFAULT_WIDTH if width is None else width, NARROWEST)
+    report = outline(findings, withheld=withheld)
+    blocks = [block for section in report.sections for block in _section(section, width)]
+    blocks.append([line for entry in report.key for line in _wrap(entry, width)])
+    if report.notes:
+        blocks.append(["Notes", *_bullets(report.notes, width)])
+    blocks.append(_wrap(report.provenance, width))
+    return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks if block)
+
+
+def _section(section: Section, width: int) -> Iterator[list[str]]:
+    title = _wrap(section.title if section.status == "ok" else f"{section.title} ({section.status})", width)
+    heading = [*title, "=" * max(map(cell_len, title))]
+    first, *rest = [*(_table(section.table, width) if section.table else []), _bullets(section.sentences, width)]
+    yield heading + first
+    yield from rest
+
+
+def _table(table: Table, width: int) -> list[list[str]]:
+    """The table in as many blocks of columns as `width` makes necessary."""
+    columns = [_column(label, [row.cells[k] for row in table.rows]) for k, label in enumerate(table.labels)]
+    room = width - max(len(column[0]) for column in columns) - len(GAP) - len("* ")
+    names = [f"{'*' if row.influential else ' '} {shorten(row.name, room, cell_len)}" for row in table.rows]
+    names = _aligned(["  Input", *names])
+    blocks = [names]
+    for column in columns:
+        if blocks[-1] is not names and cell_len(blocks[-1][0] + GAP + column[0]) > width:
+            blocks.append(names)
+        blocks[-1] = [line + GAP + cell for line, cell in zip(blocks[-1], column, strict=True)]
+    if table.remainder:
+        blocks[-1] += [f"  {line}" for line in _wrap(f"and {table.remainder}", width - 2)]
+    return blocks
+
+
+def _column(label: str, cells: list[tuple[str, str]]) -> list[str]:
+    digits = max(len(estimate) for estimate, _ in cells)
+    return _aligned([label, *(f"{estimate:>{digits}} {interval}" for estimate, interval in cells)])
+
+
+def _aligned(lines: list[str]) -> list[str]:
+    widest = max(map(cell_len, lines))
+    return [line + " " * (widest - cell_len(line)) for line in lines]
+
+
+def _bullets(sentences: list[str], width: int) -> list[str]:
+    return [
+        f"{'  ' if number else '- '}{line}"
+        for sentence in sentences
+        for number, line in enumerate(_wrap(sentence, width - 2))
+    ]
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    # Unlike textwrap, Rich knows that some characters are two columns wide.
+    return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, width)]

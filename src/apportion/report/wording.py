@@ -1,0 +1,77 @@
+"""Names, numbers and lists as they appear in a report."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
+
+
+def inert(text: str) -> str:
+    """`text` with every character that could move a cursor or reorder a line written as its escape code."""
+    if text.isprintable():
+        return text
+    return escape_unless(text, lambda c: c.isprintable() or c in _JOINERS or unicodedata.category(c) == "Zs")
+
+
+def escape_unless(text: str, keep: Callable[[str], bool]) -> str:
+    return "".join(c if keep(c) else c.encode("unicode_escape").decode() for c in text)
+
+
+def spreadsheet_cell(text: str) -> str:
+    """`text` behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
+    text = inert(text)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(f"[-+]{NUMBER}", text)
+    return f"'{text}" if is_formula else text
+
+
+def shorten(text: str, limit: float, length: Callable[[str], float] = len) -> str:
+    """Cut the middle out of `text` until it fits, since names that differ mostly do so at either end."""
+    if length(text) <= limit:
+        return text
+    kept = int(len(text) * limit / length(text))
+    while True:
+        short = f"{text[: kept - kept // 2]}...{text[len(text) - kept // 2 :]}"
+        if kept == 0 or length(short) <= limit:
+            return short
+        kept -= 1
+
+
+def decimal(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:z.3f}"
+
+
+def percent(share: float) -> str:
+    """A share in words. Noise can push an estimate past 0 or 1, which no share can be."""
+    share = min(max(share, 0.0), 1.0)
+    return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:.0%}"
+
+
+def percent_bound(share: float) -> str:
+    """An upper limit in words, rounded up so that it still holds."""
+    steps = 1000 if share < 0.009 else 100
+    return percent(max(math.ceil(round(min(share, 1.0) * steps, 6)), 1) / steps)
+
+
+def percent_range(low: float, high: float) -> str:
+    return percent(low) if percent(low) == percent(high) else f"{percent(low)} to {percent(high)}"
+
+
+def listing(items: Sequence[str], most: int = 6) -> str:
+    """Such as "a, b and c", or "a, b and 7 more"."""
+    words = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def agree(subjects: Sequence[object], singular: str, plural: str) -> str:
+    return singular if len(subjects) == 1 else plural
+
+
+def full_stop(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
