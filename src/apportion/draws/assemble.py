@@ -73,6 +73,13 @@ def assemble(tables: Sequence[Table]) -> Draws:
     return replace(draws, notes=(summary, *dict.fromkeys(notes), *_column_notes(draws)))
 
 
+def not_a_number(name: str, value: str, place: str) -> InputError:
+    return InputError(
+        f"Column {quote(name)} holds {quote(value)} on {place}, which is not a plain number. "
+        f"Correct the value. {_LEAVE_OUT}"
+    )
+
+
 def _require_same_columns(first: Table, other: Table) -> None:
     for has, lacks in ((first, other), (other, first)):
         present = set(lacks.roles.numbers)
@@ -93,10 +100,7 @@ def _float_column(table: Table, name: str) -> Floats:
             # NumPy's complex numbers would give up their imaginary part with only a warning.
             numbers[row] = np.nan if missing else float(str(value) if np.iscomplexobj(value) else value)
         except (TypeError, ValueError, OverflowError):
-            raise InputError(
-                f"Column {quote(name)} holds {quote(str(value))} on {table.locate(row)}, which is not a number. "
-                f"Correct the value. {_LEAVE_OUT}"
-            ) from None
+            raise not_a_number(name, str(value), table.locate(row)) from None
     return numbers
 
 
@@ -134,7 +138,8 @@ def _column_notes(draws: Draws) -> list[str]:
     notes = []
     if constant := list(names[(draws.values == draws.values[0]).all(axis=0)]):
         notes.append(f"The same in every draw, and kept in case the model needs it: {list_names(constant)}.")
-    start = draws.values[draws.chains == 0]
-    if len(start) >= _FEWEST_ROWS_OF_A_COUNTER and (counting := list(names[(start[1:] == start[:-1] + 1).all(axis=0)])):
+    # Not every step need be 1: a counter may start again with each chain.
+    counts = (draws.values[1:] == draws.values[:-1] + 1).sum(axis=0) > 0.8 * len(draws)
+    if len(draws) >= _FEWEST_ROWS_OF_A_COUNTER and (counting := list(names[counts])):
         notes.append(f"Kept {list_names(counting)} as an input, though it only counts the rows. {_LEAVE_OUT}")
     return notes

@@ -93,13 +93,13 @@ def _array(values: Any) -> np.ndarray:
         return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
     except ValueError:
         raise InputError(
-            "The draws have rows or chains of unequal length. For unequal chains, pass a DataFrame with a `chain` column."
+            "The rows or chains differ in length. For unequal chains, pass a DataFrame with a `chain` column."
         ) from None
 
 
 def _with_label_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with text for column names, and with its chain and draw index levels as columns."""
-    unnamed = list(frame.columns) == list(range(frame.shape[1]))
+    unnamed = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     frame = frame.set_axis(numbered_names(frame.shape[1]) if unnamed else [str(name) for name in frame.columns], axis=1)
     levels = [name for name in frame.index.names if is_label(str(name)) and name not in frame.columns]
     labels = pd.DataFrame({name: frame.index.get_level_values(str(name)) for name in levels})

@@ -98,8 +98,9 @@ def _is_sorted(scores: Floats, chains: Ints) -> bool:
 def _size_note(table: pd.DataFrame, rows: int, distinct: int) -> str:
     if distinct == 1:
         return "Every draw is the same."
+    worth = round(table["ess"].min())
     repeats = f" ({distinct:,} distinct)" if distinct < rows else ""
     return (
-        f"The {count_of(rows, 'draw')}{repeats} are worth about {table['ess'].min():,.0f} independent ones "
+        f"The {count_of(rows, 'draw')}{repeats} are worth about {count_of(worth, 'independent draw')} "
         f"(the effective sample size, smallest for {quote(str(table['ess'].idxmin()))})."
     )

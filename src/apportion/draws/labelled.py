@@ -17,9 +17,9 @@ def flatten_posterior(inputs: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
     # `arviz.extract` stacks chain and draw into `sample`.
     axes = [axis for axis in ("chain", "draw") if axis in dataset.dims] if "draw" in dataset.dims else ["sample"]
     if axes[0] not in dataset.dims:
+        found = list_names([str(dim) for dim in dataset.dims]) or "none"
         raise InputError(
-            f"The draws need a dimension named `draw` or `sample`, but have {list_names(list(map(str, dataset.dims)))}. "
-            "Name it with `.rename`."
+            f"The draws need a dimension named `draw` or `sample`, but have {found}. Name it with `.rename`."
         )
     indexes = [dataset.get_index(axis) for axis in axes]
     index = pd.MultiIndex.from_product(indexes, names=axes) if len(axes) > 1 else indexes[0]

@@ -6,7 +6,7 @@ ArviZ computes both from normal scores. The scores are made here, once, because 
 from collections.abc import Sequence
 
 import numpy as np
-from arviz_stats.base import array_stats
+from arviz_stats.base.array import array_stats
 from scipy.special import ndtri
 
 from apportion.arrays import Floats, Ints
@@ -38,7 +38,7 @@ def effective_size(scores: Floats, lengths: Ints) -> float:
     means = series[:, series.shape[1] % block :].reshape(len(series), -1, block).mean(axis=2)
     if means.var() == 0:
         return float(len(scores))
-    return float(array_stats.ess(means, method="mean") * scores.var() / means.var())
+    return float(array_stats.ess(means, method="mean") * scores.var() / means.var())  # type: ignore[no-untyped-call]
 
 
 def comparable_rows(lengths: Ints) -> tuple[Ints, Ints]:
@@ -54,7 +54,8 @@ def comparable_rows(lengths: Ints) -> tuple[Ints, Ints]:
 def split_rhat(scores: Sequence[Floats], rows: Ints) -> float:
     """The largest R-hat over the kinds of score; infinite where chains are each stuck at a value of their own."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.fmax.reduce([array_stats.rhat(score[rows], method="split") for score in scores]))
+        rhats = [array_stats.rhat(score[rows], method="split") for score in scores]  # type: ignore[no-untyped-call]
+    return float(np.fmax.reduce(rhats))
 
 
 def stray_chain(column: Floats, rows: Ints, limit: float) -> int | None:

@@ -68,7 +68,7 @@ def assign_roles(names: Sequence[str], source: str, select: Patterns | None, wei
     notes = [
         template.format(list_names(group))
         for template, group in [
-            ("Took {} as labels, not inputs.", labels),
+            ("Used only to label the rows: {}.", labels),
             ("Set aside the sampler's own columns: {}.", [name for name in others if name in sampler]),
             ("Left out the columns not selected: {}.", [name for name in others if name not in sampler]),
             ("Weighted the draws by {}.", [weight] if weight else []),

@@ -1,0 +1,142 @@
+"""Finding the header and the columns of a delimited file from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from apportion.draws.names import count_of, list_names, numbered_names, rejoin_brackets
+from apportion.errors import InputError
+from apportion.readers.numbers import parse_number
+from apportion.readers.records import find_separator, records, sample_lines
+from apportion.readers.source import Source
+
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]  # One for each position in a row; empty where the column has none.
+    row_names: int | None  # The position of R's row names or pandas' index.
+    body: Sequence[int]  # The numbers of the lines below the header.
+    notes: tuple[str, ...]
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]  # Stripped, and without the empty ones at the end.
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def find_layout(source: Source, lines: Sequence[int]) -> Layout:
+    """Tell titles, header and draws apart among `lines`. Whatever could be read in two ways is an error."""
+    sample = sample_lines(source, lines)
+    separator = find_separator(source, sample) if sample else ","
+    rows = [_trimmed(line, cells) for line, cells in records(source, sample, separator, strict=False)]
+    if not rows:
+        raise InputError(f"There are no draws in {source}: it holds only blank lines and comments.")
+    start = _first_draw(rows)
+    above, draws = rows[:start], rows[start:]
+    if not draws:
+        return Layout(separator, _names(above[-1], separator), None, [], ())
+    width = Counter(len(row.cells) for row in draws).most_common(1)[0][0]
+    body = lines[sample.index(draws[0].line) :]
+
+    notes = []
+    if above:
+        _require_one_header(source, above, width)
+        names = _names(above[-1], separator)
+        if len(above) > 1:
+            notes.append(f"Skipped {count_of(len(above) - 1, 'line')} above the header of {source}.")
+    elif names := _commented_names(source, draws[0].line, separator, width):
+        notes.append(f"Took the column names from the comment on {source.at(draws[0].line - 1)}.")
+    used = [position for position in range(width) if any(_cell(row, position) for row in draws)]
+    if not names:
+        numbered = dict(zip(used, numbered_names(len(used)), strict=True))
+        names = [numbered.get(position, "") for position in range(width)]
+        notes.append(f"{source} has no column names, so its columns are called {list_names([*numbered.values()])}.")
+    elif len(names) == width - 1 and _starts_with_row_names(source, draws):
+        names = ["", *names]
+
+    row_names = used[0] if used[0] < len(names) and not names[used[0]] else None
+    if row_names is not None:
+        notes.append("Took the unnamed first column as row names, not an input.")
+    return Layout(separator, names, row_names, body, tuple(notes))
+
+
+def _trimmed(line: int, cells: Sequence[str]) -> _Row:
+    stripped = [cell.strip() for cell in cells]
+    while stripped and not stripped[-1]:
+        stripped.pop()
+    return _Row(line, stripped)
+
+
+def _cell(row: _Row, position: int) -> str:
+    return row.cells[position] if position < len(row.cells) else ""
+
+
+def _is_number(cell: str) -> bool:
+    return bool(cell) and parse_number(cell) is not None
+
+
+def _first_draw(rows: Sequence[_Row]) -> int:
+    """The position of the first row with numbers where the later rows have them."""
+    later = rows[len(rows) // 2 :]
+    votes = Counter(position for row in later for position, cell in enumerate(row.cells) if _is_number(cell))
+    numeric = [position for position, count in votes.items() if count >= len(later) / 2]
+    if not numeric:
+        return 1
+    for start, row in enumerate(rows):
+        cells = [cell for position in numeric if (cell := _cell(row, position))]
+        numbers = sum(map(_is_number, cells))
+        has_fractions = any(map(_FRACTION.fullmatch, cells))
+        if start == 0 and not has_fractions and (numbers < len(cells) or _counts_columns(row, later)):
+            continue  # A header can name columns by whole numbers, such as days.
+        if numbers >= len(numeric) / 2:
+            return start
+    return 1
+
+
+def _counts_columns(row: _Row, later: Sequence[_Row]) -> bool:
+    """Whether the row is the header 0, 1, 2 that pandas writes for an array, or 1, 2, 3."""
+    cells = [cell for cell in row.cells if cell]
+    counting = any(cells == [str(first + step) for step in range(len(cells))] for first in (0, 1))
+    return counting and any(_FRACTION.fullmatch(cell) for other in later for cell in other.cells)
+
+
+def _names(header: _Row, separator: str) -> list[str]:
+    return rejoin_brackets(header.cells, separator)
+
+
+def _require_one_header(source: Source, above: Sequence[_Row], width: int) -> None:
+    """A title is shorter than the header or set off from it. Otherwise the lower line may be units, or a bad draw."""
+    if len(above) < 2:
+        return
+    upper, lower = above[-2:]
+    if upper.line == lower.line - 1 and upper.filled >= lower.filled and len(upper.cells) <= width:
+        raise InputError(
+            f"Both line {upper.line} ({list_names(upper.cells, 3)}) and {source.at(lower.line)} "
+            f"({list_names(lower.cells, 3)}) hold text, so either could be the header. "
+            "Remove the one that is not, or put # in front of it."
+        )
+
+
+def _commented_names(source: Source, first_line: int, separator: str, width: int) -> list[str]:
+    """The names in a comment just above the draws, where `numpy.savetxt` puts its header."""
+    comment = source.comments.get(first_line - 1, "")
+    cells = comment.split(None if separator == " " else separator)
+    names = _names(_trimmed(first_line - 1, [cell.strip().strip('"') for cell in cells]), separator)
+    return names if len(names) == width and not any(map(_is_number, names)) else []
+
+
+def _starts_with_row_names(source: Source, draws: Sequence[_Row]) -> bool:
+    """R's `write.table` leaves the row names out of the header. A header that lacks a name looks much the same."""
+    cells = [row.cells[0] for row in draws]
+    first_line = source.lines[draws[0].line - 1].lstrip()
+    only_names_quoted = first_line.startswith('"') and not first_line.endswith('"')
+    return len(set(cells)) == len(cells) and (only_names_quoted or not any(map(_FRACTION.fullmatch, cells)))
