@@ -45,11 +45,12 @@ def from_run(returned: Any) -> Outputs:
         return Outputs((UNNAMED,), np.array([returned])) if math.isfinite(returned) else _FAILED_RUN
     if returned is None:
         return _FAILED_RUN
+    # The commonest form after a plain number, and several times cheaper this way.
+    if isinstance(returned, dict) and all(isinstance(part, float) for part in returned.values()):
+        return Outputs(_names(tuple((str(name), ()) for name in returned)), np.array(list(returned.values())))
     if isinstance(returned, pd.Series) and not _counts_from_zero(returned.index):
-        named = list(returned.items())
-    else:
-        named = _named_parts(returned) or []
-    if named:
+        returned = returned.to_dict()
+    if (named := _named_parts(returned)) is not None:
         return _joined([(str(name), _as_floats(part, str(name))) for name, part in named], ())
     values = _as_floats(returned, UNNAMED)
     return _FAILED_RUN if values.ndim == 0 and not np.isfinite(values) else _joined([(UNNAMED, values)], ())
@@ -75,7 +76,8 @@ def from_batch(returned: Any, count: int, inputs: Sequence[str]) -> Outputs:
     elif isinstance(returned, pd.DataFrame) and not _counts_from_zero(returned.columns):
         named = list(returned.items())
     else:
-        named = _named_parts(returned) or [(UNNAMED, returned)]
+        parts = _named_parts(returned)
+        named = [(UNNAMED, returned)] if parts is None else parts
     return _joined([(str(name), _column(part, str(name), count)) for name, part in named], (count,))
 
 

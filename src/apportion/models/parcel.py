@@ -1,8 +1,11 @@
 """Carrying a function to other processes."""
 
+import io
+import marshal
 import sys
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -32,7 +35,8 @@ class Parcel:
         if by_value:
             cloudpickle.register_pickle_by_value(home)
         try:
-            return cloudpickle.dumps(self._f)
+            _Pickler(stream := io.BytesIO()).dump(self._f)
+            return stream.getvalue()
         except Exception as error:
             raise ModelError(
                 f"The model cannot be sent to other processes ({type(error).__name__}: {error}). Create that object "
@@ -45,6 +49,13 @@ class Parcel:
     def open(self) -> Callable[..., Any]:
         """The function. It is unpacked within a task, because an error on arrival would break the executor."""
         return self._f if self._f is not None else _unpacked(self.packed)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps the name of each function's file, which cloudpickle erases and error messages need."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        return (marshal.loads, (marshal.dumps(obj),)) if isinstance(obj, CodeType) else super().reducer_override(obj)
 
 
 @lru_cache(maxsize=1)
