@@ -1,0 +1,1 @@
+"""One oral dose of a drug, in a one-compartment model fitted to simulated concentrations."""
