@@ -5,13 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from apportion.arrays import Floats
+from apportion.arrays import Bools, Floats
 from apportion.report.findings import Findings
 from apportion.report.grid import Grid, Intervals
 from apportion.report.views import Single
 
 ZERO = 0.0005  # prints as 0.000
 NEGLIGIBLE = 0.02  # a share of the variance that counts as "about 0"
+SMALL = 0.05  # counts as about 0 too, beside a share that is FAR_LARGER times as large
+FAR_LARGER = 5
 CORRELATED = 0.25
 MOST_CARRIERS = 3
 
@@ -55,11 +57,9 @@ class Evidence:
         )
 
     def borderline(self) -> list[int]:
-        """Influential by their estimates, but not by their intervals."""
-        return [i for i in self.influential if not self.peak.low[i] > self.threshold]
-
-    def possibly_influential(self) -> list[int]:
-        return [i for i in self.ranking if self.peak.estimate[i] <= self.threshold < self.peak.high[i]]
+        """Inputs that the intervals place on neither side of the threshold."""
+        settled = (self.peak.low > self.threshold) | (self.peak.high <= self.threshold)
+        return [i for i in self.ranking if not settled[i]]
 
     def indistinct_from_zero(self) -> list[int]:
         return [i for i in self.ranking if self.peak.low[i] < ZERO]
@@ -73,17 +73,22 @@ class Evidence:
 
     def redundant(self) -> list[int]:
         """Inputs that add about nothing once the others are known."""
-        return [i for i in self.ranking if self.total.high[i] < NEGLIGIBLE]
+        small = (self.total.high < NEGLIGIBLE) | ((self.total.high < SMALL) & self._mostly_shared(self.first))
+        return [i for i in self.ranking if small[i]]
 
     def all_stand_in(self) -> bool:
         """Whether something matters, and yet no influential input is needed once the others are known."""
         redundant = self.redundant()
-        clear = any(self.peak.low[i] > NEGLIGIBLE for i in self.influential)
+        clear = bool(self._mostly_shared(self.peak)[self.influential].any())
         return clear and all(i in redundant for i in self.influential)
 
     def proxies(self) -> list[int]:
         """Redundant inputs that nevertheless tell something about the output."""
-        return [i for i in self.redundant() if self.first.low[i] > NEGLIGIBLE]
+        shared = self._mostly_shared(self.first)
+        return [i for i in self.redundant() if shared[i]]
+
+    def _mostly_shared(self, effect: Intervals) -> Bools:
+        return effect.low > np.maximum(NEGLIGIBLE, FAR_LARGER * self.total.high)
 
     def carriers(self, proxy: int) -> list[int]:
         """The fewest needed inputs whose correlations with `proxy` are strong enough to account for its effect.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from apportion.report.evidence import CORRELATED, ZERO, Evidence
+from apportion.report.evidence import CORRELATED, NEGLIGIBLE, ZERO, Evidence
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.views import Single
@@ -28,7 +28,7 @@ def interpret(view: Single, findings: Findings) -> list[str]:
     return [
         *_influence(evidence, findings.given_success),
         *_order(evidence),
-        *_direction(evidence, view.title),
+        *_direction(evidence, view.output or "the output"),
         *_dependence(evidence),
         *_together(evidence),
         *_zero(evidence),
@@ -64,13 +64,9 @@ def _influence(evidence: Evidence, given_success: bool) -> Iterator[str]:
         yield opening(f"the influential {subject.format(share_name(grid.measures[0]))} {shares}", given_success)
     else:
         yield opening(f"no input has an estimated index above the threshold of {threshold}", given_success)
-    doubts = []
-    if weak := evidence.borderline():
-        doubts.append(f"{_names(evidence, weak)} could lie below")
-    if near := evidence.possibly_influential():
-        doubts.append(f"{_names(evidence, near)} could lie above")
-    if doubts:
-        yield f"Within the intervals, {', and '.join(doubts)} the threshold of {threshold}."
+    if unsure := evidence.borderline():
+        passes = agree(unsure, "passes", "pass")
+        yield f"The intervals leave open whether {_names(evidence, unsure)} {passes} the threshold of {threshold}."
 
 
 def _order(evidence: Evidence) -> Iterator[str]:
@@ -120,7 +116,8 @@ def _stand_ins(evidence: Evidence, inputs: list[int]) -> str:
 
 
 def _proxies(evidence: Evidence, inputs: list[int], route: str) -> str:
-    only = "only" if (evidence.total.low[inputs] < ZERO).all() else "almost only"
+    nothing_of_its_own = (evidence.total.low < ZERO) & (evidence.total.high < NEGLIGIBLE)
+    only = "only" if nothing_of_its_own[inputs].all() else "almost only"
     acts = agree(inputs, f"acts {only} through its", f"act {only} through their")
     return f"{_names(evidence, inputs)} {acts} {route}: {_adds_little(evidence, inputs)}."
 

@@ -82,7 +82,7 @@ def _section(view: Single | Series, findings: Findings) -> Section:
         if view.grid.has_numbers()[np.array(view.statuses) == "withheld"].any():
             sentences.append("The withheld numbers are in the full table and the figure. Do not rely on them.")
     else:
-        title, status = view.title if view.output is None else f"Output {view.title}", view.status
+        title, status = view.title, view.status
         table = _table(view, findings.threshold) if view.grid.has_numbers().any() else None
         sentences = interpret(view, findings)
         if table and status == "withheld":

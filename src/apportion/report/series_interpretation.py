@@ -10,7 +10,7 @@ from apportion.report.interpretation import opening, share_name, untrusted
 from apportion.report.views import Series
 from apportion.report.wording import agree, count, listing, percent_range
 
-MOST_LEADERS = 5
+MOST_LEADERS = 6
 MOST_REASONS = 4
 MOST_STRETCHES = 4
 

@@ -12,6 +12,7 @@ from apportion.report.wording import shorten
 
 DEFAULT_WIDTH = 80
 NARROWEST = 40
+LONG_NAME = 30
 GAP = "  "
 _CONSOLE = Console()  # wrapping needs one; nothing is printed to it
 
@@ -43,8 +44,7 @@ def _table(table: Table, width: int) -> list[list[str]]:
     """The table in as many blocks of columns as `width` makes necessary."""
     columns = [_column(label, [row.cells[k] for row in table.rows]) for k, label in enumerate(table.labels)]
     room = width - max(len(column[0]) for column in columns) - len(GAP) - len("* ")
-    names = [f"{'*' if row.influential else ' '} {shorten(row.name, room, cell_len)}" for row in table.rows]
-    names = _aligned(["  Input", *names])
+    names = _names(table, room)
     blocks = [names]
     for column in columns:
         if blocks[-1] is not names and cell_len(blocks[-1][0] + GAP + column[0]) > width:
@@ -53,6 +53,14 @@ def _table(table: Table, width: int) -> list[list[str]]:
     if table.remainder:
         blocks[-1] += [f"  {line}" for line in _wrap(f"and {table.remainder}", width - 2)]
     return blocks
+
+
+def _names(table: Table, room: int) -> list[str]:
+    short = [shorten(row.name, min(room, LONG_NAME), cell_len) for row in table.rows]
+    if len(set(short)) < len(short):
+        short = [shorten(row.name, room, cell_len) for row in table.rows]
+    marks = ["*" if row.influential else " " for row in table.rows]
+    return _aligned(["  Input", *(f"{mark} {name}" for mark, name in zip(marks, short, strict=True))])
 
 
 def _column(label: str, cells: list[tuple[str, str]]) -> list[str]:

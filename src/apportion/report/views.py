@@ -53,7 +53,7 @@ def arrange(
 
     def single(row: int) -> Single:
         name = grid.outputs[row]
-        return Single(name, name, statuses[row], reasons[row], grid.select([row]))
+        return Single(f"Output {name}", name, statuses[row], reasons[row], grid.select([row]))
 
     def series(title: str, rows: list[int], positions: Floats | None = None) -> Series:
         return Series(title, [statuses[r] for r in rows], [reasons[r] for r in rows], grid.select(rows), positions)
@@ -67,7 +67,7 @@ def arrange(
     numbered = _numbered_series(grid.outputs, rows)
     for points in numbered:
         members = list(points)
-        title = f"{grid.outputs[members[0]]} to {grid.outputs[members[-1]]}"
+        title = f"Outputs {grid.outputs[members[0]]} to {grid.outputs[members[-1]]}"
         views.append(series(title, members, np.array(list(points.values()))))
     rest = [row for row in rows if not any(row in points for points in numbered)]
     if len(rest) > MOST_VIEWS_OF_A_KIND:

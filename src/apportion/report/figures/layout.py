@@ -44,10 +44,11 @@ def plot(
     single_width = width / 2 if len(singles) > 1 else width
     numbers = [np.append(view.grid.numbers, view.grid.unexplained) for view in singles]
     limits = share_limits(np.concatenate([[0.0], *numbers]), max(1.2 * min(findings.threshold, 1.0), 0.1))
-    featured = _featured(series, chosen[0], min(top, MOST_LINES))
 
     panels: list[Panel] = [IndexPanel(view, chosen, findings.threshold, top, limits, single_width) for view in singles]
-    panels += [SeriesPanel(view, chosen[0], featured, width) for view in series]
+    if series:
+        featured = _featured(series, chosen[0], min(top, MOST_LINES))
+        panels += [SeriesPanel(view, chosen[0], featured, width) for view in series]
     panels += [_message(view, width) for view in views if not view.grid.has_numbers().any()]
 
     key = _key(chosen, findings.threshold) if singles else []
@@ -58,7 +59,8 @@ def plot(
     caption = _caption(findings.given_success) if singles or series else ""
 
     height = bottom + (LINE_HEIGHT + 0.1 if caption else 0.0)
-    figure = ReportFigure(figsize=(width, height), dpi=DPI, facecolor="white", layout="none")
+    figure = ReportFigure(figsize=(width, height), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
     if key:
         figure.key(MARGIN, 0.12, key, room=2.0, columns=key_columns)
     for panel, box in zip(panels, boxes, strict=True):
@@ -70,8 +72,6 @@ def plot(
 
 def _featured(series: list[Series], measure: str, most: int) -> list[int]:
     """The inputs that reach the largest values in any series. They keep their colours from panel to panel."""
-    if not series:
-        return []
     estimates = np.concatenate([view.grid.measure(measure).estimate for view in series])
     return np.argsort(-np.fmax.reduce(estimates, initial=-np.inf), kind="stable")[:most].tolist()
 

@@ -114,9 +114,10 @@ class IndexPanel:
             label = axes.text(-gap, row, "", transform=axes.get_yaxis_transform(), ha="right", va="center")
             label.set(**letters.lettering(name, room=NAME_ROOM))
             if row % 2 == 0:
-                axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", linewidth=0, zorder=0)
+                axes.axhspan(row - 0.5, row + 0.5, color="#F5F5F5", linewidth=0, zorder=0)
 
     def _draw_intervals(self, axes: Axes, rows: Floats, numbers: Floats, style: dict[str, Any]) -> None:
         estimate, low, high = numbers
+        axes.hlines(rows, 0, estimate, color=style["color"], alpha=0.22, linewidth=4.5, zorder=1)
         axes.hlines(rows, np.clip(low, *self.limits), np.clip(high, *self.limits), color=style["color"], linewidth=1.4)
         axes.plot(estimate, rows, **style, markerfacecolor=style["color"] if self.view.status == "ok" else "white")

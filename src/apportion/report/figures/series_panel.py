@@ -1,6 +1,7 @@
 """The panel of many outputs: one measure along the output axis."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -35,7 +36,10 @@ class SeriesPanel:
 
     @property
     def axis_height(self) -> float:
-        return 0.4 if self.view.positions is not None else 0.3 + 0.75 * TICK_ROOM
+        if self.view.positions is not None:
+            return 0.4
+        longest = max(self.view.grid.outputs, key=len)
+        return 0.35 + 0.75 * letters.width(longest, size=8, room=TICK_ROOM)
 
     @property
     def height(self) -> float:
@@ -59,7 +63,7 @@ class SeriesPanel:
         figure.heading(box, self.view.title)
         axes = figure.axes_in(area)
         axes.set(xlim=self.edges[[0, -1]], ylim=share_limits(np.append(numbers, grid.unexplained), 0.1))
-        axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
+        axes.locator_params(axis="y", nbins=7, steps=[1, 2, 5, 10])
         axes.yaxis.label.set(**letters.lettering(MEASURES[self.measure].label))
         self._mark_outputs(axes)
 
@@ -118,7 +122,7 @@ class SeriesPanel:
         for status, hatch, color in (("withheld", "///", "#E0B08C"), ("undefined", "...", "#C4C4C4")):
             rows = [row for row, found in enumerate(self.view.statuses) if found == status]
             if spans := [(edges[run[0]], edges[run[-1] + 1] - edges[run[0]]) for run in stretches(rows)]:
-                style = {"facecolor": "none", "edgecolor": color, "hatch": hatch, "linewidth": 0}
+                style: dict[str, Any] = {"facecolor": "none", "edgecolor": color, "hatch": hatch, "linewidth": 0}
                 shade = axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), zorder=0.5, **style)
                 entries.append((shade, status))
         return entries

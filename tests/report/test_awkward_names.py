@@ -1,0 +1,77 @@
+"""Whatever users call things, their text is shown and never obeyed."""
+
+import csv
+import html
+
+import pytest
+from matplotlib.text import Text
+from report.report_cases import additive, build, handover
+
+from apportion.report.wording import spreadsheet_cell
+from apportion.studies.result import load
+
+VISIBLE = ["<script>", "$x_$", "_a", "[bold]", "=SUM(A1)", "βγ"]
+NAMES = [*VISIBLE, "体重", "a\x1b[2J\r\n\x00", "\u202eb\udc80", "{{ 7 * 7 }}", "😀"]
+EVERYTHING = " ".join(NAMES)
+
+
+@pytest.fixture(scope="module")
+def result():
+    shares = additive(*[1 / len(NAMES)] * len(NAMES))
+    return build(
+        {"$y_$<script>": shares, "@z\x07": shares},
+        inputs=NAMES,
+        untrusted={"@z\x07": ("withheld", EVERYTHING)},
+        threshold=0.01,
+        notes=(EVERYTHING,),
+        sampler=EVERYTHING,
+        versions={EVERYTHING: EVERYTHING},
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(result, tmp_path_factory):
+    result.save(path := tmp_path_factory.mktemp("out"))
+    return path
+
+
+def test_terminal_text_has_no_control_characters(result):
+    text = str(result)
+    assert text.replace("\n", "").isprintable()
+    for name in [*VISIBLE, "体重", r"a\x1b[2J\r\n\x00"]:
+        assert f"* {name} " in text
+
+
+def test_html_is_escaped(result, folder):
+    for page in (result._repr_html_(), (folder / "report.html").read_text(encoding="utf-8")):
+        assert "<script" not in page
+        assert page.replace("\n", "").isprintable()
+        assert all(html.escape(name) in page for name in [*VISIBLE, "体重", "{{ 7 * 7 }}"])
+
+
+def test_csv_holds_no_formula(folder):
+    with (folder / "indices.csv").open(encoding="utf-8", newline="") as file:
+        names = {row[column] for row in csv.DictReader(file) for column in ("output", "input")}
+    assert {"'=SUM(A1)", r"'@z\x07", "体重"} <= names
+    assert all(name.isprintable() for name in names)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("-0.5", "-0.5"), ("-1+A1", "'-1+A1"), ("+a", "'+a"), (" =1", "' =1"), ("\t=1", r"\t=1")]
+)
+def test_only_formulas_are_quoted(name, cell):
+    assert spreadsheet_cell(name) == cell
+
+
+def test_json_keeps_names_exactly(result, folder):
+    loaded = load(folder)
+    assert list(loaded.correlations.index) == NAMES
+    assert loaded == result
+
+
+def test_figure_labels_are_literal(result, caplog):
+    series = build(handover([f"$c_$[{t}]" for t in range(8)]), inputs=["_a", "$x_$", "体重"]).plot()
+    series.png()
+    assert {"_a", "$x_$"} <= {text.get_text() for text in series.legends[-1].get_texts()}
+    assert set(VISIBLE) <= {text.get_text() for text in result.plot().findobj(Text)}
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
