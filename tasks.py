@@ -7,9 +7,7 @@ python tasks.py lint                    check style, formatting and types
 python tasks.py benchmark [options]     run benchmarks/run.py
 """
 
-# Older Pythons must be able to read this file, to be told that they are too old.
-from __future__ import annotations
-
+# No recent syntax here: an old Python must get far enough to be told that it is too old.
 import hashlib
 import os
 import subprocess
@@ -25,9 +23,9 @@ ONE_BLAS_THREAD = dict.fromkeys(
 )
 
 
-def python(*arguments: str, env: dict[str, str] | None = None) -> int:
+def python(*arguments: str, **env: str) -> int:
     """Run the environment's Python in the project's root, and return its exit status."""
-    return subprocess.call([str(PYTHON), *arguments], cwd=ROOT, env={**os.environ, **(env or {})})
+    return subprocess.call([str(PYTHON), *arguments], cwd=ROOT, env={**os.environ, **env})
 
 
 def install(dev: bool) -> None:
@@ -54,7 +52,7 @@ def example(*options: str) -> int:
 
 def test(*options: str) -> int:
     install(dev=True)
-    return python("-m", "pytest", "-n", "auto", *options, env=ONE_BLAS_THREAD)
+    return python("-m", "pytest", "-n", "auto", *options, **ONE_BLAS_THREAD)
 
 
 def slow(*options: str) -> int:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 class Row:
     """One run's inputs: `row["cl"]`, `row.cl`, `row[0]`, `cl, v = row`, `f(**row)` and `np.asarray(row)` all work.
 
-    It reads like a pandas Series, at about a hundredth of the cost of making one.
+    It reads like a pandas Series, which would cost more to make than many models do to run.
     """
 
     __slots__ = ("_positions", "_values")
