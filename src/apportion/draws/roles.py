@@ -73,7 +73,7 @@ def assign_roles(names: Sequence[str], source: str, select: Patterns | None, wei
             ("Left out the columns not selected: {}.", [name for name in others if name not in sampler]),
             ("Weighted the draws by {}.", [weight] if weight else []),
             (
-                "Kept {} as an input. If it holds the draws' weights, name it with `weights=`.",
+                "Kept {} as an input. If it holds the draws' weights, name it with `weights=` (`--weights`).",
                 [name for name in candidates if name in chosen and name.lower() in ("weight", "weights")],
             ),
         ]

@@ -63,7 +63,7 @@ def _checked_rows(source: Source, layout: Layout) -> Iterator[tuple[int, list[st
             raise InputError(
                 f"Found {count_of(len(cells), 'value')} on {source.at(line)}, for {count_of(width, 'column')}. {remedy}"
             )
-        if cells == names:
+        if cells == layout.header:
             raise InputError(
                 f"The header comes again on {source.at(line)}. If several files were joined, give them separately."
             )

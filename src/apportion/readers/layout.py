@@ -19,6 +19,7 @@ _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 class Layout:
     separator: str
     names: list[str]  # One for each position in a row; empty where the column has none.
+    header: list[str]  # The cells of the header as written, if there is one.
     row_names: int | None  # The position of R's row names or pandas' index.
     body: Sequence[int]  # The numbers of the lines below the header.
     notes: tuple[str, ...]
@@ -43,7 +44,7 @@ def find_layout(source: Source, lines: Sequence[int]) -> Layout:
     start = _first_draw(rows)
     above, draws = rows[:start], rows[start:]
     if not draws:
-        return Layout(separator, _names(above[-1], separator), None, [], ())
+        return Layout(separator, _names(above[-1], separator), above[-1].cells, None, [], ())
     width = Counter(len(row.cells) for row in draws).most_common(1)[0][0]
     body = lines[sample.index(draws[0].line) :]
 
@@ -66,7 +67,7 @@ def find_layout(source: Source, lines: Sequence[int]) -> Layout:
     row_names = used[0] if used[0] < len(names) and not names[used[0]] else None
     if row_names is not None:
         notes.append("Took the unnamed first column as row names, not an input.")
-    return Layout(separator, names, row_names, body, tuple(notes))
+    return Layout(separator, names, above[-1].cells if above else [], row_names, body, tuple(notes))
 
 
 def _trimmed(line: int, cells: Sequence[str]) -> _Row:
@@ -118,7 +119,11 @@ def _require_one_header(source: Source, above: Sequence[_Row], width: int) -> No
     if len(above) < 2:
         return
     upper, lower = above[-2:]
-    if upper.line == lower.line - 1 and upper.filled >= lower.filled and len(upper.cells) <= width:
+    if any(map(_is_number, lower.cells)):
+        rivals = upper.filled >= lower.filled - 1  # The header has no name for a column of row names.
+    else:
+        rivals = upper.filled >= lower.filled and upper.line == lower.line - 1 and len(upper.cells) <= width
+    if rivals:
         raise InputError(
             f"Both line {upper.line} ({list_names(upper.cells, 3)}) and {source.at(lower.line)} "
             f"({list_names(lower.cells, 3)}) hold text, so either could be the header. "
