@@ -171,3 +171,16 @@ def _as_number(item: Any, name: str) -> complex:
     raise ModelError(
         f"The model returned a {type(item).__name__} as `{name}`. Return numbers: an array, or a dict of arrays."
     )
+
+
+def as_table(outputs: Any, index: pd.Index, inputs: Sequence[str]) -> pd.DataFrame:
+    """Outputs that were computed elsewhere for the rows labelled `index`, with NaN wherever there is no finite value."""
+    if isinstance(outputs, pd.Series | pd.DataFrame) and len(outputs) == len(index):
+        if outputs.index.equals(index):
+            outputs = outputs.reset_index(drop=True)
+        elif index.is_unique and outputs.index.is_unique and outputs.index.isin(index).all():
+            outputs = outputs.loc[index].reset_index(drop=True)
+    names, values = from_batch(outputs, len(index), inputs)
+    return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=list(names)).reindex(
+        columns=names or [UNNAMED]
+    )

@@ -1,0 +1,93 @@
+"""Named inputs with a distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Bools, Floats, Ints, Seed
+from apportion.errors import InputError
+from apportion.joints.sampler import Sampler
+
+
+class Joint(ABC):
+    """A joint distribution of named inputs. Every study accepts one as its `inputs`."""
+
+    names: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def sampler(self) -> Sampler:
+        """The distribution at the level of arrays."""
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """What this distribution is, in words."""
+
+    @abstractmethod
+    def independent(self) -> "Joint":
+        """The same marginals, with no dependence."""
+
+    @property
+    def discrete(self) -> tuple[str, ...]:
+        """The inputs that take some values repeatedly, and so have no Rosenblatt map."""
+        return ()
+
+    def supports(self, rows: Floats) -> Bools:
+        """Which rows lie within the support."""
+        return np.ones(rows.shape[:-1], bool)
+
+    def sample(self, n: int, rng: Seed = None) -> pd.DataFrame:
+        """`n` independent rows."""
+        return self.redraw(pd.DataFrame(np.tile(self.sampler.centre, (n, 1)), columns=self.names), self.names, rng)
+
+    def redraw(self, rows: pd.DataFrame, inputs: Sequence[str], rng: Seed = None) -> pd.DataFrame:
+        """`rows`, with `inputs` drawn afresh given the other columns."""
+        generator, free = np.random.default_rng(rng), self._columns(inputs)
+        kept = np.setdiff1d(np.arange(len(self.names)), free)
+        order, cut = np.concatenate([kept, free])[None], np.array([[len(kept)]])
+        anchors = self._values(rows)
+        result, waiting = anchors.copy(), np.arange(len(anchors))
+        for _ in range(1_000):
+            if not len(waiting):
+                return pd.DataFrame(result, index=rows.index, columns=self.names)
+            batch = waiting[:100_000]
+            noise = generator.standard_normal((1, len(batch), 1, self.sampler.noise_size))
+            result[batch] = self.sampler.redraw(anchors[None, batch], order, cut, noise)[0, :, 0, 0]
+            waiting = np.concatenate([waiting[len(batch) :], batch[~self.supports(result[batch])]])
+        raise InputError(f"Row {rows.index[waiting[0]]} lies outside the distribution. Pass rows that it could give.")
+
+    def to_normal(self, rows: pd.DataFrame, order: Sequence[str] | None = None) -> pd.DataFrame:
+        """The Rosenblatt variables of `rows`, as independent standard normal scores, one column per input of `order`."""
+        names = list(self.names if order is None else order)
+        scores = self.sampler.to_normal(self._values(rows), self._order(names))
+        return pd.DataFrame(scores, index=rows.index, columns=names)
+
+    def from_normal(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """The inverse of `to_normal`. The columns of `scores` give the order."""
+        onto = np.tile(self.sampler.centre, (len(scores), 1))
+        rows = self.sampler.from_normal(scores.to_numpy(float), self._order(list(scores.columns)), onto)
+        return pd.DataFrame(rows, index=scores.index, columns=self.names)
+
+    def __repr__(self) -> str:
+        return f"<{self.description}; {len(self.names)} inputs>"
+
+    def _columns(self, names: Sequence[str]) -> Ints:
+        unknown = [name for name in names if name not in self.names]
+        if unknown:
+            raise InputError(f"`{unknown[0]}` is not an input. Choose from: {', '.join(self.names)}.")
+        return np.array([self.names.index(name) for name in dict.fromkeys(names)], int)
+
+    def _order(self, names: Sequence[str]) -> Ints:
+        order = self._columns(names)
+        if not len(order) == len(names) == len(self.names):
+            raise InputError(f"An order names every input once: {', '.join(self.names)}.")
+        return order
+
+    def _values(self, rows: pd.DataFrame) -> Floats:
+        missing = [name for name in self.names if name not in rows]
+        if missing:
+            raise InputError(f"The rows have no column `{missing[0]}`. They need: {', '.join(self.names)}.")
+        return rows[list(self.names)].to_numpy(float)

@@ -1,0 +1,182 @@
+"""Gaussian mixtures, with exact conditionals for any subset and a Rosenblatt map for any order."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, final
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from apportion.arrays import Floats, Ints
+from apportion.joints.sampler import Sampler
+
+# Exact relations get this much spread, relative to their inputs', so that singular covariances need no special case.
+THINNEST = 1e-10
+_FURTHEST_TAIL = 1e-15
+_NEWTON_STEPS = 60
+_NEWTON_TOLERANCE = 1e-4  # in normal scores, before one more, quadratically convergent, step
+
+
+class _Factors(NamedTuple):
+    """Triangular factors for each order and component. Scores are in the order's positions."""
+
+    whiten: Floats  # inputs -> scores
+    colour: Floats  # scores -> inputs
+    offsets: Floats  # scores of the component's mean
+    spreads: Floats  # conditional standard deviations
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Mixture(Sampler):
+    """Component k has covariance `roots[k] @ roots[k].T`. Working on roots keeps thin ridges accurate."""
+
+    weights: Floats
+    means: Floats
+    roots: Floats
+
+    @property
+    def size(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def noise_size(self) -> int:
+        return self.size + (len(self.weights) > 1)
+
+    @property
+    def work(self) -> float:
+        components = len(self.weights)
+        return 20 + 4 * components + self.size * (4 + 4 * min(components, self.size))
+
+    @property
+    def centre(self) -> Floats:
+        return self.weights @ self.means
+
+    def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
+        factors = self._factors(orders)
+        scores = (rows - self.centre)[:, None] @ factors.whiten - factors.offsets[:, :, None]
+        fresh = np.take_along_axis(noise, orders[:, None, None], axis=-1)
+        free = (np.arange(self.size) >= cuts[:, :, None]).astype(float)
+        if len(self.weights) == 1:
+            steps = _steps(fresh - scores[:, 0, :, None], free, factors.colour[:, 0])
+        else:
+            chosen = self._choose(scores, factors.spreads, 1 - free, ndtr(noise[..., -1]))
+            steps = _chosen_steps(fresh, scores, free, factors.colour, chosen)
+        steps += rows[:, :, None, None]
+        return steps
+
+    def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
+        scores, factors = self._scores(rows, order)
+        if len(self.weights) == 1:
+            return scores[0, start:].T
+        log_weights = self._log_weights(scores[:, :start], factors.spreads[0, :, :start])
+        result = np.empty((self.size - start, len(rows)))
+        for position in range(start, self.size):
+            result[position - start] = _normal_score(_normalised(log_weights), scores[:, position])
+            log_weights -= scores[:, position] ** 2 / 2 + np.log(factors.spreads[0, :, position, None])
+        return result.T
+
+    def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
+        start = self.size - scores.shape[1]
+        own, factors = self._scores(onto, order)
+        colour, spreads = factors.colour[0], factors.spreads[0]
+        rows = np.array(onto)
+        if len(self.weights) == 1:
+            return rows + (scores - own[0, start:].T) @ colour[0, start:]
+        log_weights = self._log_weights(own[:, :start], spreads[:, :start])
+        for position in range(start, self.size):
+            column, spread = order[position], spreads[:, position, None]
+            means = self.means[:, column, None] + (colour[:, None, :position, column] @ own[:, :position])[:, 0]
+            rows[:, column] = _quantile(_normalised(log_weights), means, spread, scores[:, position - start])
+            own[:, position] = (rows[:, column] - means) / spread
+            log_weights -= own[:, position] ** 2 / 2 + np.log(spread)
+        return rows
+
+    def _factors(self, orders: Ints) -> _Factors:
+        distinct, back = np.unique(orders, axis=0, return_inverse=True)
+        upper = np.linalg.qr(self.roots[:, distinct].transpose(1, 0, 3, 2), mode="r")
+        diagonal = np.diagonal(upper, axis1=-2, axis2=-1)
+        upper = upper * np.sign(diagonal)[..., None]
+        positions = np.argsort(distinct, axis=1)
+        whiten = np.take_along_axis(np.linalg.inv(upper), positions[:, None, :, None], axis=2)
+        colour = np.take_along_axis(upper, positions[:, None, None, :], axis=3)
+        offsets = ((self.means - self.centre)[:, None] @ whiten)[:, :, 0]
+        return _Factors(*(part[back.ravel()] for part in (whiten, colour, offsets, np.abs(diagonal))))
+
+    def _scores(self, rows: Floats, order: Ints) -> tuple[Floats, _Factors]:
+        """Each component's scores for one order: (components, positions, rows)."""
+        factors = self._factors(order[None])
+        return factors.whiten[0].mT @ (rows - self.centre).T - factors.offsets[0, :, :, None], factors
+
+    def _log_weights(self, scores: Floats, spreads: Floats) -> Floats:
+        prior = np.log(self.weights) - np.log(spreads).sum(axis=1)
+        return prior[:, None] - np.einsum("kjn,kjn->kn", scores, scores) / 2
+
+    def _choose(self, scores: Floats, spreads: Floats, kept: Floats, uniform: Floats) -> Ints:
+        """The component of each redraw, given the kept inputs: (orders, anchors, repeats, cuts)."""
+        log_weights = np.square(scores) @ (-0.5 * kept.mT)[:, None]
+        log_weights += (np.log(self.weights)[:, None] - np.log(spreads) @ kept.mT)[:, :, None]
+        log_weights -= log_weights.max(axis=1, keepdims=True)
+        cumulative = np.exp(log_weights.swapaxes(0, 1).astype(np.float32, order="C"))
+        for k in range(1, len(cumulative)):
+            cumulative[k] += cumulative[k - 1]
+        levels = np.moveaxis(uniform, -1, 0)[..., None].astype(np.float32) * cumulative[-1]
+        counts = [(cumulative[:-1] < level).sum(axis=0, dtype=np.int16) for level in levels]
+        return np.stack(counts, axis=2)
+
+
+def _steps(changes: Floats, free: Floats, colour: Floats) -> Floats:
+    """How far one component moves the inputs when each cut's free scores change by `changes`."""
+    orders, anchors, repeats, size = changes.shape
+    maps = (free.mT[..., None] * colour[:, :, None]).reshape(orders, size, -1)
+    return (changes.reshape(orders, -1, size) @ maps).reshape(orders, anchors, repeats, -1, size)
+
+
+def _chosen_steps(fresh: Floats, scores: Floats, free: Floats, colour: Floats, chosen: Ints) -> Floats:
+    orders, components, anchors, size = scores.shape
+    if components < size:  # cheaper to work out every component than to gather a matrix per row
+        steps = _steps(fresh - scores[:, 0, :, None], free, colour[:, 0])
+        for k in range(1, components):
+            here = chosen == k
+            steps[here] = _steps(fresh - scores[:, k, :, None], free, colour[:, k])[here]
+        return steps
+    component = np.arange(orders)[:, None, None, None] * components + chosen
+    own = scores.reshape(-1, size).take(component * anchors + np.arange(anchors)[:, None, None], axis=0)
+    changes = (fresh[:, :, :, None] - own) * free[:, None, None]
+    return np.einsum("...j,...ji->...i", changes, colour.reshape(-1, size, size).take(component, axis=0))
+
+
+def _normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(np.maximum(log_weights - log_weights.max(axis=0), -100))
+    return weights / weights.sum(axis=0)
+
+
+def _normal_score(weights: Floats, scores: Floats) -> Floats:
+    """The mixture's distribution function as a normal score, from each component's score."""
+    matters = weights > _FURTHEST_TAIL  # most components are far away, and `ndtr` is the cost
+    below = np.zeros_like(scores)
+    below[matters] = ndtr(scores[matters])
+    return ndtri(np.einsum("kn,kn->n", weights, below).clip(_FURTHEST_TAIL, 1 - _FURTHEST_TAIL))
+
+
+def _quantile(weights: Floats, means: Floats, spreads: Floats, target: Floats) -> Floats:
+    """Where one-dimensional mixtures reach the normal scores `target`, by a bracketed Newton solve."""
+    target = target.clip(-7, 7)
+    quantiles = means + spreads * target
+    low, high = quantiles.min(axis=0), quantiles.max(axis=0)
+    guess = np.einsum("kn,kn->n", weights, quantiles)
+    result, open_rows = guess.copy(), np.arange(len(target))
+    for _ in range(_NEWTON_STEPS):
+        scores = (guess - means) / spreads
+        score = _normal_score(weights, scores)
+        slope = np.einsum("kn,kn->n", weights / spreads, np.exp((score**2 - scores**2).clip(-200) / 2))
+        miss = score - target
+        low, high = np.where(miss < 0, guess, low), np.where(miss < 0, high, guess)
+        newton = guess - miss / slope
+        guess = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
+        unsolved = np.abs(miss) > _NEWTON_TOLERANCE
+        result[open_rows] = np.where(unsolved, guess, newton.clip(low, high))
+        if not unsolved.any():
+            break
+        open_rows, guess, low, high, target = (part[unsolved] for part in (open_rows, guess, low, high, target))
+        weights, means = weights.compress(unsolved, axis=1), means.compress(unsolved, axis=1)
+    return result

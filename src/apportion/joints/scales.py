@@ -1,0 +1,187 @@
+"""Monotone maps of single inputs, and a distribution seen through them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import final
+
+import numpy as np
+from scipy.special import expit, logit, ndtr, ndtri
+
+from apportion.arrays import Floats, Ints
+from apportion.joints.sampler import Sampler, kept_inputs
+
+
+class Scale(ABC):
+    @abstractmethod
+    def forward(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def inverse(self, scaled: Floats) -> Floats: ...
+
+    @abstractmethod
+    def log_slope(self, values: Floats) -> Floats:
+        """The log of the derivative of `forward`, which makes likelihoods on different scales comparable."""
+
+
+@final
+@dataclass(frozen=True)
+class Raw(Scale):
+    def forward(self, values: Floats) -> Floats:
+        return values
+
+    def inverse(self, scaled: Floats) -> Floats:
+        return scaled
+
+    def log_slope(self, values: Floats) -> Floats:
+        return np.zeros_like(values)
+
+
+@final
+@dataclass(frozen=True)
+class Log(Scale):
+    def forward(self, values: Floats) -> Floats:
+        return np.log(values)
+
+    def inverse(self, scaled: Floats) -> Floats:
+        return np.exp(scaled.clip(-700, 700))
+
+    def log_slope(self, values: Floats) -> Floats:
+        return -np.log(values)
+
+
+@final
+@dataclass(frozen=True)
+class Logit(Scale):
+    def forward(self, values: Floats) -> Floats:
+        return logit(values)
+
+    def inverse(self, scaled: Floats) -> Floats:
+        return expit(scaled.clip(-700, 36))
+
+    def log_slope(self, values: Floats) -> Floats:
+        return -np.log(values) - np.log1p(-values)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class NormalScores(Scale):
+    """Piecewise linear through `knots`, the quantiles at evenly spaced normal scores from -`reach` to `reach`."""
+
+    knots: Floats
+    reach: float
+    resolution: float
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, pieces: int) -> "NormalScores":
+        reach = -float(ndtri(0.5 / len(values)))
+        order = np.argsort(values)
+        levels = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+        knots = np.interp(ndtr(np.linspace(-reach, reach, pieces + 1)), levels, values[order])
+        knots[[0, -1]] = values.min(), values.max()
+        return cls(knots, reach, float(np.diff(np.unique(values)).min()))
+
+    @property
+    def _step(self) -> float:
+        return 2 * self.reach / (len(self.knots) - 1)
+
+    def forward(self, values: Floats) -> Floats:
+        return np.interp(values, self.knots, np.linspace(-self.reach, self.reach, len(self.knots)))
+
+    def inverse(self, scaled: Floats) -> Floats:
+        place = (scaled.clip(-self.reach, self.reach) + self.reach) / self._step
+        piece = place.astype(np.intp)
+        return self.knots.take(piece) + (place - piece) * np.diff(self.knots, append=self.knots[-1]).take(piece)
+
+    def log_slope(self, values: Floats) -> Floats:
+        piece = np.searchsorted(self.knots[1:-1], values)
+        return np.log(self._step / np.maximum(np.diff(self.knots), self.resolution))[piece]
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Steps(Scale):
+    """For an input with repeated values: each of its `levels` takes a slice of the normal distribution."""
+
+    levels: Floats
+    cumulative: Floats  # the probability below each level, and then 1
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Steps":
+        levels, level = np.unique(values, return_inverse=True)
+        cumulative = np.cumsum(np.concatenate([[0], np.bincount(level, weights)]))
+        return cls(levels, cumulative / cumulative[-1])
+
+    def within(self, values: Floats, fraction: Floats | float) -> Floats:
+        """The score that lies `fraction` of the way through each value's slice."""
+        level = np.searchsorted(self.levels, values).clip(max=len(self.levels) - 1)
+        return ndtri((self.cumulative[level] + fraction * np.diff(self.cumulative)[level]).clip(1e-12, 1 - 1e-12))
+
+    def forward(self, values: Floats) -> Floats:
+        return self.within(values, 0.5)
+
+    def inverse(self, scaled: Floats) -> Floats:
+        return self.levels[np.searchsorted(ndtri(self.cumulative[1:-1]), scaled)]
+
+    def log_slope(self, values: Floats) -> Floats:
+        return np.zeros_like(values)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Scaled(Sampler):
+    """Inputs that follow `latent` once each is put on its scale."""
+
+    scales: tuple[Scale, ...]
+    latent: Sampler
+
+    @property
+    def size(self) -> int:
+        return self.latent.size
+
+    @property
+    def noise_size(self) -> int:
+        return self.latent.noise_size
+
+    @property
+    def work(self) -> float:
+        return self.latent.work + 8 * sum(scale != Raw() for scale in self.scales)
+
+    @property
+    def centre(self) -> Floats:
+        return self._inverse(self.latent.centre[None].copy())[0]
+
+    def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
+        moved = self._inverse(self.latent.redraw(self._forward(rows), orders, cuts, noise))
+        if self._columns:
+            np.copyto(moved, rows[:, :, None, None], where=kept_inputs(orders, cuts)[:, None, None])
+        return moved
+
+    def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
+        return self.latent.to_normal(self._forward(rows), order, start)
+
+    def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
+        rows = self._inverse(self.latent.from_normal(scores, order, self._forward(onto)))
+        kept = order[: self.size - scores.shape[1]]
+        rows[:, kept] = onto[:, kept]
+        return rows
+
+    @cached_property
+    def _columns(self) -> dict[Scale, list[int] | slice]:
+        """The columns of each scale that changes anything."""
+        scales = dict.fromkeys(scale for scale in self.scales if scale != Raw())
+        if len(set(self.scales)) == 1:
+            return dict.fromkeys(scales, slice(None))
+        return {scale: [j for j, own in enumerate(self.scales) if own == scale] for scale in scales}
+
+    def _forward(self, rows: Floats) -> Floats:
+        scaled = np.array(rows)
+        for scale, columns in self._columns.items():
+            scaled[..., columns] = scale.forward(rows[..., columns])
+        return scaled
+
+    def _inverse(self, scaled: Floats) -> Floats:
+        """In place, since these are the largest arrays of a study."""
+        for scale, columns in self._columns.items():
+            scaled[..., columns] = scale.inverse(scaled[..., columns])
+        return scaled

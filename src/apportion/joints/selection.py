@@ -1,0 +1,182 @@
+"""Choosing the scales and the number of components for one block of inputs, by held-out likelihood."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from apportion.arrays import Floats, Ints
+from apportion.draws.evidence import FOLDS, Evidence
+from apportion.joints.em import Components, Whitened
+from apportion.joints.sampler import Sampler
+from apportion.joints.scales import Log, Logit, NormalScores, Raw, Scale, Scaled, Steps
+
+_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
+_SCREENING_ROWS, _SCREENING_SIZE = 4_000, 8
+_FITTING_ROWS = 30_000
+_WORTHWHILE = 0.003  # held-out nats per draw
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """One scale for one input, the input's values on it, and what it adds to the mean log likelihood."""
+
+    scale: Scale
+    values: Floats
+    credit: float
+
+
+Plan = tuple[Option, ...]
+
+
+def has_atoms(column: Floats) -> bool:
+    """Whether a varying input is a whole number, or has a value that is repeated far beyond chance."""
+    counts = np.unique(column, return_counts=True)[1]
+    whole = (column == column.round()).all() and np.abs(column).max() < 1e9
+    return len(counts) > 1 and bool(whole or counts.max() > max(3, 0.02 * len(column)))
+
+
+def scale_options(column: Floats, evidence: Evidence, rng: np.random.Generator) -> list[Option]:
+    """The scales that suit an input, from the plainest to normal scores."""
+    weights = evidence.weights
+    if has_atoms(column):
+        steps = Steps.of(column, weights)
+        return [Option(steps, steps.within(column, rng.random(len(column))), 0.0)]
+    low, high = column.min(), column.max()
+    scales: list[Scale] = [Raw()]
+    if low == high:
+        return [Option(Raw(), column, 0.0)]
+    scales += [Log()] * int(low > 0) + [Logit()] * int(low > 0 and high < 1)
+    options = [Option(s, s.forward(column), float(np.average(s.log_slope(column), weights=weights))) for s in scales]
+    pieces = int(np.clip(1.5 * evidence.effective ** (1 / 3), 8, 40))
+    scores = NormalScores.of(column, weights, pieces)
+    # The knots have seen the held-out rows too, so charge for them.
+    credit = float(np.average(scores.log_slope(column), weights=weights)) - pieces / evidence.effective
+    return [*options, Option(scores, scores.forward(column), credit)]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A mixture on the scales of `plan`, fitted to three quarters of `rows` and scored on the rest."""
+
+    plan: Plan
+    rows: Ints
+    space: Whitened
+    components: Components
+    score: float
+
+
+class Selection:
+    """The search over one block. `options` lists the scales open to each of its inputs."""
+
+    def __init__(self, options: Sequence[Sequence[Option]], evidence: Evidence) -> None:
+        self.options, self.evidence = options, evidence
+
+    def gaussian_plan(self) -> Plan:
+        """The scales on which a single Gaussian fits best, by coordinate ascent from each uniform plan."""
+        everything = [option for options in self.options for option in options]
+        rows = self.evidence.spaced(_FITTING_ROWS)
+        values, shares = np.column_stack([o.values[rows] for o in everything]), self.evidence.weights[rows]
+        values = values - values[0]
+        values -= np.average(values, axis=0, weights=shares)
+        spreads = np.maximum(np.sqrt(np.average(values**2, axis=0, weights=shares)), 1e-300)
+        standard = values / spreads * np.sqrt(shares / shares.sum())[:, None]
+        correlations = standard.T @ standard + 1e-13 * np.eye(len(everything))
+        credits = np.array([option.credit for option in everything]) - np.log(spreads)
+        place = {option: j for j, option in enumerate(everything)}
+
+        def score(plan: Plan) -> float:
+            chosen = [place[option] for option in plan]
+            return credits[chosen].sum() - np.linalg.slogdet(correlations[np.ix_(chosen, chosen)])[1] / 2
+
+        def climb(plan: Plan) -> Plan:
+            for column in range(len(plan)):
+                plan = max([plan, *self._neighbours(plan, column)], key=score)
+            return plan
+
+        return max((climb(plan) for plan in self._uniform_plans()), key=score)
+
+    def ranked(self) -> list[Candidate]:
+        """A small mixture on each promising plan, the best first."""
+        plans = dict.fromkeys([self.gaussian_plan(), *self._uniform_plans()])
+        rows = self.evidence.spaced(max(_SCREENING_ROWS, 100 * len(self.options)))
+        singles = [self.single(plan, rows) for plan in plans]
+        candidates = sorted((self.grown(c, _SCREENING_SIZE, patience=1) for c in singles), key=lambda c: -c.score)
+        best = candidates[0]
+        if len(best.components) > 1 and len(self.options) <= 12:
+            for column in range(len(self.options)):
+                for plan in self._neighbours(best.plan, column):
+                    trial = self._moved(best, plan, rows)
+                    best = trial if trial.score > best.score + _WORTHWHILE else best
+        return list(dict.fromkeys([best, *candidates]))
+
+    def single(self, plan: Plan, rows: Ints) -> Candidate:
+        space = self._space(plan, rows)
+        return self._scored(plan, rows, space, space.single(self._training(rows)))
+
+    def full_grown(self, candidate: Candidate, most: int, patience: int) -> Candidate:
+        """`candidate` on all the rows, with as many components as they support."""
+        moved = self._moved(candidate, candidate.plan, self.evidence.spaced(_FITTING_ROWS))
+        return self.grown(moved, most, patience)
+
+    def grown(self, best: Candidate, most: int, patience: int) -> Candidate:
+        current, misses, weights = best, 0, self._training(best.rows)
+        for size in _SIZES:
+            if len(current.components) < size <= most and misses < patience:
+                halves = current.space.split(current.components, weights, size)
+                components = current.space.improve(halves, weights, steps=40, tolerance=5e-4)
+                current = self._scored(best.plan, best.rows, best.space, components)
+                best, misses = (current, 0) if current.score > best.score + _WORTHWHILE else (best, misses + 1)
+        return best
+
+    def samplers(self, candidate: Candidate) -> list[Sampler]:
+        """The fit to every draw, followed by one without each fold."""
+        rows, space = candidate.rows, candidate.space
+        weights, folds = self._counts(rows), self.evidence.folds[rows]
+        whole = space.improve(candidate.components, weights, steps=40, tolerance=2e-4)
+        fits = [whole, *(space.improve(whole, weights * (folds != fold), steps=8) for fold in range(FOLDS))]
+        return [Scaled(tuple(option.scale for option in candidate.plan), space.mixture(fit)) for fit in fits]
+
+    def _uniform_plans(self) -> list[Plan]:
+        def preferring(*kinds: type[Scale]) -> Plan:
+            return tuple(
+                next((o for kind in kinds for o in options if isinstance(o.scale, kind)), options[0])
+                for options in self.options
+            )
+
+        return list(dict.fromkeys([preferring(Raw), preferring(Log), preferring(Logit, Log), preferring(NormalScores)]))
+
+    def _neighbours(self, plan: Plan, column: int) -> Iterator[Plan]:
+        for option in self.options[column]:
+            if option is not plan[column]:
+                yield (*plan[:column], option, *plan[column + 1 :])
+
+    def _moved(self, candidate: Candidate, plan: Plan, rows: Ints) -> Candidate:
+        """`candidate` carried to other scales or other rows, by way of the rows' memberships."""
+        space, weights = self._space(plan, rows), self._training(rows)
+        before = candidate.space if rows is candidate.rows else candidate.space.at(self._values(candidate.plan, rows))
+        memberships = before.expect(candidate.components)[0] * weights
+        faint = np.tile(np.eye(space.rank) * 1e-6, (len(memberships), 1, 1))
+        start = space.maximise(memberships, faint)
+        components = space.improve(replace(start, priors=start.covariances), weights, steps=5)
+        return self._scored(plan, rows, space, components)
+
+    def _scored(self, plan: Plan, rows: Ints, space: Whitened, components: Components) -> Candidate:
+        held_out = self.evidence.weights[rows] * (self._training(rows) == 0)
+        logs = space.expect(components)[1]
+        # One far-out draw should not decide the choice.
+        logs = np.maximum(logs, np.median(logs) - 25 - 2 * space.rank)
+        score = np.average(logs, weights=held_out) + sum(option.credit for option in plan)
+        return Candidate(plan, rows, space, components, float(score))
+
+    def _values(self, plan: Plan, rows: Ints) -> Floats:
+        return np.column_stack([option.values[rows] for option in plan])
+
+    def _space(self, plan: Plan, rows: Ints) -> Whitened:
+        return Whitened(self._values(plan, rows), self.evidence.weights[rows])
+
+    def _counts(self, rows: Ints) -> Floats:
+        return self.evidence.weights[rows] / self.evidence.weights[rows].mean()
+
+    def _training(self, rows: Ints) -> Floats:
+        return self._counts(rows) * (self.evidence.segments[rows] % 4 > 0)

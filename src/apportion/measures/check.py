@@ -1,0 +1,189 @@
+"""The check of a learned distribution against one analysis's outputs.
+
+Redraw part of a held-out real draw. If the sampler's conditionals are right, the change in the output cannot be
+predicted from the inputs that were kept. What can be predicted is exactly the bias that the sampler puts in c(J).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats, Ints
+from apportion.joints.sampler import Sampler, kept_inputs
+from apportion.measures.anchors import Pool, Tiles
+from apportion.measures.designs import Layout, Moves, cyclic
+from apportion.measures.players import Players
+from apportion.measures.tallies import moved_chunks
+from apportion.surrogates import Surrogate
+from apportion.surrogates.basis import Coordinates, Hinges, Taming
+from apportion.surrogates.network import train
+
+_MOST_ANCHORS = 12_000
+_MOST_VALUES = 4e7
+_MIDDLE_SUBSETS = 12
+_MOST_NETWORKS = 36
+_NETWORK_TARGETS = 4
+_NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
+
+
+class Verdict(NamedTuple):
+    """Shares of each output's variance.
+
+    Attributes:
+        keeping: the bias of the cost when one player is kept: (players, outputs).
+        freeing: the same when one player is redrawn.
+        typical: the mean bias over subset sizes.
+        worst: the largest bias that is beyond doubt.
+        spread: the largest gap, beyond doubt, between the sampler's own conditional variance and the draws'.
+    """
+
+    keeping: Floats
+    freeing: Floats
+    typical: Floats
+    worst: Floats
+    spread: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Subsets(Moves):
+    """Each player kept alone, each redrawn alone, and some subsets in between."""
+
+    chosen: Layout
+
+    @classmethod
+    def of(cls, players: Players, rng: np.random.Generator) -> "_Subsets":
+        size = len(players)
+        sequences, cuts = [*cyclic(size), *np.roll(cyclic(size), -1, axis=0)], [1] * size + [size - 1] * size
+        middle: dict[frozenset[int], Ints] = {}
+        for cut in np.resize(rng.permutation(np.arange(2, size - 1)), 4 * _MIDDLE_SUBSETS * (size > 3)):
+            if len(middle) < _MIDDLE_SUBSETS:
+                sequence = rng.permutation(size)
+                middle[frozenset(sequence[:cut])] = sequence
+        return cls(
+            players, Layout(np.array([*sequences, *middle.values()]), np.array([*cuts, *map(len, middle)])[:, None])
+        )
+
+    @property
+    def orders(self) -> int:
+        return len(self.chosen.cuts)
+
+    @property
+    def moves(self) -> int:
+        return 1
+
+    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
+        return Layout(*(np.tile(part, (replicates, 1, 1)) for part in self.chosen))
+
+
+def check(
+    pool: Pool, players: Players, folds: Sequence[Sampler], surrogate: Surrogate, rng: np.random.Generator
+) -> Verdict:
+    """`folds[f]` has not seen the segments of `pool` that are f modulo their number."""
+    design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(pool.members)
+    affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
+    count = min(pool.per_segment, int(min(_MOST_ANCHORS, affordable) / segments))
+    rows = pool.rows[pool.pick(count, rng)]
+    values = surrogate(rows)
+    scale = np.maximum(values.std(axis=(0, 1)), 1e-6)
+    shape = (segments, design.orders, count)
+    noise = rng.standard_normal((segments, 1, count, 2, folds[0].noise_size))
+    tiles = Tiles(
+        design.layout(segments, rng),
+        np.broadcast_to(rows[:, None], (*shape, rows.shape[-1])),
+        np.broadcast_to(noise, (*shape, *noise.shape[-2:])),
+    )
+    changes = np.empty((*shape, outputs), np.float32)
+    costs, own_costs = np.empty((2, segments, design.orders, outputs))
+    for chosen, part, moved in moved_chunks(design, folds, tiles, outputs):
+        first, second = np.moveaxis((values[chosen, None, :, None] - surrogate(moved[..., 0, :])) / scale, -2, 0)
+        changes[chosen, part] = (first + second) / 2
+        costs[chosen, part] = (first * second).mean(axis=2)
+        own_costs[chosen, part] = np.square(first - second).mean(axis=2) / 2
+    kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
+    bias, error = _predictable(rows, kept, changes.swapaxes(0, 1), costs.mean(axis=0), rng)
+    likely = np.maximum(bias - error / 2, 0)
+    sizes = design.chosen.cuts[:, 0]
+    typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
+    gaps = own_costs - costs
+    spread = np.abs(gaps.mean(axis=0)) - 3 * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
+    worst = (bias - 3 * error).max(axis=0)
+    size = len(players)
+    return Verdict(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
+
+
+def _predictable(
+    rows: Floats, kept: Bools, changes: Floats, costs: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The mean square of the part of each subset's `changes` that its kept inputs predict, and its standard error."""
+    segments, flat = len(rows), rows.reshape(-1, rows.shape[-1])
+    taming = Taming.of(flat)
+    coordinates = Coordinates.of(flat, taming, "both", whiten=False)
+    sources = np.concatenate([np.arange(flat.shape[1]), np.flatnonzero(taming.changes)])[
+        coordinates.matrix.argmax(axis=1)
+    ]
+    standard = coordinates(flat).astype(float)
+    correlations, usable = standard @ standard.T / len(flat), kept[:, sources]
+    bias, error = np.zeros((2, *costs.shape))
+
+    def record(subset: int, features: Floats, part: slice) -> None:
+        found, doubt = _projection(features.reshape(len(features), segments, -1)[:, part], changes[subset, part])
+        stronger = found - doubt > bias[subset] - error[subset]
+        bias[subset, stronger], error[subset, stronger] = found[stronger], doubt[stronger]
+
+    def whitened(subset: int) -> Floats:
+        own = usable[subset]
+        return (_whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-4, 4)
+
+    relevant = np.flatnonzero((costs.max(axis=1) > _NEGLIGIBLE_COST) & usable.any(axis=1))
+    for subset in relevant:
+        features = whitened(subset)
+        if kept[subset].sum() == 1:
+            lone = flat[:, kept[subset]]
+            features = Hinges.of(lone, Coordinates.of(lone, Taming.of(lone), "tamed", whiten=False), 23)(lone)
+        record(subset, features, slice(None))
+    several = relevant[kept[relevant].sum(axis=1) > 1]
+    several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
+    if len(several):
+        last = np.array([j for j in range(len(sources)) if sources[j] not in sources[j + 1 :]])
+        inputs = (standard[last].clip(-4, 4) * usable[several][:, last, None]).astype(np.float32)
+        for subset, hidden in zip(several, _learned_features(inputs, changes[several], rng), strict=True):
+            record(subset, hidden, slice(1, None, 2))
+    return bias, error
+
+
+def _learned_features(inputs: Floats, changes: Floats, rng: np.random.Generator) -> Floats:
+    """For each subset, features that a small network finds to predict the changes in the even segments."""
+    subsets, segments, count, outputs = changes.shape
+    targets = changes[:, ::2].reshape(subsets, -1, outputs)
+    targets = targets / np.maximum(targets.std(axis=1, keepdims=True), 0.05)
+    if outputs > _NETWORK_TARGETS:
+        sample = targets[:, :: -(-targets.shape[1] // 300)]
+        targets = targets @ np.linalg.svd(sample, full_matrices=False)[2][:, :_NETWORK_TARGETS].mT
+        targets /= np.maximum(targets[..., :1].std(axis=1, keepdims=True), 1e-6)
+    training = inputs.reshape(subsets, -1, segments, count)[:, :, ::2].reshape(subsets, inputs.shape[1], -1)
+    steps = int(np.clip(training.shape[2] / 16, 60, 300))
+    return train(training, targets.mT.clip(-6, 6), rng, widths=(16, 12), steps=steps, rate=0.04, sparsity=0.05).hidden(
+        inputs
+    )
+
+
+def _whitening(covariance: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    thick = values > 1e-11 * values[-1]
+    return (vectors[:, thick] / np.sqrt(values[thick])).T
+
+
+def _projection(features: Floats, changes: Floats) -> tuple[Floats, Floats]:
+    """The squared length of the changes' projection on the features, from products of different segments alone.
+
+    Leaving out each segment's product with itself removes the bias that noise would give.
+    """
+    _, segments, count = features.shape
+    flat = np.vstack([features.reshape(len(features), -1), np.ones(segments * count)])
+    sums = flat.reshape(-1, segments, count).swapaxes(0, 1) @ changes / count
+    sums = _whitening(flat @ flat.T / flat.shape[1]) @ sums
+    products = np.einsum("bfq,bfq->bq", sums, sums.sum(axis=0) - sums)
+    others = (products.sum(axis=0) - 2 * products) / ((segments - 1) * (segments - 2))
+    return products.sum(axis=0) / (segments**2 - segments), np.sqrt((segments - 1) * others.var(axis=0))

@@ -1,0 +1,109 @@
+"""The parts of each cost that need no further model runs.
+
+With the model f split into a surrogate g and a residual r, c_f = c_g + 2 cov(g, r) + c_r. The first term needs only
+the surrogate. The second needs r at held-out anchors, and those same runs serve every subset.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion.arrays import Floats
+from apportion.joints.sampler import Sampler
+from apportion.measures.anchors import Generated, Pool
+from apportion.measures.designs import Design, Rosenblatt
+from apportion.measures.tallies import Cost, conditional_variance, sweep
+from apportion.surrogates import Surrogate
+
+# Work is counted, not timed, so that results repeat. A unit is roughly a nanosecond.
+_LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 1e8, 2e9, 1e8
+_REFIT_ANCHORS = 640
+
+
+class Term(NamedTuple):
+    """A tally, and by how much its indices differ between anchors that the sampler has and has not seen."""
+
+    tally: Floats
+    optimism: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class SurrogateTerms:
+    """`folds` is empty for a stated distribution. `precision` is the Monte Carlo standard error to aim for."""
+
+    surrogate: Surrogate
+    whole: Sampler
+    folds: Sequence[Sampler]
+    precision: float
+
+    def main(self, design: Design, anchors: Pool | Generated, rng: np.random.Generator) -> Term:
+        return self._converged(design, anchors, self._own_cost, rng, share=1.0)
+
+    def cross(self, design: Design, residuals: Pool, rng: np.random.Generator) -> Floats:
+        return self._converged(design, residuals, self._cross_cost, rng, share=0.3).tally
+
+    def refit_variance(self, design: Design, anchors: Pool, rng: np.random.Generator) -> Floats:
+        """The jackknife variance that comes from learning the map. Only Rosenblatt indices feel it to first order."""
+        most = _MOST_WORK / (len(self.folds) * design.orders * self._anchor_work(design))
+        count = max(2, int(min(_REFIT_ANCHORS, most) / len(anchors.members)))
+        tiles = anchors.tiles(design, count, self._noise_shape, rng)
+        totals = np.array(
+            [sweep(design, [fit], tiles, self._own_cost, self._outputs).sum(axis=0) for fit in self.folds]
+        )
+        return (len(self.folds) - 1) * _shares(totals[:, 0], totals[:, 1]).var(axis=0)
+
+    @property
+    def _outputs(self) -> int:
+        return len(self.surrogate.errors)
+
+    @property
+    def _noise_shape(self) -> tuple[int, int]:
+        return 2 if self.folds else 1, self.whole.noise_size
+
+    def _own_cost(self, anchors: Floats, moved: Floats, _: Floats | None) -> Floats:
+        return conditional_variance(self.surrogate(anchors), self.surrogate(moved), exact=not self.folds)
+
+    def _cross_cost(self, anchors: Floats, moved: Floats, residuals: Floats | None) -> Floats:
+        assert residuals is not None
+        changes = self.surrogate(anchors)[..., None, :] - self.surrogate(moved).mean(axis=-3)
+        return np.einsum("...aq,...amq->...mq", residuals, changes) * (2 / anchors.shape[-2])
+
+    def _anchor_work(self, design: Design) -> float:
+        drawing = self.whole.work * (4 if isinstance(design, Rosenblatt) else 1)
+        return self._noise_shape[0] * design.moves * (drawing + self.surrogate.work + 3 * self._outputs)
+
+    def _converged(
+        self, design: Design, anchors: Pool | Generated, cost: Cost, rng: np.random.Generator, share: float
+    ) -> Term:
+        """Sweep in pairs until the Monte Carlo error is small enough, or the work runs out.
+
+        One of each pair uses the sampler that has seen the anchors and the other one that has not. Their biases from
+        the finite draws are equal and opposite, so the mean has neither.
+        """
+        most = share * (_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size)
+        pair_work = 2 * anchors.replicates * design.orders * self._anchor_work(design)
+        count = max(1, int(min(anchors.natural_count(design), most / pair_work)))
+        least_pairs, most_pairs = (max(1, int(work / (pair_work * count))) for work in (share * _LEAST_WORK, most))
+        seen, unseen, pairs = np.zeros(()), np.zeros(()), 0
+        while True:
+            seen, unseen = (
+                tally + sweep(design, fits, anchors.tiles(design, count, self._noise_shape, rng), cost, self._outputs)
+                for tally, fits in ((seen, [self.whole]), (unseen, self.folds or [self.whole]))
+            )
+            pairs += 1
+            tally, gap = (seen + unseen) / (2 * pairs), (unseen - seen) / (2 * pairs)
+            # Outputs have unit variance, so the gap is in units of an index once the shared denominator is allowed for.
+            index = _shares(*tally.mean(axis=0)).clip(0, 1) if cost == self._own_cost else 0
+            noise = gap[:, 0] - index * gap[:, 1]
+            error = noise.std(axis=0, ddof=1) / np.sqrt(len(noise))
+            if pairs >= most_pairs or (
+                pairs >= least_pairs and np.quantile(error.max(axis=(0, 1)), 0.9) < self.precision
+            ):
+                optimism = np.maximum(np.abs(noise.mean(axis=0)) - 2 * error, 0)
+                return Term(tally, optimism * bool(self.folds))
+
+
+def _shares(numerators: Floats, denominators: Floats) -> Floats:
+    return numerators / np.maximum(denominators, 1e-12)

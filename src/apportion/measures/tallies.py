@@ -1,0 +1,76 @@
+"""From moved rows to tallies: each replicate's numerators and denominators.
+
+A tally has shape (replicates, 2, measures, players, outputs).
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from apportion.arrays import Floats, Ints
+from apportion.joints.sampler import Sampler
+from apportion.measures.anchors import Tiles
+from apportion.measures.designs import Design, Layout, Moves
+
+_CHUNK_VALUES = 2**18
+
+# Takes anchors, moved rows and the anchors' values; gives the mean cost of each move: (tiles, orders, moves, outputs).
+Cost = Callable[[Floats, Floats, Floats | None], Floats]
+
+
+def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -> Floats:
+    """The cost of each move, from values of shape (..., anchors, outputs) and (..., anchors, repeats, moves, outputs).
+
+    With an `exact` sampler the anchor is one more draw, and this is the sample variance. Otherwise it is the product
+    of two redraws' differences from the anchor, whose bias is only the squared error of the sampler's conditional mean.
+    """
+    changes = at_moves - at_anchors[..., None, None, :]
+    anchors, repeats = changes.shape[-4:-2]
+    if repeats == 1:
+        return np.einsum("...amq,...amq->...mq", changes[..., 0, :, :], changes[..., 0, :, :]) / (2 * anchors)
+    squares, sums = np.square(changes).sum(axis=(-4, -3)), np.square(changes.sum(axis=-3)).sum(axis=-3)
+    return (
+        (squares - sums / (repeats + 1)) / repeats if exact else (sums - squares) / (repeats**2 - repeats)
+    ) / anchors
+
+
+def moved_chunks(
+    design: Moves, samplers: Sequence[Sampler], tiles: Tiles, width: int = 0
+) -> Iterator[tuple[Ints, slice, Floats]]:
+    """The moved rows of some replicates and orders at a time. Replicate b uses `samplers[b % len(samplers)]`."""
+    replicates, orders, anchors, repeats, _ = tiles.noise.shape
+    capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(tiles.anchors.shape[-1], width)))
+    for fold, sampler in enumerate(samplers):
+        own = np.arange(fold, replicates, len(samplers))
+        for chosen in np.array_split(own, -(-len(own) // capacity)):
+            step = max(1, capacity // len(chosen))
+            for start in range(0, orders, step):
+                part = slice(start, start + step)
+                pieces = [array[chosen, part] for array in (*tiles.layout, tiles.anchors, tiles.noise)]
+                sequences, cuts, rows, noise = (piece.reshape(-1, *piece.shape[2:]) for piece in pieces)
+                moved = design.move(sampler, rows, Layout(sequences, cuts), noise)
+                yield chosen, part, moved.reshape(len(chosen), -1, *moved.shape[1:])
+
+
+def moved_rows(design: Design, samplers: Sequence[Sampler], tiles: Tiles) -> Floats:
+    """(replicates, orders, anchors, repeats, moves, inputs)."""
+    result = np.empty((*tiles.noise.shape[:4], design.moves, tiles.anchors.shape[-1]))
+    for chosen, part, moved in moved_chunks(design, samplers, tiles):
+        result[chosen, part] = moved
+    return result
+
+
+def weighted(design: Design, layout: Layout, costs: Floats) -> Floats:
+    """The tally of `costs`, which have shape (replicates, orders, moves, outputs)."""
+    weights = design.weights(layout)
+    flat = weights.reshape(len(weights), weights.shape[1] * weights.shape[2], -1)
+    return (flat.mT @ costs.reshape(*flat.shape[:2], -1)).reshape(len(weights), *weights.shape[3:], -1)
+
+
+def sweep(design: Design, samplers: Sequence[Sampler], tiles: Tiles, cost: Cost, outputs: int) -> Floats:
+    """The tally of `cost` over `tiles`, in bounded memory."""
+    tally = np.zeros((len(tiles.noise), 2, len(design.measures), len(design.players), outputs))
+    for chosen, part, moved in moved_chunks(design, samplers, tiles, outputs):
+        costs = cost(tiles.anchors[chosen, part], moved, None if tiles.values is None else tiles.values[chosen, part])
+        tally[chosen] += weighted(design, Layout(*(array[chosen, part] for array in tiles.layout)), costs)
+    return tally

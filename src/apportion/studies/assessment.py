@@ -1,0 +1,170 @@
+"""What the runs at single rows show: the surrogate, what it misses, and which outputs have a variance to share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats
+from apportion.measures import intervals
+from apportion.measures.anchors import Pool
+from apportion.randomness import stream
+from apportion.studies.ledger import Points, Role
+from apportion.studies.noise import Noise, from_neighbours, from_pairs, no_noise
+from apportion.studies.problem import Problem
+from apportion.studies.sources import DrawSource
+from apportion.surrogates import Surrogate, fit_surrogate
+
+_ROUNDING = 2e-14
+_STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
+_LEAST_CARRIERS = 20
+_MOST_POPULATION_VALUES = 2e7
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A surrogate and the scale that it works on. Only the `live` outputs, which vary, go any further."""
+
+    live: Bools
+    centre: Floats
+    spread: Floats
+    surrogate: Surrogate
+
+    @classmethod
+    def of(cls, problem: Problem, points: Points) -> "Fit | None":
+        """None if every output is constant."""
+        own = points[points.own]
+        size = np.abs(own.values).max(axis=0)
+        live = np.ptp(own.values, axis=0) > _ROUNDING * size
+        if not live.any():
+            return None
+        unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
+        centre, spread = unit.mean(axis=0) * size[live], unit.std(axis=0) * size[live]
+        usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
+        surrogate = fit_surrogate(
+            usable.rows,
+            ((usable.values[:, live] - centre) / spread).clip(-1e3, 1e3),
+            usable.roles == Role.HELD_OUT,
+            spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread),
+            min(problem.precision / 2, problem.precision**2 * (usable.roles == Role.HELD_OUT).sum() / 2),
+            stream(problem.settings.seed, "surrogate"),
+        )
+        return cls(live, centre, spread, surrogate)
+
+    def standardised(self, outputs: Floats) -> Floats:
+        return (outputs[..., self.live] - self.centre) / self.spread
+
+    def residuals(self, rows: Floats, outputs: Floats) -> Floats:
+        """Where the model gave no number, the surrogate stands in."""
+        return np.nan_to_num(self.standardised(outputs) - self.surrogate(rows), nan=0.0).clip(-1e3, 1e3)
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Variances here are of the standardised live outputs, with one row for each replicate."""
+
+    problem: Problem
+    points: Points
+    fit: Fit
+
+    @cached_property
+    def held_out(self) -> Pool:
+        """The held-out rows with the model's outputs."""
+        points, source = self.points[self.points.roles == Role.HELD_OUT], self.problem.source
+        return Pool(points.rows, source.weights(points.positions), source.segments(points.positions), points.values)
+
+    @cached_property
+    def residuals(self) -> Pool:
+        """The held-out rows with what the surrogate misses there."""
+        pool = self.held_out
+        return replace(pool, values=(self._raw_residuals - self._offset).astype(np.float32))
+
+    @cached_property
+    def _raw_residuals(self) -> Floats:
+        assert self.held_out.values is not None
+        return self.fit.residuals(self.held_out.rows, self.held_out.values)
+
+    @cached_property
+    def _offset(self) -> Floats:
+        return np.average(self._raw_residuals, axis=0, weights=self.held_out.weights)
+
+    @cached_property
+    def missed(self) -> Floats:
+        """The variance that the surrogate misses, noise included."""
+        assert self.residuals.values is not None
+        return self.residuals.means(np.square(self.residuals.values, dtype=float))
+
+    @cached_property
+    def _repeats(self) -> tuple[Points, Floats]:
+        """The rows that were run twice, with their first outputs, and their second outputs."""
+        repeats = self.points[(self.points.roles == Role.REPEAT) & np.isfinite(self.points.values).all(axis=1)]
+        return self.points[self.points.own][repeats.positions], repeats.values
+
+    @cached_property
+    def stochastic(self) -> Bools:
+        """The outputs that differed between two runs at the same row."""
+        first, second = self._repeats
+        gaps = self.fit.standardised(first.values) - self.fit.standardised(second)
+        return np.square(gaps).sum(axis=0) > 2 * _STOCHASTIC * len(first)
+
+    @cached_property
+    def noise(self) -> Noise:
+        """The variance that no input explains."""
+        source, (first, second) = self.problem.source, self._repeats
+        if not self.problem.has_model and self.missed.mean(axis=0).max() > 0.02:
+            return from_neighbours(self.residuals, self.missed, source.clusters)
+        segments = source.segments(first.positions)
+        if not self.stochastic.any() or len(np.unique(segments)) < source.replicates:
+            return no_noise(self.missed)
+        own, partners = (self.fit.residuals(first.rows, outputs) - self._offset for outputs in (first.values, second))
+        pool = Pool(first.rows, source.weights(first.positions), segments, own)
+        return from_pairs(pool, partners, self.missed, source.clusters, self.stochastic)
+
+    @cached_property
+    def misfit(self) -> Floats:
+        """The variance that the inputs explain and the surrogate does not."""
+        return self.missed - self.noise.variance
+
+    @cached_property
+    def misfit_bound(self) -> Floats:
+        misfit = intervals.mean(self.misfit, self.problem.source.clusters)
+        return np.maximum(misfit.estimate + misfit.half_width() + self.noise.slack, 0)
+
+    @cached_property
+    def population(self) -> Pool:
+        """The user's own rows with their standardised outputs, the surrogate standing in for draws not run."""
+        own, source = self.points[self.points.own], self.problem.source
+        values = self.fit.standardised(own.values)
+        if not isinstance(source, DrawSource):
+            return Pool(own.rows, source.weights(own.positions), source.segments(own.positions), values)
+        rest = source.points(len(own), max(len(own), int(_MOST_POPULATION_VALUES / values.shape[1])))
+        positions = np.arange(len(own) + len(rest))
+        values = np.vstack([values, self.fit.surrogate(rest.rows)]) if len(rest) else values
+        return Pool(np.vstack([own.rows, rest.rows]), source.weights(positions), source.segments(positions), values)
+
+    @cached_property
+    def mean(self) -> Floats:
+        assert self.population.values is not None
+        return np.average(self.population.values, axis=0, weights=self.population.weights)
+
+    @cached_property
+    def variance(self) -> Floats:
+        """The outputs' variance in each replicate, with what the surrogate misses put back where it stood in."""
+        pool = self.population
+        assert pool.values is not None
+        stood_in = 1 - self.points.own.sum() / len(pool.rows)
+        return pool.means(np.square(pool.values - self.mean)) + stood_in * self.missed
+
+    @cached_property
+    def variance_shares(self) -> Floats:
+        """The share of each output's variance that each row of the population makes."""
+        assert self.population.values is not None
+        parts = self.population.weights[:, None] * np.square(self.population.values - self.mean)
+        return parts / parts.sum(axis=0)
+
+    @cached_property
+    def heavy(self) -> Bools:
+        """The outputs whose variance rests on so few rows that no interval for a share of it can be trusted."""
+        shares, weights = self.variance_shares, self.population.weights
+        carriers = 1 / np.square(shares).sum(axis=0)
+        return carriers < min(_LEAST_CARRIERS, weights.sum() ** 2 / np.square(weights).sum() / 12)

@@ -1,0 +1,64 @@
+"""Telling the user which runs failed, and where."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats
+from apportion.draws import list_names
+
+
+def describe_failures(names: Sequence[str], rows: Floats, output_names: Sequence[str], outputs: Floats) -> str:
+    """A few sentences: how many runs gave no number, in which outputs, and in which region of the inputs."""
+    missing = np.isnan(outputs)
+    failed = missing.any(axis=1)
+    text = f"The model gave no number on {failed.sum():,} of {len(rows):,} runs ({_percent(failed.mean())})"
+    if not missing.any(axis=0).all():
+        text += f", in {list_names([output_names[j] for j in np.flatnonzero(missing.any(axis=0))])}"
+    sentences = [f"{text}."]
+    if not failed.all():
+        sentences.append(_region(names, rows, failed))
+    shown = ", ".join(f"{name} = {value:.6g}" for name, value in list(zip(names, rows[failed][0], strict=True))[:8])
+    return " ".join([*sentences, f"One of them has {shown}{', ...' if len(names) > 8 else ''}."])
+
+
+def _region(names: Sequence[str], rows: Floats, failed: Bools) -> str:
+    splits = [
+        (*_best_split(sign * values, failed), sign, label)
+        for label, values in _views(names, rows, failed)
+        for sign in (1, -1)
+    ]
+    fit, edge, inside, sign, label = max(splits, key=lambda split: split[0] - 0.03 * split[4].count("`"))
+    if fit < 0.3 or failed[inside].mean() < 1.5 * failed[~inside].mean():
+        return "No one region of the inputs accounts for them."
+    return (
+        f"Where {label} is {'above' if sign > 0 else 'below'} {sign * edge:.3g}, {_percent(failed[inside].mean())} of "
+        f"the runs failed; elsewhere {_percent(failed[~inside].mean())}."
+    )
+
+
+def _views(names: Sequence[str], rows: Floats, failed: Bools) -> Iterator[tuple[str, Floats]]:
+    """Each input alone, and the linear combination of the two that best tells failures from successes."""
+    yield from ((f"`{name}`", column) for name, column in zip(names, rows.T, strict=True))
+    spreads = np.maximum(rows.std(axis=0), 1e-300)
+    standard = (rows - rows.mean(axis=0)) / spreads
+    pair = np.sort(np.argsort(np.abs(np.linalg.lstsq(standard, failed)[0]))[-2:])
+    first, second = np.linalg.lstsq(standard[:, pair], failed)[0] / spreads[pair]
+    if first:
+        slope = float(f"{second / first:.2g}")
+        factor = "" if abs(slope) == 1 else f"{abs(slope):g} "
+        yield f"`{names[pair[0]]}` {'-' if slope < 0 else '+'} {factor}`{names[pair[1]]}`", rows[:, pair] @ [1, slope]
+
+
+def _best_split(values: Floats, failed: Bools) -> tuple[float, float, Bools]:
+    """The upper range of `values` that best matches the failures: its F1 score, its edge and its rows."""
+    order = np.argsort(-values)
+    scores = 2 * np.cumsum(failed[order]) / (np.arange(1, len(order) + 1) + failed.sum())
+    scores = scores[:-1] * (np.diff(values[order]) < 0)
+    best = int(scores.argmax())
+    edge = (values[order[best]] + values[order[best + 1]]) / 2
+    return float(scores[best]), float(edge), values > edge
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 or share == 0 else f"{share:.2%}"

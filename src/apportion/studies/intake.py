@@ -1,0 +1,81 @@
+"""Checking what a user hands to a study."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Floats
+from apportion.draws import Draws, as_draws
+from apportion.errors import InputError
+from apportion.joints import Fitted, Joint
+from apportion.models.outputs import as_table
+from apportion.randomness import stream
+from apportion.studies.problem import MOST_INPUTS, Constraint, satisfies
+
+MOST_INDICES = 300_000  # inputs times outputs
+_CONSTRAINED_ROWS, _CONSTRAINED_TRIES = 50_000, 40
+
+
+def as_joint(inputs: Any, sampler: str, constraint: Constraint | None, seed: int) -> Joint:
+    """Draws are not fitted yet: a broken model should show before any time is spent on them."""
+    if isinstance(inputs, Joint) and sampler != "auto":
+        raise InputError(
+            "`sampler` says how to learn a distribution from draws, but `inputs` is one already. Leave it out."
+        )
+    given = inputs if isinstance(inputs, Joint) else as_draws(inputs)
+    if len(given.names) > MOST_INPUTS:
+        raise InputError(
+            f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select the columns that the model reads."
+        )
+    joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given
+    if constraint is None:
+        return joint
+    if not isinstance(joint, Fitted):
+        return _constrained(joint, constraint, seed)
+    broken = ~satisfies(constraint, joint.draws.to_frame())
+    if broken.any():
+        raise InputError(
+            f"{broken.sum():,} of the {len(broken):,} draws break the constraint. Correct it, or remove those draws."
+        )
+    return joint
+
+
+def _constrained(joint: Joint, constraint: Constraint, seed: int) -> Fitted:
+    """A stated distribution within a constraint has no simple conditionals, so they are learned from its rows."""
+    rng, kept = stream(seed, "constraint"), []
+    for tries in range(1, _CONSTRAINED_TRIES + 1):
+        rows = joint.sample(_CONSTRAINED_ROWS, rng)
+        kept.append(rows[satisfies(constraint, rows.copy())])
+        count, tried = sum(map(len, kept)), tries * _CONSTRAINED_ROWS
+        if count >= _CONSTRAINED_ROWS:
+            break
+    if count < _CONSTRAINED_ROWS / 50:
+        raise InputError(f"Only {count:,} of {tried:,} rows meet the constraint. Check it against the distribution.")
+    note = f"The constraint keeps {count / tried:.1%} of {joint.description}; {count:,} such rows were used as draws."
+    return Fitted(Draws(joint.names, pd.concat(kept).to_numpy(), np.zeros(count, int), notes=(note,)), "auto", seed)
+
+
+def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, ...], Floats]:
+    """The names of outputs that came with the draws, and their values at each distinct draw."""
+    if not isinstance(joint, Fitted) or (isinstance(inputs, Joint) and inputs is not joint):
+        raise InputError(
+            "`outputs` belong to draws. Pass the rows that they were computed at as `inputs`, or give a model."
+        )
+    draws = joint.draws
+    if isinstance(outputs, Draws):
+        outputs = outputs.to_frame()
+    # Draws are sorted by chain. Outputs of a raw table follow that table; outputs of a `Draws` follow its own rows.
+    raw = not isinstance(inputs, Draws | Joint) and draws.source_rows is not None
+    index = inputs.index if isinstance(inputs, pd.DataFrame) else pd.RangeIndex(len(draws))
+    table = as_table(outputs, index, joint.names)
+    values = table.to_numpy(float)[draws.source_rows if raw else slice(None)]
+    return tuple(table.columns), values[joint.evidence.sources]
+
+
+def require_size(joint: Joint, outputs: int) -> None:
+    if outputs * len(joint.names) > MOST_INDICES:
+        raise InputError(
+            f"{outputs:,} outputs of {len(joint.names)} inputs are too many: the limit is {MOST_INDICES // len(joint.names):,}. "
+            "Return fewer time points, or split the outputs between analyses."
+        )

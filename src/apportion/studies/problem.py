@@ -1,0 +1,93 @@
+"""The fixed facts of a study: its inputs, and what follows from them and the settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Bools, Floats
+from apportion.errors import InputError
+from apportion.joints import Fitted, Joint
+from apportion.measures.designs import Design, Rosenblatt
+from apportion.measures.players import Players
+from apportion.studies.settings import DESIGNS, Settings
+from apportion.studies.sources import DrawSource, Source, StatedSource
+
+Constraint = Callable[[pd.DataFrame], Any]
+
+MOST_INPUTS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    joint: Joint
+    settings: Settings
+    constraint: Constraint | None
+    has_model: bool
+
+    def __post_init__(self) -> None:
+        if not self.designs:
+            raise InputError(f"{self.no_rosenblatt} Ask for other measures.")
+
+    @cached_property
+    def players(self) -> Players:
+        return Players.of(self.joint.names, self.settings.groups)
+
+    @cached_property
+    def source(self) -> Source:
+        if isinstance(self.joint, Fitted):
+            return DrawSource(self.joint.evidence, self.settings.seed)
+        return StatedSource(self.joint, self.settings.seed)
+
+    @property
+    def learned(self) -> bool:
+        return isinstance(self.joint, Fitted)
+
+    @cached_property
+    def no_rosenblatt(self) -> str:
+        """Why the Rosenblatt indices are left out, if they were asked for and are."""
+        if not set(self.settings.measures) & set(Rosenblatt.measures):
+            return ""
+        left_out = "total_full and first_independent are left out: they need a Rosenblatt map, which"
+        if self.players.grouped:
+            return f"{left_out} groups do not have."
+        if self.joint.discrete:
+            return f"{left_out} an input with repeated values, such as `{self.joint.discrete[0]}`, does not have."
+        return ""
+
+    @cached_property
+    def designs(self) -> tuple[Design, ...]:
+        kinds = [kind for kind in DESIGNS if set(kind.measures) & set(self.settings.measures)]
+        return tuple(kind(self.players) for kind in kinds if not (kind is Rosenblatt and self.no_rosenblatt))
+
+    @property
+    def precision(self) -> float:
+        """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
+        floor = 1e-3 if self.settings.budget is None else 2.5e-4
+        return max(floor, 0.25 / np.sqrt(self.source.effective))
+
+    def admits(self, rows: Floats) -> Bools:
+        """Which generated rows the model may be given."""
+        admitted = self.joint.supports(rows)
+        if self.constraint is not None and admitted.any():
+            admitted[admitted] = satisfies(self.constraint, pd.DataFrame(rows[admitted], columns=self.joint.names))
+        return admitted
+
+
+def satisfies(constraint: Constraint, rows: pd.DataFrame) -> Bools:
+    try:
+        verdicts = np.asarray(constraint(rows))
+    except Exception as error:
+        raise InputError(
+            f"The constraint raised {type(error).__name__}: {error}. It is given a DataFrame of the inputs, and must "
+            "return True or False for each row."
+        ) from error
+    if verdicts.shape != (len(rows),) or verdicts.dtype != bool:
+        raise InputError(
+            f"The constraint must return True or False for each of {len(rows):,} rows, but gave {verdicts.dtype} "
+            f"values of shape {verdicts.shape}."
+        )
+    return verdicts

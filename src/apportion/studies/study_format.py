@@ -1,0 +1,56 @@
+"""The saved form of a study between rounds."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from apportion.archive import Record, read_archive, write_archive
+from apportion.errors import InputError
+from apportion.joints.storage import from_record, to_record
+from apportion.measures.classic import AllSubsets, Permutations
+from apportion.studies.ledger import Batch, Ledger, Points, Probe
+from apportion.studies.problem import Constraint, Problem
+from apportion.studies.settings import Settings
+
+VERSION = 1
+_KIND = "study"
+
+
+def write(path: Path, problem: Problem, ledger: Ledger, pending: list[Batch] | None) -> None:
+    record = {
+        "joint": to_record(problem.joint),
+        "settings": asdict(problem.settings),
+        "constrained": problem.constraint is not None,
+        "has_model": problem.has_model,
+        "ledger": asdict(ledger),
+        "pending": None if pending is None else [asdict(batch) for batch in pending],
+    }
+    write_archive(path, _KIND, VERSION, record)
+
+
+def read(path: Path, constraint: Constraint | None) -> tuple[Problem, Ledger, list[Batch] | None]:
+    with read_archive(path, _KIND, VERSION) as record:
+        if record["constrained"] != (constraint is not None):
+            had = "a constraint. Pass the same `constraint`" if record["constrained"] else "no constraint. Leave it out"
+            raise InputError(f"The study in {path} was planned with {had}.")
+        problem = Problem(from_record(record["joint"]), _settings(record["settings"]), constraint, record["has_model"])
+        pending = record["pending"]
+        return problem, _ledger(record["ledger"]), None if pending is None else [_batch(batch) for batch in pending]
+
+
+def _settings(record: Record) -> Settings:
+    estimator = record["estimator"]
+    if estimator is not None:
+        estimator = (Permutations if "permutations" in estimator else AllSubsets)(**estimator)
+    return Settings(**record | {"measures": tuple(record["measures"]), "estimator": estimator})
+
+
+def _ledger(record: Record) -> Ledger:
+    ledger = Ledger(**record)
+    ledger.output_names = tuple(record["output_names"])
+    ledger.points = None if record["points"] is None else Points(**record["points"])
+    ledger.probes = [Probe(**probe) for probe in record["probes"]]
+    return ledger
+
+
+def _batch(record: Record) -> Batch:
+    return Points(**record) if "roles" in record else Probe(**record)
