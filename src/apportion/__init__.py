@@ -45,6 +45,19 @@ _HOMES = {
     "studies.functions": ["analyze", "shapley", "sobol"],
     "studies.result": ["Result", "load"],
     "studies.study": ["Study"],
+    "joints.stated": ["LogNormal", "Copula", "Vine", "Blocks", "Driven", "Categorical", "Empirical", "pert", "lognormal", "loguniform", "truncated", "nearest_correlation", "complete_correlation"],
+    "studies.dependence": ["linearised", "compare"],
+    "studies.moment_independent": ["delta", "two_stage_delta", "pawn", "optimal_transport"],
+    "studies.nested": ["nested", "population_model"],
+    "studies.classical": ["efast", "pce", "prcc", "dgsm", "morris", "two_matrix"],
+    "models.ode": ["ode"],
+    "studies.calibration": ["calibrate"],
+    "readers.estimates": ["read_estimates"],
+    "readers.salib": ["read_salib"],
+    "models.sbml": ["sbml"],
+    "models.command": ["command"],
+    "joints.learned.neural": ["Autoregressive", "Diffusion"],
+    "joints.storage": ["load_joint"],
 }
 
 

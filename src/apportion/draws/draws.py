@@ -1,6 +1,6 @@
 """The table of draws that every analysis of a sample starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats, Ints
+from apportion.draws.categories import Categories, labelled
 from apportion.draws.diagnostics import Diagnostics, diagnose
 from apportion.draws.names import Patterns, count_of, list_names, match_names, require_unique
 from apportion.errors import InputError
@@ -25,6 +26,8 @@ class Draws:
         notes: Sentences that say what was read, what was left out, and why.
         chain_labels: What the source calls each chain. Without them, messages count chains from 1.
         source_rows: Each row's position in the table it came from, or None if no row was moved or left out.
+        categories: The labels of each categorical input, in order of first appearance. `values` numbers them from 0.
+        files: The SHA-256 of each file that the draws were read from, by its name.
     """
 
     names: tuple[str, ...]
@@ -34,6 +37,8 @@ class Draws:
     notes: tuple[str, ...] = ()
     chain_labels: tuple[str, ...] = ()
     source_rows: Ints | None = None
+    categories: Categories = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_unique(self.names, "the draws")
@@ -67,14 +72,14 @@ class Draws:
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of the input columns."""
-        return pd.DataFrame(self.values, columns=list(self.names), copy=True)
+        return labelled(self.values.copy(), self.names, self.categories)
 
     def select(self, patterns: Patterns) -> "Draws":
         """The same draws with only the columns that `patterns` match (see `match_names`)."""
         names = match_names(self.names, patterns)
-        return replace(
-            self, names=tuple(names), values=self.values[:, pd.Index(self.names).get_indexer(pd.Index(names))]
-        )
+        values = self.values[:, pd.Index(self.names).get_indexer(pd.Index(names))]
+        categories = {name: labels for name, labels in self.categories.items() if name in names}
+        return replace(self, names=tuple(names), values=values, categories=categories)
 
     def take(self, rows: ArrayLike) -> "Draws":
         """Only the rows that a mask or a sorted index picks. Chains left empty are dropped."""
@@ -96,7 +101,7 @@ class Draws:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """How much the draws are worth, and whether their chains agree."""
-        return diagnose(self.to_frame(), self.chains, self.weights, self._labels())
+        return diagnose(labelled(self.values, self.names, {}), self.chains, self.weights, self._labels())
 
     def _labels(self) -> tuple[str, ...]:
         return self.chain_labels or tuple(str(chain + 1) for chain in range(self.chains[-1] + 1))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints, Seed
+from apportion.draws.categories import Categories, coded, labelled
 from apportion.errors import InputError
 from apportion.joints.sampler import Sampler
 
@@ -35,13 +36,31 @@ class Joint(ABC):
         """The inputs that take some values repeatedly, and so have no Rosenblatt map."""
         return ()
 
+    @property
+    def categories(self) -> Categories:
+        """The labels of each categorical input. Arrays number them from 0."""
+        return {}
+
+    @property
+    def dependent(self) -> tuple[str, ...]:
+        """The inputs that depend on another. Methods that assume independence refuse them."""
+        return self.names
+
+    def conditionable(self, seed: int) -> "Joint":
+        """This distribution or, if it has no exact conditionals, a large sample of it to learn them from."""
+        return self
+
+    def frame(self, rows: Floats) -> pd.DataFrame:
+        """Rows as a model is given them."""
+        return labelled(rows, self.names, self.categories)
+
     def supports(self, rows: Floats) -> Bools:
         """Which rows lie within the support."""
         return np.ones(rows.shape[:-1], bool)
 
     def sample(self, n: int, rng: Seed = None) -> pd.DataFrame:
         """`n` independent rows."""
-        return self.redraw(pd.DataFrame(np.tile(self.sampler.centre, (n, 1)), columns=self.names), self.names, rng)
+        return self.redraw(self.frame(np.tile(self.sampler.centre, (n, 1))), self.names, rng)
 
     def redraw(self, rows: pd.DataFrame, inputs: Sequence[str], rng: Seed = None) -> pd.DataFrame:
         """`rows`, with `inputs` drawn afresh given the other columns."""
@@ -52,7 +71,7 @@ class Joint(ABC):
         result, waiting = anchors.copy(), np.arange(len(anchors))
         for _ in range(1_000):
             if not len(waiting):
-                return pd.DataFrame(result, index=rows.index, columns=self.names)
+                return self.frame(result).set_axis(rows.index)
             batch = waiting[:100_000]
             noise = generator.standard_normal((1, len(batch), 1, self.sampler.noise_size))
             result[batch] = self.sampler.redraw(anchors[None, batch], order, cut, noise)[0, :, 0, 0]
@@ -69,7 +88,7 @@ class Joint(ABC):
         """The inverse of `to_normal`. The columns of `scores` give the order."""
         onto = np.tile(self.sampler.centre, (len(scores), 1))
         rows = self.sampler.from_normal(scores.to_numpy(float), self._order(list(scores.columns)), onto)
-        return pd.DataFrame(rows, index=scores.index, columns=self.names)
+        return self.frame(rows).set_axis(scores.index)
 
     def __repr__(self) -> str:
         return f"<{self.description}; {len(self.names)} inputs>"
@@ -90,4 +109,4 @@ class Joint(ABC):
         missing = [name for name in self.names if name not in rows]
         if missing:
             raise InputError(f"The rows have no column `{missing[0]}`. They need: {', '.join(self.names)}.")
-        return rows[list(self.names)].to_numpy(float)
+        return coded(rows, self.names, self.categories)

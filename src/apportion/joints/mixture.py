@@ -1,23 +1,24 @@
 """Gaussian mixtures, with exact conditionals for any subset and a Rosenblatt map for any order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, final
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from apportion.arrays import Floats, Ints
-from apportion.joints.sampler import Sampler
+from apportion.joints.sampler import Sampler, kept_inputs
 
 # Exact relations get this much spread, relative to their inputs', so that singular covariances need no special case.
 THINNEST = 1e-10
 _FURTHEST_TAIL = 1e-15
 _NEWTON_STEPS = 60
-_NEWTON_TOLERANCE = 1e-4  # in normal scores, before one more, quadratically convergent, step
+_NEWTON_TOLERANCE = 1e-3  # in normal scores, before one more, quadratically convergent, step
 
 
 class _Factors(NamedTuple):
-    """Triangular factors for each order and component. Scores are in the order's positions."""
+    """Triangular factors for each order and component. Score j is that of input j, given those before it."""
 
     whiten: Floats  # inputs -> scores
     colour: Floats  # scores -> inputs
@@ -47,42 +48,36 @@ class Mixture(Sampler):
         components = len(self.weights)
         return 20 + 4 * components + self.size * (4 + 4 * min(components, self.size))
 
-    @property
+    @cached_property
     def centre(self) -> Floats:
         return self.weights @ self.means
 
     def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
         factors = self._factors(orders)
         scores = (rows - self.centre)[:, None] @ factors.whiten - factors.offsets[:, :, None]
-        fresh = np.take_along_axis(noise, orders[:, None, None], axis=-1)
-        free = (np.arange(self.size) >= cuts[:, :, None]).astype(float)
+        fresh, free = noise[..., : self.size], 1.0 - kept_inputs(orders, cuts)
         if len(self.weights) == 1:
-            steps = _steps(fresh - scores[:, 0, :, None], free, factors.colour[:, 0])
-        else:
-            chosen = self._choose(scores, factors.spreads, 1 - free, ndtr(noise[..., -1]))
-            steps = _chosen_steps(fresh, scores, free, factors.colour, chosen)
-        steps += rows[:, :, None, None]
-        return steps
+            return _moved(rows, fresh - scores[:, 0, :, None], free, factors.colour[:, 0])
+        chosen = self._choose(scores, factors.spreads, 1 - free, ndtr(noise[..., -1]))
+        return _chosen(rows, fresh, scores, free, factors.colour, chosen)
 
     def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
-        scores, factors = self._scores(rows, order)
+        scores, _, spreads = self._scores(rows, order)
         if len(self.weights) == 1:
             return scores[0, start:].T
-        log_weights = self._log_weights(scores[:, :start], factors.spreads[0, :, :start])
+        log_weights = self._log_weights(scores[:, :start], spreads[:, :start])
         result = np.empty((self.size - start, len(rows)))
         for position in range(start, self.size):
             result[position - start] = _normal_score(_normalised(log_weights), scores[:, position])
-            log_weights -= scores[:, position] ** 2 / 2 + np.log(factors.spreads[0, :, position, None])
+            log_weights -= scores[:, position] ** 2 / 2 + np.log(spreads[:, position, None])
         return result.T
 
     def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
         start = self.size - scores.shape[1]
-        own, factors = self._scores(onto, order)
-        colour, spreads = factors.colour[0], factors.spreads[0]
-        rows = np.array(onto)
+        own, colour, spreads = self._scores(onto, order)
         if len(self.weights) == 1:
-            return rows + (scores - own[0, start:].T) @ colour[0, start:]
-        log_weights = self._log_weights(own[:, :start], spreads[:, :start])
+            return onto + (scores.T - own[0, start:]).T @ colour[0, start:]
+        rows, log_weights = np.array(onto), self._log_weights(own[:, :start], spreads[:, :start])
         for position in range(start, self.size):
             column, spread = order[position], spreads[:, position, None]
             means = self.means[:, column, None] + (colour[:, None, :position, column] @ own[:, :position])[:, 0]
@@ -91,21 +86,40 @@ class Mixture(Sampler):
             log_weights -= own[:, position] ** 2 / 2 + np.log(spread)
         return rows
 
-    def _factors(self, orders: Ints) -> _Factors:
-        distinct, back = np.unique(orders, axis=0, return_inverse=True)
-        upper = np.linalg.qr(self.roots[:, distinct].transpose(1, 0, 3, 2), mode="r")
-        diagonal = np.diagonal(upper, axis1=-2, axis2=-1)
-        upper = upper * np.sign(diagonal)[..., None]
-        positions = np.argsort(distinct, axis=1)
-        whiten = np.take_along_axis(np.linalg.inv(upper), positions[:, None, :, None], axis=2)
-        colour = np.take_along_axis(upper, positions[:, None, None, :], axis=3)
-        offsets = ((self.means - self.centre)[:, None] @ whiten)[:, :, 0]
-        return _Factors(*(part[back.ravel()] for part in (whiten, colour, offsets, np.abs(diagonal))))
+    @cached_property
+    def _remembered(self) -> dict[bytes, _Factors]:
+        """Cyclic orders, and all orders of a few inputs, come up again and again."""
+        return {}
 
-    def _scores(self, rows: Floats, order: Ints) -> tuple[Floats, _Factors]:
-        """Each component's scores for one order: (components, positions, rows)."""
-        factors = self._factors(order[None])
-        return factors.whiten[0].mT @ (rows - self.centre).T - factors.offsets[0, :, :, None], factors
+    def _factors(self, orders: Ints) -> _Factors:
+        keys = [order.tobytes() for order in orders.astype(np.int16)]
+        if not all(key in self._remembered for key in keys):
+            if len(self._remembered.keys() | keys) > max(24, 2 * self.size) or self.roots.size * self.size > 2e5:
+                distinct = {key: place for place, key in enumerate(keys)}
+                back = {key: place for place, key in enumerate(distinct)}
+                factors = self._factorised(orders[list(distinct.values())])
+                return (
+                    factors if len(distinct) == len(keys) else _Factors(*(f[[back[k] for k in keys]] for f in factors))
+                )
+            self._remembered.update(zip(keys, map(_Factors, *self._factorised(orders)), strict=True))
+        return _Factors(*map(np.array, zip(*(self._remembered[key] for key in keys), strict=True)))
+
+    def _factorised(self, orders: Ints) -> _Factors:
+        upper = np.linalg.qr(self.roots[:, orders].transpose(1, 0, 3, 2), mode="r")
+        upper *= np.sign(np.diagonal(upper, axis1=-2, axis2=-1))[..., None]
+        positions = np.argsort(orders, axis=1)
+        by_input = (positions[:, :, None] * self.size + positions[:, None, :]).reshape(len(orders), 1, -1)
+        by_input = by_input + np.arange(0, upper.size, self.size**2).reshape(len(orders), -1, 1)
+        whiten, colour = (factor.take(by_input).reshape(upper.shape) for factor in (np.linalg.inv(upper), upper))
+        offsets = ((self.means - self.centre)[:, None] @ whiten)[:, :, 0]
+        return _Factors(whiten, colour, offsets, np.diagonal(colour, axis1=-2, axis2=-1))
+
+    def _scores(self, rows: Floats, order: Ints) -> tuple[Floats, Floats, Floats]:
+        """By component and position in `order`: the rows' scores, the map from scores to inputs, and the spreads."""
+        whiten, colour, offsets, spreads = (part[0] for part in self._factors(order[None]))
+        scores = whiten.mT[:, order] @ (rows - self.centre).T
+        scores -= offsets[:, order, None]
+        return scores, colour[:, order], spreads[:, order]
 
     def _log_weights(self, scores: Floats, spreads: Floats) -> Floats:
         prior = np.log(self.weights) - np.log(spreads).sum(axis=1)
@@ -124,25 +138,38 @@ class Mixture(Sampler):
         return np.stack(counts, axis=2)
 
 
-def _steps(changes: Floats, free: Floats, colour: Floats) -> Floats:
-    """How far one component moves the inputs when each cut's free scores change by `changes`."""
+def _moved(rows: Floats, changes: Floats, free: Floats, colour: Floats) -> Floats:
+    """Where one component takes `rows` when each cut's free scores change by `changes`."""
     orders, anchors, repeats, size = changes.shape
-    maps = (free.mT[..., None] * colour[:, :, None]).reshape(orders, size, -1)
-    return (changes.reshape(orders, -1, size) @ maps).reshape(orders, anchors, repeats, -1, size)
+    cuts = free.shape[1]
+    if size > 24 or anchors * repeats < size:
+        moved = (changes[:, :, :, None] * free[:, None, None]).reshape(orders, -1, size) @ colour
+        moved = moved.reshape(orders, anchors, repeats, cuts, size)
+        moved += rows[:, :, None, None]
+        return moved
+    # NumPy is slow over short last axes, so one matrix product does the masking and the adding too.
+    maps = np.empty((orders, 2 * size, cuts * size))
+    maps[:, :size] = free.mT.repeat(size, axis=2) * np.tile(colour, cuts)
+    maps[:, size:] = np.tile(np.eye(size), cuts)
+    both = np.concatenate([changes, np.broadcast_to(rows[:, :, None], changes.shape)], axis=-1)
+    return (both.reshape(orders, -1, 2 * size) @ maps).reshape(orders, anchors, repeats, cuts, size)
 
 
-def _chosen_steps(fresh: Floats, scores: Floats, free: Floats, colour: Floats, chosen: Ints) -> Floats:
+def _chosen(rows: Floats, fresh: Floats, scores: Floats, free: Floats, colour: Floats, chosen: Ints) -> Floats:
+    """Where each redraw's own component takes it."""
     orders, components, anchors, size = scores.shape
     if components < size:  # cheaper to work out every component than to gather a matrix per row
-        steps = _steps(fresh - scores[:, 0, :, None], free, colour[:, 0])
+        moved = _moved(rows, fresh - scores[:, 0, :, None], free, colour[:, 0])
         for k in range(1, components):
-            here = chosen == k
-            steps[here] = _steps(fresh - scores[:, k, :, None], free, colour[:, k])[here]
-        return steps
+            here = np.flatnonzero(chosen == k)
+            own = _moved(rows, fresh - scores[:, k, :, None], free, colour[:, k])
+            moved.reshape(-1, size)[here] = own.reshape(-1, size).take(here, axis=0)
+        return moved
     component = np.arange(orders)[:, None, None, None] * components + chosen
     own = scores.reshape(-1, size).take(component * anchors + np.arange(anchors)[:, None, None], axis=0)
     changes = (fresh[:, :, :, None] - own) * free[:, None, None]
-    return np.einsum("...j,...ji->...i", changes, colour.reshape(-1, size, size).take(component, axis=0))
+    steps = np.einsum("...j,...ji->...i", changes, colour.reshape(-1, size, size).take(component, axis=0))
+    return steps + rows[:, :, None, None]
 
 
 def _normalised(log_weights: Floats) -> Floats:
@@ -152,7 +179,7 @@ def _normalised(log_weights: Floats) -> Floats:
 
 def _normal_score(weights: Floats, scores: Floats) -> Floats:
     """The mixture's distribution function as a normal score, from each component's score."""
-    matters = weights > _FURTHEST_TAIL  # most components are far away, and `ndtr` is the cost
+    matters = weights > 1e-9  # most components are far away, and `ndtr` is the cost
     below = np.zeros_like(scores)
     below[matters] = ndtr(scores[matters])
     return ndtri(np.einsum("kn,kn->n", weights, below).clip(_FURTHEST_TAIL, 1 - _FURTHEST_TAIL))

@@ -53,7 +53,7 @@ class Design(Moves):
         """(replicates, orders, moves, 2, measures, players): each cost's weight in numerator and denominator."""
 
     def _one_hot(self, players: Ints) -> Floats:
-        return (players[..., None] == np.arange(len(self.players))).astype(np.float32)
+        return np.eye(len(self.players), dtype=np.float32).take(players, axis=0)
 
     def _increments(self, layout: Layout) -> Floats:
         """A cut's cost counts for the first player that it frees, and against the last that it keeps."""

@@ -18,8 +18,10 @@ from apportion.measures.tallies import Cost, conditional_variance, sweep
 from apportion.surrogates import Surrogate
 
 # Work is counted, not timed, so that results repeat. A unit is roughly a nanosecond.
-_LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 1e8, 2e9, 1e8
-_REFIT_ANCHORS = 640
+_LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 5e7, 1.5e9, 1e8
+_ROWS_AT_ANY_COST = 1e6
+_NOISE_SHARE = 0.3  # of an index's variance
+_REFIT_ANCHORS = 1_500
 
 
 class Term(NamedTuple):
@@ -38,11 +40,12 @@ class SurrogateTerms:
     folds: Sequence[Sampler]
     precision: float
 
-    def main(self, design: Design, anchors: Pool | Generated, rng: np.random.Generator) -> Term:
-        return self._converged(design, anchors, self._own_cost, rng, share=1.0)
+    def main(self, design: Design, anchors: Pool | Generated, other_variance: Floats, rng: np.random.Generator) -> Term:
+        """`other_variance` is what the indices have from elsewhere; there is no gain in refining far below it."""
+        return self._converged(design, anchors, self._own_cost, other_variance, rng)
 
     def cross(self, design: Design, residuals: Pool, rng: np.random.Generator) -> Floats:
-        return self._converged(design, residuals, self._cross_cost, rng, share=0.3).tally
+        return self._converged(design, residuals, self._cross_cost, None, rng).tally
 
     def refit_variance(self, design: Design, anchors: Pool, rng: np.random.Generator) -> Floats:
         """The jackknife variance that comes from learning the map. Only Rosenblatt indices feel it to first order."""
@@ -75,14 +78,15 @@ class SurrogateTerms:
         return self._noise_shape[0] * design.moves * (drawing + self.surrogate.work + 3 * self._outputs)
 
     def _converged(
-        self, design: Design, anchors: Pool | Generated, cost: Cost, rng: np.random.Generator, share: float
+        self, design: Design, anchors: Pool | Generated, cost: Cost, other: Floats | None, rng: np.random.Generator
     ) -> Term:
         """Sweep in pairs until the Monte Carlo error is small enough, or the work runs out.
 
         One of each pair uses the sampler that has seen the anchors and the other one that has not. Their biases from
         the finite draws are equal and opposite, so the mean has neither.
         """
-        most = share * (_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size)
+        share = 0.2 if other is None else 1.0
+        most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
         pair_work = 2 * anchors.replicates * design.orders * self._anchor_work(design)
         count = max(1, int(min(anchors.natural_count(design), most / pair_work)))
         least_pairs, most_pairs = (max(1, int(work / (pair_work * count))) for work in (share * _LEAST_WORK, most))
@@ -95,13 +99,14 @@ class SurrogateTerms:
             pairs += 1
             tally, gap = (seen + unseen) / (2 * pairs), (unseen - seen) / (2 * pairs)
             # Outputs have unit variance, so the gap is in units of an index once the shared denominator is allowed for.
-            index = _shares(*tally.mean(axis=0)).clip(0, 1) if cost == self._own_cost else 0
-            noise = gap[:, 0] - index * gap[:, 1]
-            error = noise.std(axis=0, ddof=1) / np.sqrt(len(noise))
+            index = 0 if other is None else _shares(*tally.mean(axis=0)).clip(0, 1)
+            noise, deviation = (part[:, 0] - index * part[:, 1] for part in (gap, tally))
+            error, overall = (part.var(axis=0, ddof=1) / len(part) for part in (noise, deviation))
+            enough = np.maximum(self.precision**2, _NOISE_SHARE * (overall + (0 if other is None else other)))
             if pairs >= most_pairs or (
-                pairs >= least_pairs and np.quantile(error.max(axis=(0, 1)), 0.9) < self.precision
+                pairs >= least_pairs and np.quantile(error / enough, 0.9, axis=1).mean(axis=1).max() < 1
             ):
-                optimism = np.maximum(np.abs(noise.mean(axis=0)) - 2 * error, 0)
+                optimism = np.maximum(np.abs(noise.mean(axis=0)) - 3 * np.sqrt(error), 0)
                 return Term(tally, optimism * bool(self.folds))
 
 

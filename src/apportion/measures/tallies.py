@@ -4,6 +4,7 @@ A tally has shape (replicates, 2, measures, players, outputs).
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -24,14 +25,19 @@ def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -
     With an `exact` sampler the anchor is one more draw, and this is the sample variance. Otherwise it is the product
     of two redraws' differences from the anchor, whose bias is only the squared error of the sampler's conditional mean.
     """
-    changes = at_moves - at_anchors[..., None, None, :]
-    anchors, repeats = changes.shape[-4:-2]
+    *leading, anchors, repeats, moves, outputs = at_moves.shape
+    changes = at_moves.reshape(*leading, anchors, repeats, -1) - np.tile(at_anchors, moves)[..., None, :]
+    draws = np.moveaxis(changes, -2, 0)
+
+    def product(first: int, second: int) -> Floats:
+        return np.einsum("...ak,...ak->...k", draws[first], draws[second]).reshape(*leading, moves, outputs) / anchors
+
+    if not exact:
+        return np.mean([product(*pair) for pair in combinations(range(repeats), 2)], axis=0)
     if repeats == 1:
-        return np.einsum("...amq,...amq->...mq", changes[..., 0, :, :], changes[..., 0, :, :]) / (2 * anchors)
-    squares, sums = np.square(changes).sum(axis=(-4, -3)), np.square(changes.sum(axis=-3)).sum(axis=-3)
-    return (
-        (squares - sums / (repeats + 1)) / repeats if exact else (sums - squares) / (repeats**2 - repeats)
-    ) / anchors
+        return product(0, 0) / 2
+    spread = np.square(changes).sum(axis=-2) - np.square(changes.sum(axis=-2)) / (repeats + 1)
+    return spread.mean(axis=-2).reshape(*leading, moves, outputs) / repeats
 
 
 def moved_chunks(

@@ -83,11 +83,11 @@ class Estimation:
         for design in problem.designs:
             rng = stream(problem.settings.seed, "sweeps", design.measures[0])
             anchors = problem.source.anchors(choice.whole, rng)
-            main = terms.main(design, anchors, rng)
-            base = main.tally + terms.cross(design, self.assessment.residuals, rng)
-            refit = np.zeros_like(main.optimism)
+            refit = np.zeros((len(design.measures), len(design.players), len(self.trusted)))
             if isinstance(design, Rosenblatt) and isinstance(anchors, Pool):
                 refit = terms.refit_variance(design, anchors, rng)
+            main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
+            base = main.tally + terms.cross(design, self.assessment.residuals, rng)
             estimate = self._with_residual(design, base, self._summed(refit))
             yield design, self._allowing(design, estimate, self._summed(main.optimism))
 

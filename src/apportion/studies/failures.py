@@ -6,6 +6,22 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import list_names
+from apportion.errors import FailedRunsError
+from apportion.studies.settings import Failures
+
+
+def refuse_failures(
+    names: Sequence[str], rows: Floats, output_names: Sequence[str], outputs: Floats, failures: Failures
+) -> None:
+    """Stop at runs that gave no number, unless the user opted to drop them and some are left."""
+    failed = np.isnan(outputs).any(axis=1)
+    if failed.any() and (failures == "stop" or failed.all()):
+        remedy = (
+            "Check the model and the inputs' units."
+            if failed.all()
+            else 'Repair the model or, for results given that it succeeds, pass failures="drop" (--drop-failed).'
+        )
+        raise FailedRunsError(f"{describe_failures(names, rows, output_names, outputs)} {remedy}")
 
 
 def describe_failures(names: Sequence[str], rows: Floats, output_names: Sequence[str], outputs: Floats) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.draws import Draws, as_draws
+from apportion.draws.categories import coded
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.models.outputs import as_table
@@ -28,7 +29,7 @@ def as_joint(inputs: Any, sampler: str, constraint: Constraint | None, seed: int
         raise InputError(
             f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select the columns that the model reads."
         )
-    joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given
+    joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given.conditionable(seed)
     if constraint is None:
         return joint
     if not isinstance(joint, Fitted):
@@ -53,7 +54,10 @@ def _constrained(joint: Joint, constraint: Constraint, seed: int) -> Fitted:
     if count < _CONSTRAINED_ROWS / 50:
         raise InputError(f"Only {count:,} of {tried:,} rows meet the constraint. Check it against the distribution.")
     note = f"The constraint keeps {count / tried:.1%} of {joint.description}; {count:,} such rows were used as draws."
-    return Fitted(Draws(joint.names, pd.concat(kept).to_numpy(), np.zeros(count, int), notes=(note,)), "auto", seed)
+    values = coded(pd.concat(kept), joint.names, joint.categories)
+    return Fitted(
+        Draws(joint.names, values, np.zeros(count, int), notes=(note,), categories=joint.categories), "auto", seed
+    )
 
 
 def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, ...], Floats]:

@@ -57,6 +57,8 @@ def first_round(problem: Problem) -> list[Batch]:
     if budget is not None and problem.settings.estimator is not None:
         count = min(count, max(budget // 10, 100 + 10 * len(problem.joint.names)))
         count = min(count, budget - least_budget(problem) + 100 + 10 * len(problem.joint.names))
+    elif budget is not None and problem.settings.fewest_rounds:
+        count = min(budget, _MOST_POINTS)
     elif budget is not None and budget < 2 * count:
         count = max(min(count, least_budget(problem)), budget // 2)
     points = problem.source.points(0, count - _FIRST_REPEATS)

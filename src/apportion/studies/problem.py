@@ -67,13 +67,13 @@ class Problem:
     def precision(self) -> float:
         """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
         floor = 1e-3 if self.settings.budget is None else 2.5e-4
-        return max(floor, 0.25 / np.sqrt(self.source.effective))
+        return max(floor, 0.3 / np.sqrt(self.source.effective))
 
     def admits(self, rows: Floats) -> Bools:
         """Which generated rows the model may be given."""
         admitted = self.joint.supports(rows)
         if self.constraint is not None and admitted.any():
-            admitted[admitted] = satisfies(self.constraint, pd.DataFrame(rows[admitted], columns=self.joint.names))
+            admitted[admitted] = satisfies(self.constraint, self.joint.frame(rows[admitted]))
         return admitted
 
 

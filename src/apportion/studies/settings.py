@@ -22,6 +22,7 @@ class Settings:
     estimator: Estimator | None
     failures: Failures
     threshold: float
+    fewest_rounds: bool
     seed: int
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Seed
-from apportion.errors import FailedRunsError, InputError, ModelError
+from apportion.errors import InputError, ModelError
 from apportion.joints import Fitted
 from apportion.measures.classic import Estimator
 from apportion.measures.players import Groups
@@ -20,7 +20,7 @@ from apportion.randomness import as_seed, repeatable
 from apportion.studies import intake, planning, study_format
 from apportion.studies.assessment import Assessment, Fit
 from apportion.studies.estimation import Estimation
-from apportion.studies.failures import describe_failures
+from apportion.studies.failures import refuse_failures
 from apportion.studies.ledger import Batch, Ledger, Points, Probe, Role
 from apportion.studies.probes import probe_tally
 from apportion.studies.problem import Constraint, Problem
@@ -42,7 +42,8 @@ class Study:
     result = study.result()
     ```
 
-    It takes the arguments of `analyze`, and `measures` to choose among the indices.
+    It takes the arguments of `analyze`, and `measures` to choose among the indices. With `fewest_rounds`, the first
+    round takes as much of the budget as can be planned without any outputs.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Study:
         constraint: Constraint | None = None,
         failures: Failures = "stop",
         threshold: float = 0.1,
+        fewest_rounds: bool = False,
         rng: Seed = None,
     ) -> None:
         seed = as_seed(rng)
@@ -68,6 +70,7 @@ class Study:
             estimator=estimator,
             failures=failures,
             threshold=threshold,
+            fewest_rounds=fewest_rounds,
             seed=seed,
         )
         joint = intake.as_joint(inputs, sampler, constraint, seed)
@@ -96,9 +99,7 @@ class Study:
         if not self._pending:
             return None
         rows = np.concatenate([batch.planned for batch in self._pending])
-        return pd.DataFrame(
-            rows, pd.RangeIndex(self.runs, self.runs + len(rows)), self._problem.joint.names, copy=False
-        )
+        return self._problem.joint.frame(rows).set_axis(pd.RangeIndex(self.runs, self.runs + len(rows)))
 
     def tell(self, outputs: Any) -> None:
         """Give the outputs of the planned rows, in any form that a model may return. NaN marks a failed run."""
@@ -109,7 +110,7 @@ class Study:
         ends = np.cumsum([len(batch.planned) for batch in self._pending])
         batches = [b.completed(part) for b, part in zip(self._pending, np.split(values, ends[:-1]), strict=True)]
         own = np.concatenate([self._own_rows(batch) for batch in batches])
-        self._refuse_failures(rows.to_numpy()[own], names, values[own])
+        self._refuse_failures(np.concatenate([batch.planned for batch in self._pending])[own], names, values[own])
         ledger, failed = self._ledger, np.isnan(values).any(axis=1)
         with repeatable():
             for batch in batches:
@@ -208,14 +209,7 @@ class Study:
         return names, table.reindex(columns=names).to_numpy(float)
 
     def _refuse_failures(self, rows: Floats, names: Sequence[str], values: Floats) -> None:
-        failed = np.isnan(values).any(axis=1)
-        if failed.any() and (self._problem.settings.failures == "stop" or failed.all()):
-            remedy = (
-                "Check the model and the inputs' units."
-                if failed.all()
-                else 'Repair the model or, for indices given that it succeeds, pass failures="drop" (--drop-failed).'
-            )
-            raise FailedRunsError(f"{describe_failures(self._problem.joint.names, rows, names, values)} {remedy}")
+        refuse_failures(self._problem.joint.names, rows, names, values, self._problem.settings.failures)
 
     def _record(self, batch: Batch) -> None:
         ledger, estimator = self._ledger, self._problem.settings.estimator

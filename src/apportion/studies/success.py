@@ -27,7 +27,7 @@ def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
         draws = replace(joint.draws.take(rows), weights=weights if np.ptp(weights) else None)
     else:
         good = good[stream(seed, "success").permutation(len(good))]
-        draws = Draws(joint.names, good.rows, np.zeros(len(good), int))
+        draws = Draws(joint.names, good.rows, np.zeros(len(good), int), categories=joint.categories)
     try:
         fitted = Fitted(draws, joint.method if isinstance(joint, Fitted) else "auto", seed)
     except InputError as error:

@@ -73,7 +73,9 @@ class Coordinates:
         return len(self.matrix)
 
     def __call__(self, rows: Floats) -> Floats:
-        return (self.matrix @ (self.taming.view(rows.T, self.view) - self.centre)).clip(-50, 50).astype(np.float32)
+        coordinates = self.matrix @ self.taming.view(rows.T, self.view)
+        coordinates -= self.matrix @ self.centre
+        return coordinates.clip(-50, 50, out=coordinates).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,13 +26,20 @@ class Networks:
         for layer in self.layers[:-1]:
             inputs = layer[..., :-1] @ inputs
             inputs += layer[..., -1:]
-            gate = np.tanh(inputs)
-            gate += 1
-            inputs *= gate
+            inputs *= _gate(inputs)
         return inputs
 
     def __call__(self, inputs: Floats) -> Floats:
         return self.layers[-1][..., :-1] @ self.hidden(inputs) + self.layers[-1][..., -1:]
+
+
+def _gate(level: Floats) -> Floats:
+    """1 + z / sqrt(1 + z^2). Times z it is a smooth ramp, much like GELU and a third of the cost."""
+    gate = np.square(level)
+    gate += 1
+    np.divide(level, np.sqrt(gate, out=gate), out=gate)
+    gate += 1
+    return gate
 
 
 def train(
@@ -61,10 +68,9 @@ def train(
         slopes = []
         for layer, (before, after) in zip(layers, pairwise(activations), strict=False):
             level = layer @ before
-            tanh = np.tanh(level)
-            gate = 1 + tanh
+            gate = _gate(level)
             np.multiply(level, gate, out=after[:, :-1])
-            slopes.append(gate + after[:, :-1] * (1 - tanh))
+            slopes.append(gate + (gate - 1) * gate * (2 - gate))
         error = layers[-1] @ activations[-1] - batch[:, sizes[0] :]
         pace = rate * min((step + 1) / 30, 1 - step / steps)
         for depth in reversed(range(len(layers))):

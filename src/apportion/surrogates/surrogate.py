@@ -9,7 +9,7 @@ from apportion.arrays import Bools, Floats
 from apportion.surrogates.basis import Coordinates, Features, Hidden, Hinges, Polynomial, Taming, View
 from apportion.surrogates.network import train
 
-_CHUNK = 2_048
+_CHUNK_VALUES = 2**18
 _MOST_FEATURES = 300
 _MOST_LINEAR_ROWS = 30_000
 _RIDGES = (1e-12, 1e-6, 1e-3, 3e-2, 1.0)
@@ -25,7 +25,7 @@ class Surrogate:
         basis: the features.
         coefficients: (outputs, features + 1), with the intercept last.
         limits: predictions stop here, a little beyond the runs, so that a stray row cannot swamp a variance.
-        logged: outputs whose logarithm is the linear part; there the prediction is expm1(linear) / `variation`.
+        logged: outputs whose logarithm is the linear part; there the prediction is (exp(linear) - 1) / `variation`.
         variation: each output's standard deviation over its mean.
         errors: held-out mean squared error.
     """
@@ -45,18 +45,20 @@ class Surrogate:
     def __call__(self, rows: Floats) -> Floats:
         flat = rows.reshape(-1, rows.shape[-1])
         result = np.empty((len(flat), len(self.logged)), np.float32)
-        for start in range(0, len(flat), _CHUNK):
-            chunk, column, linear = flat[start : start + _CHUNK], 0, self.coefficients[:, -1:]
+        step = max(512, _CHUNK_VALUES // (self.work + flat.shape[1] + len(self.logged)))
+        for start in range(0, len(flat), step):
+            chunk, column, linear = flat[start : start + step], 0, self.coefficients[:, -1:]
             for features in self.basis:
                 linear = linear + self.coefficients[:, column : column + len(features)] @ features(chunk)
                 column += len(features)
-            result[start : start + _CHUNK] = _unlinked(linear, self.limits, self.logged, self.variation).T
+            result[start : start + step] = _unlinked(linear, self.limits, self.logged, self.variation).T
         return result.reshape(*rows.shape[:-1], -1)
 
 
 def _unlinked(linear: Floats, limits: Floats, logged: Bools, variation: Floats) -> Floats:
-    linear = linear.clip(limits[:, :1], limits[:, 1:])
-    linear[logged] = np.expm1(linear[logged]) / variation[logged, None]
+    np.minimum(np.maximum(linear, limits[:, :1], out=linear), limits[:, 1:], out=linear)
+    if logged.any():
+        linear[logged] = (np.exp(linear[logged]) - 1) / variation[logged, None]
     return linear
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from apportion.arrays import Ints
 from apportion.draws.evidence import Evidence
-from apportion.joints.blocks import independent_blocks
+from apportion.joints.learned.blocks import independent_blocks
+from apportion.joints.learned.selection import Candidate, Option, Selection, scale_options
 from apportion.joints.product import Product
 from apportion.joints.sampler import Sampler
-from apportion.joints.selection import Candidate, Option, Selection, scale_options
 
 _MOST_COMPONENTS = 96
 

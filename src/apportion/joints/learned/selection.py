@@ -7,7 +7,7 @@ import numpy as np
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.evidence import FOLDS, Evidence
-from apportion.joints.em import Components, Whitened
+from apportion.joints.learned.em import Components, Whitened
 from apportion.joints.sampler import Sampler
 from apportion.joints.scales import Log, Logit, NormalScores, Raw, Scale, Scaled, Steps
 

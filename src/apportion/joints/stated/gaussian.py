@@ -39,6 +39,11 @@ class Gaussian(Joint):
     def description(self) -> str:
         return "the stated Gaussian distribution"
 
+    @property
+    def dependent(self) -> tuple[str, ...]:
+        linked = (self.cov - np.diag(np.diag(self.cov))).any(axis=0)
+        return tuple(name for name, own in zip(self.names, linked, strict=True) if own)
+
     def independent(self) -> "Gaussian":
         return Gaussian(dict(zip(self.names, self.mean, strict=True)), np.diag(np.diag(self.cov)))
 

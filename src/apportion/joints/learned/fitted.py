@@ -10,12 +10,13 @@ import pandas as pd
 
 from apportion.arrays import Bools, Floats, Seed
 from apportion.draws import Draws, as_draws
+from apportion.draws.categories import Categories
 from apportion.draws.evidence import Evidence, resample
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
-from apportion.joints.mixture_learner import Learned, gaussian_copula, mixtures
+from apportion.joints.learned.mixture_learner import Learned, gaussian_copula, mixtures
+from apportion.joints.learned.selection import has_atoms
 from apportion.joints.sampler import Sampler
-from apportion.joints.selection import has_atoms
 from apportion.randomness import as_seed, repeatable, stream
 
 Learner = Callable[[Evidence, np.random.Generator], Iterator[Learned]]
@@ -61,6 +62,10 @@ class Fitted(Joint):
     @cached_property
     def discrete(self) -> tuple[str, ...]:
         return tuple(name for name, column in zip(self.names, self.evidence.rows.T, strict=True) if has_atoms(column))
+
+    @property
+    def categories(self) -> Categories:
+        return self.draws.categories
 
     def supports(self, rows: Floats) -> Bools:
         low, high = self.evidence.bounds

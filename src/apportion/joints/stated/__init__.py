@@ -1,0 +1,1 @@
+"""Distributions that the user states."""
