@@ -28,7 +28,7 @@ def stream(seed: int, *stage: str | int) -> np.random.Generator:
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """Keep linear algebra on one thread: sums then round alike on any number of cores, and small matrices run faster."""
+    """Linear algebra on one thread: sums then round alike on any number of cores, and small matrices run faster."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
 

@@ -46,7 +46,8 @@ class Evidence:
             )
         if diagnostics.ess < _LEAST_EFFECTIVE and not diagnostics.disagreeing:
             raise InputError(
-                f"The draws are worth only {diagnostics.ess:.0f} independent ones, in `{diagnostics.table.ess.idxmin()}`. "
+                f"The draws are worth only {diagnostics.ess:.0f} independent ones, "
+                f"in `{diagnostics.table.ess.idxmin()}`. "
                 "Leave that column out if it is not an input. Otherwise drop the warm-up and run the sampler for "
                 "longer or, if independent draws were sorted, shuffle them."
             )

@@ -16,7 +16,7 @@ from apportion.measures.players import Players
 
 
 class Layout(NamedTuple):
-    """Sequences of the players, and where to cut each: (replicates, orders, players) and (replicates, orders, moves)."""
+    """Sequences of the players, (replicates, orders, players), and where to cut each, (replicates, orders, moves)."""
 
     sequences: Ints
     cuts: Ints
@@ -142,7 +142,12 @@ class Ends(_Cyclic):
 @final
 @dataclass(frozen=True, eq=False)
 class Rosenblatt(_Cyclic):
-    """Keep only the last Rosenblatt variable of an order, or redraw only its first."""
+    """Keep only the last Rosenblatt variable of an order, or redraw only its first.
+
+    `source` gives the fresh rows, where it should not be the sampler whose map is used.
+    """
+
+    source: Sampler | None = None
 
     measures = ("first_independent", "total_full")
 
@@ -150,7 +155,7 @@ class Rosenblatt(_Cyclic):
         return self._weights(held=layout.sequences[..., -1], freed=layout.sequences[..., 0])
 
     def move(self, sampler: Sampler, anchors: Floats, layout: Layout, noise: Floats) -> Floats:
-        fresh = sampler.generate(noise)
+        fresh = (self.source or sampler).generate(noise)
         rows = np.broadcast_to(anchors[:, :, None], fresh.shape)
         moved = np.repeat(fresh[:, :, :, None], 3, axis=3)
         for first in np.unique(layout.sequences[:, 0]):

@@ -5,7 +5,7 @@ the surrogate. The second needs r at held-out anchors, and those same runs serve
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,15 +47,19 @@ class SurrogateTerms:
     def cross(self, design: Design, residuals: Pool, rng: np.random.Generator) -> Floats:
         return self._converged(design, residuals, self._cross_cost, None, rng).tally
 
-    def refit_variance(self, design: Design, anchors: Pool, rng: np.random.Generator) -> Floats:
+    def refit_variance(self, design: Rosenblatt, anchors: Pool, rng: np.random.Generator) -> Floats:
         """The jackknife variance that comes from learning the map. Only Rosenblatt indices feel it to first order."""
-        most = _MOST_WORK / (len(self.folds) * design.orders * self._anchor_work(design))
-        count = max(2, int(min(_REFIT_ANCHORS, most) / len(anchors.members)))
-        tiles = anchors.tiles(design, count, self._noise_shape, rng)
-        totals = np.array(
-            [sweep(design, [fit], tiles, self._own_cost, self._outputs).sum(axis=0) for fit in self.folds]
-        )
-        return (len(self.folds) - 1) * _shares(totals[:, 0], totals[:, 1]).var(axis=0)
+        most = max(_MOST_WORK, _ROWS_AT_ANY_COST * self.whole.work / 2)
+        affordable = most / (len(self.folds) * design.orders * self._anchor_work(design))
+        count = max(2, int(min(_REFIT_ANCHORS, affordable) / anchors.replicates))
+        tiles, common = anchors.tiles(design, count, self._noise_shape, rng), replace(design, source=self.whole)
+        tallies = np.array([sweep(common, [fit], tiles, self._own_cost, self._outputs) for fit in self.folds])
+        numerator, denominator = tallies.mean(axis=(0, 1))
+        pulls = _shares(tallies[:, :, 0] - _shares(numerator, denominator) * tallies[:, :, 1], denominator)
+        pulls -= pulls.mean(axis=0)
+        # The anchors are few, so part of what the folds differ by is Monte Carlo noise.
+        spread, noise = pulls.mean(axis=1).var(axis=0), pulls.var(axis=1, ddof=1).mean(axis=0) / anchors.replicates
+        return (len(self.folds) - 1) * np.maximum(spread - noise, spread / 4)
 
     @property
     def _outputs(self) -> int:

@@ -27,7 +27,8 @@ def as_joint(inputs: Any, sampler: str, constraint: Constraint | None, seed: int
     given = inputs if isinstance(inputs, Joint) else as_draws(inputs)
     if len(given.names) > MOST_INPUTS:
         raise InputError(
-            f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select the columns that the model reads."
+            f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. "
+            "Select the columns that the model reads."
         )
     joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given.conditionable(seed)
     if constraint is None:
@@ -80,6 +81,7 @@ def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, .
 def require_size(joint: Joint, outputs: int) -> None:
     if outputs * len(joint.names) > MOST_INDICES:
         raise InputError(
-            f"{outputs:,} outputs of {len(joint.names)} inputs are too many: the limit is {MOST_INDICES // len(joint.names):,}. "
+            f"{outputs:,} outputs of {len(joint.names)} inputs are too many: "
+            f"the limit is {MOST_INDICES // len(joint.names):,}. "
             "Return fewer time points, or split the outputs between analyses."
         )

@@ -204,7 +204,8 @@ class Study:
         intake.require_size(self._problem.joint, len(names))
         if set(table.columns) != set(names) and table.notna().any(axis=None):
             raise ModelError(
-                f"The outputs were {', '.join(names[:5])} and are now {', '.join(table.columns[:5])}. Keep them the same."
+                f"The outputs were {', '.join(names[:5])} and are now {', '.join(table.columns[:5])}. "
+                "Keep them the same."
             )
         return names, table.reindex(columns=names).to_numpy(float)
 

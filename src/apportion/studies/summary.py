@@ -158,8 +158,8 @@ def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> l
         )
     if ledger.skipped:
         notes.append(
-            f"{ledger.skipped:,} generated rows lay outside the range of the draws or broke the constraint, and were not "
-            "run. A surrogate stood in for them, and the intervals allow for that."
+            f"{ledger.skipped:,} generated rows lay outside the range of the draws or broke the constraint, and "
+            "were not run. A surrogate stood in for them, and the intervals allow for that."
         )
     if ledger.failed_generated:
         notes.append(

@@ -48,7 +48,7 @@ class Taming:
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """The inputs in one view, standardised or whitened. Whitening shows the thin directions, where signal often lies."""
+    """The inputs in one view, standardised or whitened. Whitening shows thin directions, where signal often lies."""
 
     taming: Taming
     view: View

@@ -52,7 +52,7 @@ class Surrogate:
                 linear = linear + self.coefficients[:, column : column + len(features)] @ features(chunk)
                 column += len(features)
             result[start : start + step] = _unlinked(linear, self.limits, self.logged, self.variation).T
-        return result.reshape(*rows.shape[:-1], -1)
+        return result.reshape(*rows.shape[:-1], len(self.logged))
 
 
 def _unlinked(linear: Floats, limits: Floats, logged: Bools, variation: Floats) -> Floats:

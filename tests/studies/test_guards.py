@@ -1,0 +1,167 @@
+"""No plausible wrong numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from truths import (
+    CANCELLING,
+    Counted,
+    assert_agrees,
+    gaussian,
+    named,
+    normal_draws,
+    table,
+    total,
+    uniform_draws,
+    words,
+)
+
+import apportion as ap
+from apportion.joints.learned import fitted
+from apportion.joints.learned.mixture_learner import Learned, mixtures
+from apportion.joints.mixture import Mixture
+
+
+def statuses(result):
+    return list(result.outputs.status)
+
+
+def use_sampler(monkeypatch, cov, then=lambda evidence, rng: ()):
+    """Make "auto" offer a Gaussian with this covariance first."""
+    wrong = Mixture(np.ones(1), np.zeros((1, len(cov))), np.linalg.cholesky(cov)[None])
+
+    def learner(evidence, rng):
+        yield Learned(wrong, (wrong,) * 8, "a wrong Gaussian")
+        yield from then(evidence, rng)
+
+    monkeypatch.setitem(fitted.METHODS, "auto", learner)
+
+
+def test_a_sampler_that_ignores_dependence_is_caught(monkeypatch):
+    # It keeps the output's distribution exactly.
+    use_sampler(monkeypatch, np.eye(2))
+    result = ap.shapley(normal_draws([[1, 0.9], [0.9, 1]], 2_000), lambda x: x.X1, rng=0)
+    assert statuses(result) == ["withheld"]
+    assert table(result, "shapley").estimate.isna().all()
+    assert result.to_frame(withheld=True).estimate.notna().all()
+    assert "fails its check" in words(result)
+
+
+def test_a_blurred_ridge_is_caught_only_for_the_output_that_feels_it(monkeypatch):
+    ridge = np.array([[1, -0.9999], [-0.9999, 1]])
+    use_sampler(monkeypatch, ridge + 1e-3 * np.eye(2))
+    result = ap.shapley(normal_draws(ridge, 2_000), lambda x: {"across": x.X1 + x.X2, "along": x.X1 - x.X2}, rng=0)
+    assert statuses(result) == ["withheld", "ok"]
+
+
+def test_a_better_fit_is_tried_before_withholding(monkeypatch):
+    use_sampler(monkeypatch, np.eye(2), then=mixtures)
+    result = ap.shapley(normal_draws([[1, 0.9], [0.9, 1]], 2_000), lambda x: x.X1, rng=0)
+    assert_agrees(result, {"shapley": [0.595, 0.405]}, widest=0.03)
+    assert "wrong" not in result.sampler
+    assert "2 were tried" in words(result)
+
+
+def test_a_gaussian_copula_is_withheld_on_a_curve_that_the_default_follows():
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=4_000)
+    draws = named(np.c_[first, first**2 + 0.5 * rng.normal(size=4_000)])
+    assert statuses(ap.shapley(draws, lambda x: x.X2, sampler="gaussian-copula", rng=0)) == ["withheld"]
+    assert_agrees(ap.shapley(draws, lambda x: x.X2, rng=0), {"first_full": [8 / 9, 1]}, widest=0.03)
+
+
+def half_failing(x):
+    return total(x).where(x.X1 <= x.X2)
+
+
+def test_failed_runs_stop_the_analysis_and_are_located():
+    with pytest.raises(ap.FailedRunsError, match=r"\((4[6-9]|5[0-4])%\).*Where `X1` - .*`X2` is above"):
+        ap.analyze(uniform_draws(2, 4_000), half_failing, rng=0)
+
+
+def test_dropped_failures_give_indices_given_success():
+    result = ap.shapley(uniform_draws(2, 8_000), half_failing, failures="drop", rng=0)
+    assert_agrees(result, {"shapley": [0.5, 0.5], "first_full": [0.75, 0.75]}, widest=0.03)
+    assert result.given_success
+    assert result.failed_runs >= 3_800
+    assert "given that the model succeeds" in words(result)
+
+
+def test_failures_on_generated_rows_alone_are_counted_and_survived():
+    draws = uniform_draws(2, 8_000).query("X1 + X2 > 1")
+    rough = lambda x: (x.X1 + 0.1 * np.sin(1e4 * x.X1)).where(x.X1 + x.X2 > 1)  # noqa: E731
+    result = ap.shapley(draws, rough, budget=20_000, rng=0)
+    assert result.failed_runs > 0
+    assert "though on none of your own" in words(result)
+    assert_agrees(result, {"first_full": [1, 0.25 * (1 / 18) / (1 / 18 + 0.005)]}, widest=0.06)
+
+
+def test_generated_rows_stay_within_the_range_of_the_draws():
+    draws, model = uniform_draws(2, 1_000), Counted(lambda x: np.sin(1e4 * x.X1) + x.X2)
+    ap.shapley(draws, model, budget=10_000, rng=0)
+    assert len(model.rows) > 5_000
+    assert (model.rows.min() >= draws.min()).all()
+    assert (model.rows.max() <= draws.max()).all()
+
+
+def test_constant_tiny_and_huge_outputs():
+    def model(x):
+        return {"flat": 192.53 + 0 * x.X1, "tiny": 1e-12 * (2 * x.X1 + x.X2), "huge": 1e200 * (2 * x.X1 + x.X2)}
+
+    result = ap.analyze(gaussian(np.eye(2)), model, rng=0)
+    assert statuses(result) == ["undefined", "ok", "ok"]
+    for output in ("tiny", "huge"):
+        assert_agrees(result, {"shapley": [0.8, 0.2]}, widest=0.004, output=output)
+
+
+def test_every_output_constant():
+    result = ap.analyze(uniform_draws(2, 500), lambda x: np.ones(len(x)), rng=0)
+    assert statuses(result) == ["undefined"]
+    assert result.to_frame().estimate.isna().all()
+
+
+def test_several_outputs_have_a_summary_weighted_by_variance():
+    result = ap.shapley(gaussian(np.eye(2)), lambda x: np.c_[0 * x.X1, x.X1, 10 * x.X2], rng=0)
+    assert statuses(result) == ["undefined", "ok", "ok"]
+    overall = result.overall.query("measure == 'shapley'").estimate
+    assert list(overall) == pytest.approx([1 / 101, 100 / 101], abs=0.002)
+
+
+def test_a_time_series_shares_its_runs():
+    times = np.linspace(0, np.pi / 2, 50)
+    result = ap.shapley(gaussian(np.eye(2)), lambda x: x.to_numpy() @ [np.cos(times), np.sin(times)], rng=0)
+    assert result.runs == ap.shapley(gaussian(np.eye(2)), total, rng=0).runs
+    truth = np.c_[np.cos(times) ** 2, np.sin(times) ** 2].ravel()
+    assert_agrees(result, {"shapley": truth}, widest=0.006)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_tails_get_no_confident_interval(seed):
+    result = ap.shapley(gaussian(np.eye(2)), lambda x: np.exp(2 * x.X1 + x.X2), budget=1_000, rng=seed)
+    assert statuses(result) == ["withheld"]
+    assert "logarithm" in words(result)
+
+
+def test_chains_that_disagree_widen_the_intervals():
+    draws = normal_draws(CANCELLING, 4_000).assign(chain=np.arange(4_000) // 1_000)
+    apart = draws.assign(X3=draws.X3 + 2 * (draws.chain == 3))
+    agreeing, disagreeing = (ap.shapley(rows, total, rng=0) for rows in (draws, apart))
+    assert "chains disagree" in words(disagreeing)
+    widths = [np.ptp(table(result, "shapley").iloc[2][["low", "high"]]) for result in (agreeing, disagreeing)]
+    assert widths[1] > 3 * widths[0]
+
+
+def test_a_stochastic_model_credits_no_input_with_its_noise():
+    noise = np.random.default_rng(1)
+    model = lambda x: 2 * x.X1 + x.X2 + noise.normal(0, np.sqrt(5 / 12), len(x))  # noqa: E731
+    result = ap.analyze(uniform_draws(3, 8_000), model, rng=0)
+    shares = [0.4, 0.1, 0]
+    truth = {"first_full": shares, "total_independent": shares, "shapley": shares, "unexplained": [0.5]}
+    assert_agrees(result, truth, widest=0.06)
+
+
+def test_a_fitted_distribution_is_checked_like_its_draws():
+    draws = normal_draws(CANCELLING, 1_000)
+    direct, prefitted = ap.shapley(draws, total, rng=0), ap.shapley(ap.fit(draws, rng=0), total, rng=0)
+    assert replace(prefitted, notes=direct.notes) == direct

@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import pytest
+from truths import CANCELLING, Counted, gaussian, half_width, normal_draws, total
+
+import apportion as ap
+
+
+def kinked(x):
+    return np.abs(x.X1) * np.abs(x.X2 + 0.5) + np.abs(x.X3)
+
+
+def rough(x):
+    return x.X1 + np.sin(1e4 * x.X2)
+
+
+SOURCES = {"stated": lambda: gaussian(CANCELLING), "draws": lambda: normal_draws(CANCELLING, 1_000)}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_saving_between_rounds_changes_nothing(source, tmp_path):
+    options = {"budget": 2_500, "measures": ["shapley"], "rng": 3}
+    study, rounds = ap.Study(SOURCES[source](), **options), 0
+    while (rows := study.plan()) is not None:
+        study.save(tmp_path / "study.npz")
+        study = ap.Study.load(tmp_path / "study.npz")
+        pd.testing.assert_frame_equal(study.plan(), rows)
+        study.tell(rough(rows))
+        rounds += 1
+    assert rounds > 1
+    assert study.result() == ap.Study(SOURCES[source](), **options).run(rough)
+
+
+def test_a_larger_budget_reuses_every_run():
+    model = Counted(kinked)
+    study = ap.Study(gaussian(CANCELLING), measures=["shapley"], budget=300, rng=0)
+    first = study.run(model)
+    study.extend(3_000)
+    second = study.run(model)
+    assert first.runs <= 300 < second.runs == len(model.rows) <= 3_000
+    assert model.rows.duplicated().sum() <= 8  # the deliberate repeats
+    assert half_width(second) < half_width(first) / 2
+
+
+@pytest.mark.parametrize("budget", [130, 777, 3_000])
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_budget_caps_every_row(source, budget):
+    model = Counted(rough)
+    assert ap.shapley(SOURCES[source](), model, budget=budget, rng=0).runs == len(model.rows) <= budget
+
+
+def test_fewest_rounds_plans_the_budget_at_once():
+    study = ap.Study(gaussian(CANCELLING), budget=5_000, fewest_rounds=True, rng=0)
+    study.tell(total(study.plan()))
+    assert study.runs == 5_000
+    assert study.plan() is None
+
+
+def test_the_seed_alone_decides_the_numbers():
+    draws = normal_draws(CANCELLING, 1_000).round(1)
+    state = np.random.get_state()[1].copy()  # noqa: NPY002
+    plain = ap.shapley(draws, total, rng=0)
+    assert ap.shapley(draws, ap.Model(lambda x: x.sum(axis=1), workers=4, batch_size=97), rng=0) == plain
+    assert not ap.shapley(draws, total, rng=1).to_frame().equals(plain.to_frame())
+    assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
+
+
+def test_an_unseeded_result_records_a_seed_that_repeats_it():
+    result = ap.shapley(gaussian(CANCELLING), total)
+    assert ap.shapley(gaussian(CANCELLING), total, rng=result.seed) == result
+
+
+def test_rounds_out_of_turn_are_refused():
+    study = ap.Study(gaussian(CANCELLING), measures="shapley", rng=0)
+    with pytest.raises(ap.InputError, match="needs more runs"):
+        study.result()
+    study.run(total)
+    with pytest.raises(ap.InputError, match="is finished"):
+        study.tell([1.0])
+    with pytest.raises(ap.InputError, match="cannot be below"):
+        study.extend(10)
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: b"text"])
+def test_a_damaged_study_is_refused(damage, tmp_path):
+    path = tmp_path / "study.npz"
+    ap.Study(gaussian(CANCELLING), rng=0).save(path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ap.InputError, match="damaged"):
+        ap.Study.load(path)
