@@ -66,10 +66,10 @@ def test_array_variables_are_flattened_by_label():
     assert frame["theta[s,0]"].tolist() == values[1, 0].ravel().tolist()
 
 
-def test_integers_and_booleans_become_floats_and_constants_stay():
-    draws = as_draws(pd.DataFrame({"n": pd.array([3, 1], dtype="Int64"), "on": [True, False], "k": [7, 7]}))
+def test_integers_become_floats_and_constants_stay():
+    draws = as_draws(pd.DataFrame({"n": pd.array([3, 1], dtype="Int64"), "k": [7, 7]}))
     assert draws.values.dtype == np.float64
-    assert draws.values.tolist() == [[3, 1, 7], [1, 0, 7]]
+    assert draws.values.tolist() == [[3, 7], [1, 7]]
     assert "same in every draw" in draws.notes[-1]
 
 

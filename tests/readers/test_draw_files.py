@@ -47,7 +47,7 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
     path = tmp_path / "fit.csv"
     path.touch()
     os.truncate(path, MOST_BYTES + 1)
-    with pytest.raises(InputError, match="limit for one file is 2 GB"):
+    with pytest.raises(InputError, match="limit for one file is 20 GB"):
         read_draws(path)
     path.unlink()
 

@@ -61,7 +61,7 @@ def test_one_column(read, text):
 
 
 def test_logical_values(read):
-    assert read("a,on\n0.5,TRUE\n0.7,false\n").values[:, 1].tolist() == [1, 0]
+    assert read("a,on\n0.5,TRUE\n0.7,false\n").to_frame()["on"].tolist() == [True, False]
 
 
 def test_files_and_their_interleaved_chains_are_kept_apart(read):
@@ -122,3 +122,32 @@ def test_a_long_file_is_read_to_the_last_bit(read):
 def test_bad_tables_name_their_cause(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_a_column_of_a_few_labels_is_categorical_across_files(read):
+    draws = read("a,arm\n0.5,none\n0.6, low dose\n0.7,none\n", "arm;a\nhigh;1,5\nnone;2,5\nhigh;3,5\n")
+    assert draws.categories == {"arm": ["none", "low dose", "high"]}
+    assert draws.values[:, 1].tolist() == [0, 1, 0, 2, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["x", "y", "NA", "x"], "`c` is missing on line 4"),
+        (["None"] * 4, "`c` is missing on line 2"),
+        (["r1", "r2", "r3", "r4"], "`r1` on line 2 .* identifiers"),
+        (["2", "TRUE", "3", "4"], "`TRUE` on line 3"),
+        (["x"] * 30_000 + ["2"], "`x` on line 2"),
+    ],
+)
+def test_text_that_is_no_category_is_refused(read, cells, message):
+    with pytest.raises(InputError, match=message):
+        read("a,c\n" + "".join(f"0.5,{cell}\n" for cell in cells))
+
+
+def test_a_few_of_many_columns_are_cut_out_exactly(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 400))).add_prefix("λ")
+    text = frame.to_csv(index=False)
+    assert np.array_equal(read(text, select="λ0,λ17,λ399").values, frame[["λ0", "λ17", "λ399"]])
+    with pytest.raises(InputError, match="399 values on line 31"):
+        read(text.rpartition(",")[0], select="λ0")

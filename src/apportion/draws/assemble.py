@@ -1,50 +1,71 @@
 """From tables whose columns have roles to checked `Draws`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.draws.chains import arrange_chains
+from apportion.draws.columns import LEAVE_OUT, float_column, input_column
 from apportion.draws.draws import Draws
 from apportion.draws.names import count_of, list_names, quote
-from apportion.draws.roles import LOG_WEIGHT, Roles
+from apportion.draws.roles import LOG_WEIGHT
+from apportion.draws.table import Table
 from apportion.errors import InputError
 
-_LEAVE_OUT = "If it is not an input, name the inputs with `select=` (`--inputs` on the command line)."
 _FEWEST_ROWS_OF_A_COUNTER = 10
 
 
-@dataclass(frozen=True)
-class Table:
-    """One file or object. `locate` turns a row's position into words, such as "line 7 of fit.csv"."""
-
-    source: str
-    frame: pd.DataFrame
-    roles: Roles
-    locate: Callable[[int], str]
-    notes: tuple[str, ...] = ()
-
-
-def assemble(tables: Sequence[Table]) -> Draws:
+def assemble(tables: Sequence[Table], burn_in: float = 0) -> Draws:
     """Check the tables and stack them, each as one or more chains of its own."""
     first = tables[0]
-    names = first.roles.inputs
-    values, chains, order, notes = [], [], [], []
-    labels: list[str] = []
-    rows_before = 0
     for table in tables:
         _require_same_columns(first, table)
         if table.frame.empty:
             raise InputError(f"There are no draws in {table.source}: it has column names but no rows.")
-        numbers = np.column_stack([_finite_column(table, name) for name in names])
-        arranged = arrange_chains(table.frame, table.roles, numbers, table.locate)
-        values.append(numbers[arranged.order])
+    draws = _stacked(tables)
+    notes = list(draws.notes)
+    if burn_in:
+        draws, note = _without_burn_in(draws, burn_in)
+        notes.append(note)
+    if first.roles.weight:
+        weights = _weights(tables, slice(None) if draws.source_rows is None else draws.source_rows)
+        if weightless := int((weights == 0).sum()):
+            draws = draws.take(weights > 0)
+            notes.append(f"Dropped {count_of(weightless, 'row')} of zero weight.")
+        draws = replace(draws, weights=weights[weights > 0])
+    draws = _renumbered(draws)
+    sources = first.source if len(tables) == 1 else count_of(len(tables), "file")
+    summary = f"Read {draws.describe()} from {sources}."
+    return replace(draws, notes=(summary, *dict.fromkeys(notes), *_column_notes(draws)))
+
+
+def require_burn_in(burn_in: object) -> None:
+    number = float(burn_in) if isinstance(burn_in, Real) and not isinstance(burn_in, bool) else np.nan
+    if not (0 <= number < 1 or (number >= 1 and number.is_integer())):
+        raise InputError(
+            f"`burn_in` is a whole number of draws to drop from each chain, or a share below 1; got {burn_in!r}."
+        )
+
+
+def _stacked(tables: Sequence[Table]) -> Draws:
+    names = tables[0].roles.inputs
+    starts = np.cumsum([0, *(len(table.frame) for table in tables)])
+    values, categories = np.empty((starts[-1], len(names))), {}
+    for position, name in enumerate(names):
+        values[:, position], found = input_column(tables, name)
+        if found is not None:
+            categories[name] = found
+
+    chains, order, notes = [], [], []
+    labels: list[str] = []
+    for table, start in zip(tables, starts, strict=False):
+        arranged = arrange_chains(table.frame, table.roles, values[start : start + len(table.frame)], table.locate)
         chains.append(arranged.chains + len(labels))
-        order.append(arranged.order + rows_before)
-        rows_before += len(numbers)
+        order.append(arranged.order + start)
         if len(tables) == 1:
             labels += arranged.labels
         else:
@@ -55,28 +76,16 @@ def assemble(tables: Sequence[Table]) -> Draws:
 
     source_rows = np.concatenate(order)
     moved = (np.diff(source_rows) < 0).any()
-    draws = Draws(
+    return Draws(
         names,
-        np.concatenate(values),
+        values[source_rows] if moved else values,
         np.concatenate(chains),
+        notes=tuple(notes),
         chain_labels=tuple(labels),
         source_rows=source_rows if moved else None,
-    )
-    if first.roles.weight:
-        weights = _weights(tables)[source_rows]
-        if weightless := int((weights == 0).sum()):
-            draws = draws.take(weights > 0)
-            notes.append(f"Dropped {count_of(weightless, 'row')} of zero weight.")
-        draws = replace(draws, weights=weights[weights > 0])
-    sources = first.source if len(tables) == 1 else count_of(len(tables), "file")
-    summary = f"Read {draws.describe()} from {sources}."
-    return replace(draws, notes=(summary, *dict.fromkeys(notes), *_column_notes(draws)))
-
-
-def not_a_number(name: str, value: str, place: str) -> InputError:
-    return InputError(
-        f"Column {quote(name)} holds {quote(value)} on {place}, which is not a plain number. "
-        f"Correct the value. {_LEAVE_OUT}"
+        categories=categories,
+        files={name: digest for table in tables for name, digest in table.files.items()},
+        ensemble=len(tables) == 1 and tables[0].ensemble,
     )
 
 
@@ -90,56 +99,61 @@ def _require_same_columns(first: Table, other: Table) -> None:
             )
 
 
-def _float_column(table: Table, name: str) -> Floats:
-    column = table.frame[name]
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=float, na_value=np.nan)
-    numbers = np.full(len(column), np.nan)
-    for row, (value, missing) in enumerate(zip(column, column.isna(), strict=True)):
-        try:
-            # NumPy's complex numbers would give up their imaginary part with only a warning.
-            numbers[row] = np.nan if missing else float(str(value) if np.iscomplexobj(value) else value)
-        except (TypeError, ValueError, OverflowError):
-            raise not_a_number(name, str(value), table.locate(row)) from None
-    return numbers
-
-
-def _finite_column(table: Table, name: str) -> Floats:
-    numbers = _float_column(table, name)
-    if (bad := np.flatnonzero(~np.isfinite(numbers))).size:
-        state = "missing" if np.isnan(numbers[bad[0]]) else "infinite"
-        others = f", and is not finite in {count_of(bad.size - 1, 'other row')}" if bad.size > 1 else ""
+def _without_burn_in(draws: Draws, burn_in: float) -> tuple[Draws, str]:
+    lengths = np.bincount(draws.chains)
+    if burn_in >= lengths.min():
         raise InputError(
-            f"Column {quote(name)} is {state} on {table.locate(int(bad[0]))}{others}. "
-            f"Correct or remove such rows. {_LEAVE_OUT}"
+            f"A burn-in of {burn_in:,.0f} leaves nothing of chain {draws.chain_labels[lengths.argmin()]}, which has "
+            f"{count_of(int(lengths.min()), 'draw')}. It counts saved draws, not iterations: lower it."
         )
-    return numbers
+    # The rounding keeps 0.29 of 100 draws from being 28.999...
+    dropped = np.floor(np.round(burn_in * lengths, 6)) if burn_in < 1 else np.full(len(lengths), burn_in)
+    firsts = np.cumsum(lengths) - lengths + dropped
+    amount = f"{100 * burn_in:g}%" if burn_in < 1 else count_of(int(burn_in), "draw")
+    return draws.take(
+        np.arange(len(draws)) >= firsts[draws.chains]
+    ), f"Dropped the first {amount} of each chain as burn-in."
 
 
-def _weights(tables: Sequence[Table]) -> Floats:
+def _weights(tables: Sequence[Table], rows: slice | np.ndarray) -> Floats:
     name = str(tables[0].roles.weight)
     logged = name == LOG_WEIGHT
     least = -np.inf if logged else 0.0
-    columns = [_float_column(table, name) for table in tables]
+    columns = [float_column(table, name) for table in tables]
     for table, column in zip(tables, columns, strict=True):
         if (bad := np.flatnonzero(~((column >= least) & (column < np.inf)))).size:
             raise InputError(
                 f"The weight {quote(name)} is {column[bad[0]]} on {table.locate(int(bad[0]))}. Weights must be finite "
                 f"and not negative. If these are logarithms of weights, name the column `{LOG_WEIGHT}`."
             )
-    weights = np.concatenate(columns)
+    weights = np.concatenate(columns)[rows]
     if weights.max() == least:
         raise InputError(f"Every weight in {quote(name)} is zero. Check that this is the right column.")
     return np.exp(weights - weights.max()) if logged else weights
 
 
+def _renumbered(draws: Draws) -> Draws:
+    """Number each category by its first appearance among the rows that are left, in the order they now have."""
+    categories = {}
+    for name, labels in draws.categories.items():
+        position = draws.names.index(name)
+        draws.values[:, position], used = pd.factorize(draws.values[:, position])
+        categories[name] = [labels[int(code)] for code in used]
+    return replace(draws, categories=categories)
+
+
 def _column_notes(draws: Draws) -> list[str]:
     names = np.array(draws.names, dtype=object)
-    notes = []
-    if constant := list(names[(draws.values == draws.values[0]).all(axis=0)]):
-        notes.append(f"The same in every draw, and kept in case the model needs it: {list_names(constant)}.")
+    notes = [
+        f"Took {quote(name)} as categorical, with the labels {list_names([str(label) for label in labels])}."
+        for name, labels in draws.categories.items()
+        if len(labels) > 1
+    ]
     # Not every step need be 1: a counter may start again with each chain.
     counts = (draws.values[1:] == draws.values[:-1] + 1).sum(axis=0) > 0.8 * len(draws)
-    if len(draws) >= _FEWEST_ROWS_OF_A_COUNTER and (counting := list(names[counts])):
-        notes.append(f"Kept {list_names(counting)} as an input, though it only counts the rows. {_LEAVE_OUT}")
+    counting = [name for name in names[counts] if name not in draws.categories]
+    if constant := list(names[(draws.values == draws.values[0]).all(axis=0)]):
+        notes.append(f"The same in every draw, and kept in case the model needs it: {list_names(constant)}.")
+    if len(draws) >= _FEWEST_ROWS_OF_A_COUNTER and counting:
+        notes.append(f"Kept {list_names(counting)} as an input, though it only counts the rows. {LEAVE_OUT}")
     return notes

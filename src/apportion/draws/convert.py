@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from apportion.draws.assemble import Table, assemble
+from apportion.draws.assemble import assemble
 from apportion.draws.draws import Draws
 from apportion.draws.names import Patterns, numbered_names, quote
 from apportion.draws.roles import assign_roles, is_label
+from apportion.draws.table import Table
 from apportion.errors import InputError
 
 _SOURCE = "the table"

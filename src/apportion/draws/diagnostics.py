@@ -1,6 +1,6 @@
 """How much a set of draws is worth, and whether its chains agree."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ class Diagnostics:
     Attributes:
         table: For each input, `ess` (bulk effective sample size) and `rhat` (rank-normalised split R-hat).
             Both are NaN for a constant input, and `rhat` is NaN without several chains to compare.
+            A categorical input has the worst figures among the indicators of its categories.
         ess: The smallest effective sample size. It allows for weights, and never exceeds `distinct`.
         distinct: The number of different rows.
         disagreeing: The inputs whose R-hat is above 1.05.
@@ -34,8 +35,15 @@ class Diagnostics:
     notes: tuple[str, ...]
 
 
-def diagnose(frame: pd.DataFrame, chains: Ints, weights: Floats | None, labels: Sequence[str]) -> Diagnostics:
-    from apportion.draws import mixing  # Importing ArviZ brings in most of SciPy.
+def diagnose(
+    frame: pd.DataFrame,
+    chains: Ints,
+    weights: Floats | None,
+    labels: Sequence[str],
+    categorical: Container[str],
+    ensemble: bool,
+) -> Diagnostics:
+    from apportion.draws import mixing  # Reading alone should not import SciPy.
 
     lengths = np.bincount(chains)
     compared, rows = mixing.comparable_rows(lengths)
@@ -47,11 +55,14 @@ def diagnose(frame: pd.DataFrame, chains: Ints, weights: Floats | None, labels: 
         column = np.ascontiguousarray(frame[name])
         if column.min() == column.max():
             continue
-        scores = mixing.normal_scores(column)
-        ess[position] = max(1.0, min(mixing.effective_size(scores, lengths) * efficiency, distinct))
+        series = mixing.indicators(column) if name in categorical else [mixing.normal_scores(column)]
+        worth = min(mixing.effective_size(scores, lengths, ensemble) for scores in series)
+        ess[position] = max(1.0, min(worth * efficiency, distinct))
         if compared.size:
-            rhat[position] = mixing.split_rhat([scores, mixing.spread_scores(column)], rows)
-        if _is_sorted(scores, chains):
+            rhat[position] = mixing.split_rhat(
+                series if name in categorical else [*series, mixing.spread_scores(column)], rows
+            )
+        if _is_grouped(column, chains) if name in categorical else _is_sorted(column, chains):
             in_order.append(name)
 
     table = pd.DataFrame({"ess": ess, "rhat": rhat}, index=frame.columns.rename("input"))
@@ -61,12 +72,17 @@ def diagnose(frame: pd.DataFrame, chains: Ints, weights: Floats | None, labels: 
         notes.append(f"Unequal weights leave {efficiency:.1%} of what the draws would otherwise be worth.")
     if disagreeing:
         worst = str(table["rhat"].idxmax())
-        stray = mixing.stray_chain(frame[worst].to_numpy(), rows, RHAT_LIMIT)
+        stray = mixing.stray_chain(frame[worst].to_numpy(), rows, RHAT_LIMIT, worst in categorical)
         culprit = "No single chain is the cause" if stray is None else f"Chain {labels[compared[stray]]} stands apart"
         notes.append(
             f"The chains disagree on {list_names(disagreeing)} (R-hat up to {np.nanmax(rhat):.2f}, for {quote(worst)}; "
             f"the limit is {RHAT_LIMIT}). {f'{culprit}. ' if len(compared) > 2 else ''}"
             "Check that warm-up was removed, and run the sampler for longer."
+        )
+    elif ensemble and np.isfinite(rhat).any():
+        notes.append(
+            f"The {len(compared):,} walkers agree (R-hat at most {np.nanmax(rhat):.3f}), but they guide each other, "
+            "so that is weaker evidence of convergence than the agreement of separate runs."
         )
     elif np.isfinite(rhat).any():
         notes.append(f"The {len(compared):,} chains agree (R-hat at most {np.nanmax(rhat):.3f}).")
@@ -89,8 +105,16 @@ def _weight_efficiency(weights: Floats) -> float:
     return float(scaled.mean() ** 2 / np.mean(scaled**2))
 
 
-def _is_sorted(scores: Floats, chains: Ints) -> bool:
-    steps = np.diff(scores)[np.diff(chains) == 0]
+def _is_grouped(codes: Floats, chains: Ints) -> bool:
+    """Whether no chain ever returns to a category that it has left."""
+    starts = np.flatnonzero((np.diff(codes, prepend=-1) != 0) | (np.diff(chains, prepend=-1) != 0))
+    stays = pd.MultiIndex.from_arrays([chains[starts], codes[starts]])
+    others = len(codes) - np.bincount(codes.astype(int)).max()
+    return bool(stays.is_unique and len(stays) > chains[-1] + 1 and others >= _FEWEST_SORTED)
+
+
+def _is_sorted(column: Floats, chains: Ints) -> bool:
+    steps = np.diff(column)[np.diff(chains) == 0]
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(min(rises, falls) == 0 and max(rises, falls) >= _FEWEST_SORTED)
 

@@ -28,6 +28,7 @@ class Draws:
         source_rows: Each row's position in the table it came from, or None if no row was moved or left out.
         categories: The labels of each categorical input, in order of first appearance. `values` numbers them from 0.
         files: The SHA-256 of each file that the draws were read from, by its name.
+        ensemble: Whether the chains are an ensemble's walkers, which are not independent of each other.
     """
 
     names: tuple[str, ...]
@@ -39,6 +40,7 @@ class Draws:
     source_rows: Ints | None = None
     categories: Categories = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
+    ensemble: bool = False
 
     def __post_init__(self) -> None:
         require_unique(self.names, "the draws")
@@ -101,7 +103,14 @@ class Draws:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """How much the draws are worth, and whether their chains agree."""
-        return diagnose(labelled(self.values, self.names, {}), self.chains, self.weights, self._labels())
+        return diagnose(
+            labelled(self.values, self.names, {}),
+            self.chains,
+            self.weights,
+            self._labels(),
+            self.categories,
+            self.ensemble,
+        )
 
     def _labels(self) -> tuple[str, ...]:
         return self.chain_labels or tuple(str(chain + 1) for chain in range(self.chains[-1] + 1))

@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import replace
+from math import inf
 from typing import TypeAlias
 
 import pandas as pd
 
-from apportion.draws.assemble import Table
 from apportion.draws.names import count_of, quote, with_brackets
+from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
-from apportion.readers.source import ChooseColumns, Source
+from apportion.readers.source import Source
 
 _Settings: TypeAlias = dict[str, str]
 
@@ -35,15 +36,14 @@ def read(source: Source, choose: ChooseColumns) -> Table:
             f"{source} holds {_NOT_DRAWS[method]} (CmdStan's method `{method}`), not draws. "
             "Run the method `sample`, `laplace`, `pathfinder` or `variational`."
         )
-    lines, notes = _whole_lines(source)
-    layout = find_layout(source, lines)
+    layout = find_layout(source, whole=True)
     layout = replace(layout, names=[with_brackets(name) for name in layout.names])
     names = [name for name in layout.names if name]
     _refuse_diagnostic_file(source, names)
     roles = choose(names, str(source))
     extra = [_DIVERGENT] if _DIVERGENT in names and _DIVERGENT not in roles.numbers else []
-    frame, reading_notes = read_columns(source, layout, roles.numbers + extra, roles.labels)
-    notes += reading_notes
+    frame, notes = read_columns(source, layout, roles.numbers + extra, roles.labels, whole=True)
+    notes += source.unfinished_notes()
 
     if method == "variational":
         frame = frame.iloc[1:]
@@ -66,23 +66,16 @@ def read(source: Source, choose: ChooseColumns) -> Table:
             f"In {source}, {divergent:,} of {len(frame):,} transitions diverged, so the draws may miss part of the "
             "posterior. They were all kept."
         )
-    return Table(str(source), frame, roles, source.locator(frame.index), (*layout.notes, *notes))
+    return source.table(frame, roles, [*layout.notes, *notes])
 
 
 def _settings(source: Source) -> _Settings:
     settings: _Settings = {}
-    for comment in source.comments.values():
-        if found := _SETTING.match(comment):
+    header = source.head[0][0] if source.head else inf
+    for line, comment in source.comments.items():
+        if line < header and (found := _SETTING.match(comment)):
             settings.setdefault(found[1].lower(), found[2].lower())
     return settings
-
-
-def _whole_lines(source: Source) -> tuple[list[int], list[str]]:
-    """Stan ends every line, so a last line without an end was cut, perhaps in the middle of a number."""
-    lines = source.content()
-    if lines and lines[-1] == len(source.lines):
-        return lines[:-1], [f"Dropped {source.at(lines[-1])}, which is unfinished."]
-    return lines, []
 
 
 def _refuse_diagnostic_file(source: Source, names: list[str]) -> None:

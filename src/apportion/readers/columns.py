@@ -2,58 +2,82 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
+from sys import intern
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Ints
+from apportion.draws.columns import not_a_number
 from apportion.draws.names import count_of, quote
+from apportion.draws.table import require_room
 from apportion.errors import InputError
 from apportion.readers.layout import Layout
-from apportion.readers.numbers import NumberReader, parse_number
+from apportion.readers.numbers import MISSING, TRUTH, NumberReader, is_word, parse_number
 from apportion.readers.records import records
 from apportion.readers.source import Source
 
 # Cells take ten times the memory of numbers, so only a batch of them is held at once.
 _BATCH_CELLS = 50_000
-_FEWEST_BATCH_ROWS = 20
+_FEWEST_BATCH_ROWS = 100
 
 
 def read_columns(
-    source: Source, layout: Layout, numbers: Sequence[str], labels: Sequence[str]
+    source: Source, layout: Layout, values: Sequence[str], labels: Sequence[str], *, whole: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The columns `numbers` as floats and `labels` as text, indexed by line number, and notes on the reading."""
+    """The wanted columns, indexed by line number, and notes on the reading.
+
+    Args:
+        values: Columns to read as numbers or, if they are words throughout, as text or Booleans.
+        labels: Columns to read as text.
+        whole: Leave out a last line that has no end.
+    """
     position = {name: index for index, name in enumerate(layout.names)}
+    row_names = [] if layout.row_names is None else [layout.row_names]
+    wanted = [position[name] for name in (*values, *labels)] + row_names
+    require_room(str(source), source.path.stat().st_size // _line_length(source), len(wanted))
     reader = NumberReader(source)
-    blocks: list[Floats] = [np.empty((0, len(numbers)))]
-    texts: dict[int, list[str]] = {position[name]: [] for name in labels}
-    if layout.row_names is not None:
-        texts[layout.row_names] = []
+    parts: list[list[np.ndarray]] = [[] for _ in wanted]
     all_lines: list[int] = []
 
-    rows = _checked_rows(source, layout)
-    while batch := list(islice(rows, max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // len(layout.names)))):
+    rows = _checked_rows(source, layout, wanted, whole)
+    while batch := list(islice(rows, max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // len(wanted)))):
         lines, cells = zip(*batch, strict=True)
-        columns = list(zip(*cells, strict=False))  # Rows may end in any number of empty cells.
-        blocks.append(np.column_stack([reader.convert(name, columns[position[name]], lines) for name in numbers]))
-        for index, column in texts.items():
-            column.extend(map(str.strip, columns[index]))
+        for index, (part, column) in enumerate(zip(parts, zip(*cells, strict=True), strict=False)):
+            if index >= len(values) or (part[0].dtype == object if part else _only_words(column)):
+                part.append(np.array([intern(cell.strip()) for cell in column], dtype=object))
+            else:
+                part.append(reader.convert(values[index], column, lines))
         all_lines.extend(lines)
 
-    line_numbers = np.array(all_lines, dtype=np.intp)
-    if layout.row_names is not None:
-        _require_no_summary_row(source, texts[layout.row_names], line_numbers)
-    frame = pd.DataFrame(np.concatenate(blocks), index=line_numbers, columns=list(numbers), copy=False)
-    for name in labels:
-        frame[name] = _missing_as_none(texts[position[name]])
-    return frame, reader.finish()
+    numbers = np.array(all_lines, dtype=np.intp)
+    columns = [np.concatenate(part) if part else np.empty(0) for part in parts]
+    if row_names:
+        _require_no_summary_row(source, columns.pop(), numbers)
+    named: dict[str, Any] = dict(zip((*values, *labels), columns, strict=True))
+    named |= {name: _words(source, name, named[name], numbers) for name in values if named[name].dtype == object}
+    named |= {name: _missing_as_none(named[name]) for name in labels}
+    return pd.DataFrame(named, index=numbers, copy=False), reader.finish()
 
 
-def _checked_rows(source: Source, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    names = layout.names
+def _line_length(source: Source) -> int:
+    return max((len(text) for _, text in source.head), default=1)
+
+
+def _checked_rows(
+    source: Source, layout: Layout, wanted: Sequence[int], whole: bool
+) -> Iterator[tuple[int, tuple[str, ...]]]:
+    names, header = layout.names, layout.header
     width = len(names)
     unnamed = [index for index, name in enumerate(names) if not name and index != layout.row_names]
-    for line, cells in records(source, layout.body, layout.separator):
+    pick = itemgetter(*wanted, 0)  # The spare cell makes it a tuple even for one column.
+    last_name = header[-1] if header else None
+    lines = source.lines(layout.first, whole=whole) if layout.first else ()
+    for line, cells in records(source, lines, layout.separator, sparse=width > 200 + 30 * len(wanted)):
+        if len(cells) >= len(header) > 0 and cells[len(header) - 1].strip() == last_name:
+            _require_not_header(source, line, cells, header)
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
             remedy = (
                 "If the file was cut short, remove that line; otherwise fill in what is missing."
@@ -63,26 +87,46 @@ def _checked_rows(source: Source, layout: Layout) -> Iterator[tuple[int, list[st
             raise InputError(
                 f"Found {count_of(len(cells), 'value')} on {source.at(line)}, for {count_of(width, 'column')}. {remedy}"
             )
-        if cells == layout.header:
-            raise InputError(
-                f"The header comes again on {source.at(line)}. If several files were joined, give them separately."
-            )
         for index in unnamed:
             if cells[index].strip():
                 raise InputError(
-                    f"Column {index + 1} has no name, but holds {quote(cells[index])} on {source.at(line)}. "
+                    f"Column {index + 1} has no name, but holds {quote(cells[index].strip())} on {source.at(line)}. "
                     "Name the column or remove it."
                 )
-        yield line, cells
+        yield line, pick(cells)
 
 
-def _missing_as_none(cells: Sequence[str]) -> np.ndarray:
+def _require_not_header(source: Source, line: int, cells: Sequence[str], header: Sequence[str]) -> None:
+    if all(cell.strip() == name for cell, name in zip(cells, header, strict=False)):
+        raise InputError(
+            f"The header comes again on {source.at(line)}. If several files were joined, give them separately."
+        )
+
+
+def _only_words(cells: Sequence[str]) -> bool:
+    return all(is_word(cell) or cell.strip().lower() in MISSING for cell in cells) and any(map(is_word, cells))
+
+
+def _words(source: Source, name: str, column: np.ndarray, lines: Ints) -> Any:
+    """A column that began with words: Booleans, or text with None where it is missing."""
+    codes, texts = pd.factorize(column)
+    first = next(code for code, text in enumerate(texts) if is_word(text))
+    if any(not is_word(text) and text.lower() not in MISSING for text in texts):
+        raise not_a_number(name, texts[first], source.at(lines[np.argmax(codes == first)]))
+    words = {text.lower() for text in texts if is_word(text)}
+    if words <= TRUTH.keys():
+        return pd.array([TRUTH.get(text.lower()) for text in texts], dtype="boolean").take(codes)
+    # `none` is a common label beside others. Alone, it is Python's missing value.
+    return np.array([text if is_word(text) and words != {"none"} else None for text in texts], dtype=object)[codes]
+
+
+def _missing_as_none(cells: np.ndarray) -> np.ndarray:
     column = np.array(cells, dtype=object)
     column[pd.Index(column, dtype=object).isin(["", "NA", "NaN", "nan"])] = None
     return column
 
 
-def _require_no_summary_row(source: Source, row_names: Sequence[str], lines: Ints) -> None:
+def _require_no_summary_row(source: Source, row_names: np.ndarray, lines: Ints) -> None:
     """Among numbered rows, one called `mean` or `Total` is not a draw."""
     text = [row for row, name in enumerate(row_names) if not name.isdigit() and parse_number(name) is None]
     if 0 < len(text) <= len(row_names) / 2:

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from apportion.draws import Draws, Patterns
-from apportion.draws.assemble import Table, assemble
+from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.roles import assign_roles
+from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.readers import cmdstan, nonmem, table
-from apportion.readers.source import ChooseColumns, Source, open_sources
+from apportion.readers.source import Source, open_sources
 
 PathName: TypeAlias = str | os.PathLike[str]
 
@@ -29,7 +31,10 @@ FORMATS: tuple[Format, ...] = (cmdstan, nonmem, table)
 
 
 def read_draws(
-    *paths: PathName | Iterable[PathName], select: Patterns | None = None, weights: str | None = None
+    *paths: PathName | Iterable[PathName],
+    select: Patterns | None = None,
+    weights: str | None = None,
+    burn_in: float = 0,
 ) -> Draws:
     """Read draws from plain tables or CmdStan CSV files. The result's `notes` say what was left out, and why.
 
@@ -42,13 +47,15 @@ def read_draws(
     Raises:
         InputError: A file cannot be read without guessing. The message names the file, the line and the remedy.
     """
+    require_burn_in(burn_in)
     patterns = select if isinstance(select, str) or not isinstance(select, Iterable) else list(select)
     choose = partial(assign_roles, select=patterns, weights=weights)
-    return assemble([_read(source, choose) for source in open_sources(_flatten(paths))])
+    return assemble([_read(source, choose) for source in open_sources(_flatten(paths))], burn_in)
 
 
 def _read(source: Source, choose: ChooseColumns) -> Table:
-    return next(format for format in FORMATS if format.recognises(source)).read(source, choose)
+    found = next(format for format in FORMATS if format.recognises(source)).read(source, choose)
+    return replace(found, files=source.files)
 
 
 def _flatten(arguments: Iterable[object]) -> list[Path]:

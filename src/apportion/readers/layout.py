@@ -9,7 +9,7 @@ from typing import NamedTuple
 from apportion.draws.names import count_of, list_names, numbered_names, rejoin_brackets
 from apportion.errors import InputError
 from apportion.readers.numbers import parse_number
-from apportion.readers.records import find_separator, records, sample_lines
+from apportion.readers.records import find_separator, records
 from apportion.readers.source import Source
 
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
@@ -21,7 +21,7 @@ class Layout:
     names: list[str]  # One for each position in a row; empty where the column has none.
     header: list[str]  # The cells of the header as written, if there is one.
     row_names: int | None  # The position of R's row names or pandas' index.
-    body: Sequence[int]  # The numbers of the lines below the header.
+    first: int | None  # The number of the first line below the header, if there is one.
     notes: tuple[str, ...]
 
 
@@ -34,19 +34,22 @@ class _Row(NamedTuple):
         return sum(map(bool, self.cells))
 
 
-def find_layout(source: Source, lines: Sequence[int]) -> Layout:
-    """Tell titles, header and draws apart among `lines`. Whatever could be read in two ways is an error."""
-    sample = sample_lines(source, lines)
-    separator = find_separator(source, sample) if sample else ","
+def find_layout(source: Source, *, whole: bool = False) -> Layout:
+    """Tell titles, header and draws apart. Whatever could be read in two ways is an error.
+
+    Args:
+        whole: Leave out a last line that has no end.
+    """
+    sample = [line for line in source.head if not (whole and line[0] == source.unfinished)]
+    separator = find_separator(source, sample)
     rows = [_trimmed(line, cells) for line, cells in records(source, sample, separator, strict=False)]
     if not rows:
         raise InputError(f"There are no draws in {source}: it holds only blank lines and comments.")
     start = _first_draw(rows)
     above, draws = rows[:start], rows[start:]
     if not draws:
-        return Layout(separator, _names(above[-1], separator), above[-1].cells, None, [], ())
+        return Layout(separator, _names(above[-1], separator), above[-1].cells, None, None, ())
     width = Counter(len(row.cells) for row in draws).most_common(1)[0][0]
-    body = lines[sample.index(draws[0].line) :]
 
     notes = []
     if above:
@@ -67,7 +70,7 @@ def find_layout(source: Source, lines: Sequence[int]) -> Layout:
     row_names = used[0] if used[0] < len(names) and not names[used[0]] else None
     if row_names is not None:
         notes.append("Took the unnamed first column as row names, not an input.")
-    return Layout(separator, names, above[-1].cells if above else [], row_names, body, tuple(notes))
+    return Layout(separator, names, above[-1].cells if above else [], row_names, draws[0].line, tuple(notes))
 
 
 def _trimmed(line: int, cells: Sequence[str]) -> _Row:
@@ -142,6 +145,6 @@ def _commented_names(source: Source, first_line: int, separator: str, width: int
 def _starts_with_row_names(source: Source, draws: Sequence[_Row]) -> bool:
     """R's `write.table` leaves the row names out of the header. A header that lacks a name looks much the same."""
     cells = [row.cells[0] for row in draws]
-    first_line = source.lines[draws[0].line - 1].lstrip()
+    first_line = dict(source.head)[draws[0].line].strip()
     only_names_quoted = first_line.startswith('"') and not first_line.endswith('"')
     return len(set(cells)) == len(cells) and (only_names_quoted or not any(map(_FRACTION.fullmatch, cells)))

@@ -1,12 +1,12 @@
 """NONMEM's estimation output, which is refused: it looks like a plain table, but its rows are not draws."""
 
-from apportion.draws.assemble import Table
+from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
-from apportion.readers.source import ChooseColumns, Source
+from apportion.readers.source import Source
 
 
 def recognises(source: Source) -> bool:
-    title, header = [*source.lines[:2], ""][:2]
+    title, header = [*(text for _, text in source.head[:2]), "", ""][:2]
     return title.startswith("TABLE NO.") and header.split()[:1] in (["ITERATION"], ["NAME"])
 
 

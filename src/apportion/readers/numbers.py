@@ -7,13 +7,14 @@ from contextlib import suppress
 import numpy as np
 
 from apportion.arrays import Floats
-from apportion.draws.assemble import not_a_number
+from apportion.draws.columns import not_a_number
 from apportion.draws.names import quote
 from apportion.errors import InputError
 from apportion.readers.source import Source
 
-_MISSING = dict.fromkeys(["", "na", "n/a", "#n/a", "null", "none", "missing", "."], np.nan)
-_WORDS = {"true": 1.0, "false": 0.0, **_MISSING}
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "missing", ".")
+TRUTH = {"true": True, "false": False}
+_WORDS = dict.fromkeys(MISSING, np.nan) | {word: float(value) for word, value in TRUTH.items()}
 _RESPELL = str.maketrans({",": ".", "\N{MINUS SIGN}": "-", "d": "e"})  # Fortran writes 1.5D+00.
 _COULD_BE_THOUSANDS = re.compile(r"\s*[-+\N{MINUS SIGN}]?[1-9]\d{0,2},\d{3}\s*")
 
@@ -29,6 +30,11 @@ def parse_number(cell: str) -> float | None:
         return float(word.translate(_RESPELL))
     except ValueError:
         return None
+
+
+def is_word(cell: str) -> bool:
+    """Whether the cell could be the label of a category."""
+    return cell.strip().lower() in (*TRUTH, "none") or parse_number(cell) is None
 
 
 class NumberReader:
@@ -68,7 +74,7 @@ class NumberReader:
         if "_" not in text:
             with suppress(ValueError):  # Ordinary numbers, several times faster.
                 return np.array(cells, dtype=float)
-        numbers = [parse_number(cell) for cell in cells]
+        numbers = [None if cell.strip().lower() in TRUTH else parse_number(cell) for cell in cells]
         if None in numbers:
             row = numbers.index(None)
             raise not_a_number(name, cells[row].strip(), self._source.at(lines[row]))

@@ -1,71 +1,92 @@
-"""Splitting lines into cells, and finding the separator that does it."""
+"""Splitting lines into cells."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
 
 from apportion.errors import InputError
 from apportion.readers.numbers import parse_number
-from apportion.readers.source import Source
+from apportion.readers.source import Line, Source
 
 MOST_COLUMNS = 200_000
 _SEPARATORS = "\t;,| "  # In order of preference, when several fit equally well.
-_SAMPLE_LINES = 200
-_SAMPLE_CHARACTERS = 200_000
-_FEWEST_SAMPLE_LINES = 12
+
+
+class _WideRow(Sequence[str]):
+    """Cells that are cut out only when asked for, which is far quicker where few of thousands are wanted."""
+
+    def __init__(self, text: str, separator: str) -> None:
+        self._bytes = text.encode()
+        self._ends = np.flatnonzero(np.frombuffer(self._bytes, np.uint8) == ord(separator))
+
+    def __len__(self) -> int:
+        return len(self._ends) + 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        start = self._ends[index - 1] + 1 if index else 0
+        return self._bytes[start : self._ends[index] if index < len(self._ends) else None].decode()
 
 
 def records(
-    source: Source, lines: Sequence[int], separator: str, *, strict: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    """The line number and cells of each row that is not all empty."""
-    text = source.lines
-    texts = (text[line - 1] for line in lines)
+    source: Source, lines: Iterable[Line], separator: str, *, strict: bool = True, sparse: bool = False
+) -> Iterator[tuple[int, Sequence[str]]]:
+    """The line number and cells of each row that is not all empty. Cells may have spaces or a line end around them.
+
+    Args:
+        strict: Refuse a misplaced quotation mark.
+        sparse: Only a few cells of each row will be used.
+    """
+    remaining = iter(lines)
+    cells: Sequence[str]
+    for number, text in remaining:
+        if '"' in text:
+            # A quoted cell can span lines.
+            cells = _quoted(source, number, chain([text], (more for _, more in remaining)), separator, strict)
+        elif separator == " ":
+            cells = text.split()
+        else:
+            cells = _WideRow(text, separator) if sparse else text.split(separator)
+        if any(map(str.strip, cells)):
+            yield number, cells
+
+
+def _quoted(source: Source, number: int, texts: Iterable[str], separator: str, strict: bool) -> list[str]:
     if separator == " ":
-        texts = (line.replace("\t", " ").strip() for line in texts)
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=strict)
-    start = 0  # A quoted cell can span lines.
+        texts = (text.replace("\t", " ").strip() for text in texts)
     try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield lines[start], cells
-            start = reader.line_num
+        return next(csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=strict))
     except csv.Error as error:
         raise InputError(
-            f"Cannot split {source.at(lines[start])} into columns ({error}). "
+            f"Cannot split {source.at(number)} into columns ({error}). "
             "Check that the file is a table, and look for a quotation mark without its partner."
         ) from None
 
 
-def sample_lines(source: Source, lines: Sequence[int]) -> Sequence[int]:
-    """Enough of the first lines to judge the layout by."""
-    characters = 0
-    for count, line in enumerate(lines[:_SAMPLE_LINES], start=1):
-        text = source.lines[line - 1]
+def find_separator(source: Source, sample: Sequence[Line]) -> str:
+    """The separator that turns most of the cells into numbers."""
+    for number, text in sample:
         if max(map(text.count, _SEPARATORS.strip(" "))) >= MOST_COLUMNS:
             raise InputError(
-                f"There are more than {MOST_COLUMNS:,} columns on {source.at(line)}. "
+                f"There are more than {MOST_COLUMNS:,} columns on {source.at(number)}. "
                 "Save one draw per row, with only the columns that are inputs."
             )
-        characters += len(text)
-        if characters > _SAMPLE_CHARACTERS and count >= _FEWEST_SAMPLE_LINES:
-            return lines[:count]
-    return lines[:_SAMPLE_LINES]
-
-
-def find_separator(source: Source, sample: Sequence[int]) -> str:
-    """The separator that turns most of the cells into numbers."""
-    first, *rest = (source.lines[line - 1] for line in sample)
-    if "," not in first and rest and all(parse_number(text) is not None for text in rest):
+    texts = [text for _, text in sample]
+    if len(texts) > 1 and "," not in texts[0] and all(parse_number(text) is not None for text in texts[1:]):
         return ";"  # One column, perhaps with decimal commas.
     later = sample[len(sample) // 2 :]  # Clear of titles and the header.
     shares = {}
     for separator in _SEPARATORS:
-        if any(separator in source.lines[line - 1] for line in later):
+        if any(separator in text for _, text in later):
             shares[separator] = _share_of_numbers(source, later, separator)
     return max(shares, key=shares.__getitem__, default=",")
 
 
-def _share_of_numbers(source: Source, lines: Sequence[int], separator: str) -> float:
+def _share_of_numbers(source: Source, lines: Sequence[Line], separator: str) -> float:
     try:
         rows = [
             [cell for cell in cells if cell.strip()] for _, cells in records(source, lines, separator, strict=False)

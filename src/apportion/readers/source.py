@@ -1,30 +1,45 @@
-"""A file to read: the checks that come before any format, and its lines of text."""
+"""A file to read: the checks that come before any format, and its lines of text, which are never all in memory."""
 
 import filecmp
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 import pandas as pd
 
 from apportion.draws.roles import Roles
+from apportion.draws.table import Table
 from apportion.errors import InputError
 
-MOST_BYTES = 2_000_000_000
+MOST_BYTES = 20_000_000_000
+_LONGEST_LINE = 20_000_000
+_HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 200, 200_000, 12
 
-# Given a file's column names and what to call the file, says which columns to read.
-ChooseColumns: TypeAlias = Callable[[Sequence[str], str], Roles]
+Line: TypeAlias = tuple[int, str]
 
 # A spreadsheet quotes a comment that holds its separator. Its own `#N/A` and `#DIV/0!` are values, not comments.
 _COMMENT = re.compile(r'\s*"?#(?!N/A\b|[A-Z/0]+[!?])')
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Source:
+    """A file.
+
+    Attributes:
+        part: What the user chose among its sheets, groups or tables, if anything.
+        comments: The text of each comment that reading has passed so far, by line number.
+        unfinished: The number of the last line, once reading has found it to have no line end.
+    """
+
     path: Path
+    part: str | int | None = None
+    comments: dict[int, str] = field(default_factory=dict, init=False)
+    unfinished: int | None = field(default=None, init=False)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -33,60 +48,84 @@ class Source:
         return f"line {line} of {self}"
 
     def locator(self, lines: pd.Index) -> Callable[[int], str]:
-        """Says where a table's rows are, without keeping the text in memory."""
-        unread = Source(self.path)
-        return lambda row: unread.at(lines[row])
+        """Says where a table's rows are."""
+        return lambda row: self.at(lines[row])
+
+    def table(self, frame: pd.DataFrame, roles: Roles, notes: Sequence[str]) -> Table:
+        """From a frame that is indexed by line number."""
+        return Table(str(self), frame, roles, self.locator(frame.index), tuple(notes))
 
     @cached_property
-    def lines(self) -> list[str]:
-        """The text, split at line ends. The last item is empty if the file ends in one."""
-        not_text = InputError(
-            f"{self} is not UTF-8 text. If it is a table, save it as CSV in UTF-8. If it is compressed, unpack it. "
-            "If it is NetCDF, open it with xarray or ArviZ and pass the object."
-        )
-        try:
-            text = self.path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise not_text from None
-        except OSError as error:
-            raise _unreadable(self.path, error) from None
-        if "\0" in text:
-            raise not_text
-        return text.split("\n")
+    def start(self) -> bytes:
+        """The first bytes, where binary formats put their signature."""
+        with _reading(self.path), self.path.open("rb") as file:
+            return file.read(512)
 
     @cached_property
-    def comments(self) -> dict[int, str]:
-        """The text of each comment, by line number."""
-        return {
-            number: line.replace("#", "", 1).strip()
-            for number, line in enumerate(self.lines, start=1)
-            if "#" in line and _COMMENT.match(line)
-        }
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of the file, by its name."""
+        with _reading(self.path), self.path.open("rb") as file:
+            return {str(self.path): hashlib.file_digest(file, "sha256").hexdigest()}
 
-    def content(self) -> list[int]:
-        """The numbers of the lines that are neither blank nor comments."""
-        comments = self.comments
-        return [
-            number
-            for number, line in enumerate(self.lines, start=1)
-            if line and not line.isspace() and number not in comments
-        ]
+    @cached_property
+    def head(self) -> list[Line]:
+        """Enough of the first lines to judge the format and the layout by."""
+        lines, characters = [], 0
+        for line in self.lines():
+            lines.append(line)
+            characters += len(line[1])
+            if len(lines) == _HEAD_LINES or (characters > _HEAD_CHARACTERS and len(lines) >= _FEWEST_HEAD_LINES):
+                break
+        return lines
+
+    def lines(self, first: int = 1, *, whole: bool = False) -> Iterator[Line]:
+        """The number and text of each line that is neither blank nor a comment.
+
+        Args:
+            first: The number of the line to start at.
+            whole: Leave out a last line that has no end. A program was stopped there, perhaps inside a number.
+        """
+        with _reading(self.path), self.open() as file:
+            for number, text in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), start=1):
+                if "\0" in text:
+                    raise _not_text(self.path)
+                if len(text) == _LONGEST_LINE:
+                    raise InputError(
+                        f"There are more than {_LONGEST_LINE:,} characters on {self.at(number)}. Save one draw per row."
+                    )
+                if "#" in text and _COMMENT.match(text):
+                    self.comments[number] = text.replace("#", "", 1).strip()
+                elif number >= first and not text.isspace():
+                    if text[-1] != "\n":
+                        self.unfinished = number
+                        if whole:
+                            return
+                    yield number, text
+
+    def open(self) -> TextIO:
+        return self.path.open(encoding="utf-8-sig")
+
+    def unfinished_notes(self) -> list[str]:
+        """After reading only the whole lines."""
+        return [f"Dropped {self.at(self.unfinished)}, which is unfinished."] if self.unfinished else []
 
 
-def open_sources(paths: Sequence[Path]) -> Iterator[Source]:
-    """Check all the files before reading any, then hand them over one by one so that only one is in memory."""
+def open_sources(paths: Sequence[Path], part: str | int | None = None) -> list[Source]:
+    """Check all the files before reading any."""
     by_size: dict[int, list[Path]] = {}
     for path in paths:
-        try:
+        with _reading(path):
             same_size = by_size.setdefault(_checked_size(path), [])
             twin = next((other for other in same_size if filecmp.cmp(other, path, shallow=False)), None)
-        except OSError as error:
-            raise _unreadable(path, error) from None
         if twin is not None:
             cause = "is given twice" if twin.samefile(path) else f"is a copy of {twin}"
             raise InputError(f"{path} {cause}, so its draws would count double. Give each chain once.")
         same_size.append(path)
-    return map(Source, paths)
+    return [Source(path, part) for path in paths]
+
+
+def open_source(path: Path, part: str | int | None = None) -> Source:
+    return open_sources([path], part)[0]
 
 
 def _checked_size(path: Path) -> int:
@@ -108,5 +147,18 @@ def _checked_size(path: Path) -> int:
     return size
 
 
-def _unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot read {path}: {error.strerror}. Check the name and the file's permissions.")
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise _not_text(path) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name and the file's permissions.") from None
+
+
+def _not_text(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not UTF-8 text, nor NetCDF, HDF5, Parquet, Excel or NumPy data. "
+        "If it is a table, save it as CSV in UTF-8. If it is compressed, unpack it."
+    )
