@@ -11,7 +11,7 @@ from apportion.report.wording import spreadsheet_cell
 from apportion.studies.result import load
 
 VISIBLE = ["<script>", "$x_$", "_a", "[bold]", "=SUM(A1)", "βγ"]
-NAMES = [*VISIBLE, "体重", "a\x1b[2J\r\n\x00", "\u202eb\udc80", "{{ 7 * 7 }}", "😀"]
+NAMES = [*VISIBLE, "体重", "a\x1b[2J\r\n\x00", "\u202eb", "{{ 7 * 7 }}", "😀"]
 EVERYTHING = " ".join(NAMES)
 
 

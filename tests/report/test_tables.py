@@ -5,7 +5,6 @@ import pytest
 from report.report_cases import CANCELLING, additive, build, mixed
 
 from apportion.errors import InputError
-from apportion.report.glossary import MEASURES, Measure
 
 NUMBERS = ["estimate", "low", "high"]
 
@@ -80,8 +79,7 @@ def test_a_study_with_no_indices_at_all_still_reports(tmp_path):
     assert np.size(result.to_xarray()["estimate"]) == 0
 
 
-def test_a_measure_that_is_no_variance_index_is_shown_but_makes_no_input_influential(monkeypatch):
-    monkeypatch.setitem(MEASURES, "shift", Measure("Shift", "how far it moves", is_variance_index=False))
-    result = build({"y": additive(0.95, 0.05) | {"shift": [0.6, 0.444]}})
+def test_a_measure_that_is_no_variance_index_is_shown_but_makes_no_input_influential():
+    result = build({"y": additive(0.95, 0.05) | {"delta": [0.6, 0.444]}})
     assert result.influential() == ["X1"]
     assert "0.444" in str(result)

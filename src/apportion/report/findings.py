@@ -1,41 +1,53 @@
-"""Everything that a study found, as plain tables."""
+"""Everything that a study of per-input indices found, as plain tables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
+from apportion.report.provenance import Provenance
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Findings:
-    """What every report is made from. Where inputs are grouped, an `input` is a group.
+NUMBERS = ["estimate", "low", "high"]
+
+# The tables of `details` that reports read. A result may hold any others too.
+DETAILS = {
+    "effects": ["output", "input", "x", "mean", "low", "high"],
+    "convergence": ["output", "input", "measure", "runs", *NUMBERS],
+    "fidelity_rows": ["source"],
+    "fidelity_outputs": ["output", "source", "probability", "quantile"],
+    "noise": ["output", "measure", "level"],
+    "verdicts": ["output", "input", "verdict", "dependence"],
+    "pairs": ["output", "input", "other", *NUMBERS],
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Findings(Provenance):
+    """What a report on indices is made from. Where inputs are grouped, an `input` is a group.
 
     Attributes:
         indices: output, input, measure, estimate, low, high. Withheld estimates are still in here.
+        outputs: output, status ("ok", "undefined" or "withheld"), reason, mean, sd, and the method's diagnostics.
         overall: input, measure, estimate, low, high, over the outputs with status "ok", weighted by their variances.
-        outputs: output, status ("ok", "undefined" or "withheld"), reason, mean, sd, sampler_error, surrogate_error.
         directions: rank correlation of each output (rows) with each input (columns); NaN for a group of several.
         correlations: rank correlation between the inputs; for groups, the strongest between their members.
-        notes: sentences on what was read, dropped, fitted and left out.
+        details: further tables by name, such as those in `DETAILS`.
         sampler: the distribution that conditional draws came from, in words.
-        runs: rows passed to the model.
-        failed_runs: how many of them gave no number.
         given_success: whether failed runs were dropped, so that the indices hold given that the model succeeds.
-        seed: the `rng` that repeats these numbers.
         threshold: an input is influential when any of its variance indices exceeds this.
-        versions: of apportion and the libraries that computed the numbers.
     """
 
     indices: pd.DataFrame
-    overall: pd.DataFrame
     outputs: pd.DataFrame
-    directions: pd.DataFrame
-    correlations: pd.DataFrame
-    notes: tuple[str, ...]
-    sampler: str
-    runs: int
-    failed_runs: int
-    given_success: bool
-    seed: int
-    threshold: float
-    versions: Mapping[str, str]
+    overall: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["input", "measure", *NUMBERS]))
+    directions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    correlations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    details: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    sampler: str = ""
+    given_success: bool = False
+    threshold: float = 0.1
+
+    def detail(self, name: str, output: str | None) -> pd.DataFrame:
+        """The rows on `output` of a table in `DETAILS`; none if this result lacks the table."""
+        table = self.details[name] if name in self.details else pd.DataFrame(columns=DETAILS[name])
+        return table[table["output"] == output]

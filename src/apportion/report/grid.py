@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
+from apportion.report.findings import NUMBERS
 from apportion.report.glossary import MEASURES, UNEXPLAINED
-
-NUMBERS = ["estimate", "low", "high"]
 
 
 @dataclass(frozen=True)

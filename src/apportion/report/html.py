@@ -1,23 +1,25 @@
 """A report as HTML that needs no other file."""
 
 import base64
+from collections.abc import Sequence
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from apportion.report.findings import Findings
-from apportion.report.outline import outline
+from apportion.report.sections import Exhibit, Outline
+from apportion.report.wording import inert
 
 
-def fragment(findings: Findings) -> str:
+def fragment(outline: Outline) -> str:
     """The tables and their interpretation, for a notebook."""
-    return _templates().get_template("findings.html").render(report=outline(findings), figure=None)
+    return _templates().get_template("fragment.html").render(report=outline)
 
 
-def page(findings: Findings, png: bytes | None, *, withheld: bool = False) -> str:
-    """A whole page, with the figure embedded."""
-    figure = base64.b64encode(png).decode() if png else None
-    return _templates().get_template("page.html").render(report=outline(findings, withheld=withheld), figure=figure)
+def page(outline: Outline, figures: Sequence[tuple[Exhibit, bytes]]) -> str:
+    """A whole page: the findings, then each exhibit with its PNG embedded, then the audit trail."""
+    embedded = [(exhibit, base64.b64encode(png).decode()) for exhibit, png in figures]
+    return _templates().get_template("page.html").render(report=outline, figures=embedded)
 
 
 @cache
@@ -25,6 +27,7 @@ def _templates() -> Environment:
     return Environment(
         loader=PackageLoader("apportion.report"),
         autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else inert(str(value)),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

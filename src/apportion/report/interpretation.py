@@ -46,8 +46,7 @@ def opening(sentence: str, given_success: bool) -> str:
 
 
 def share_name(measure: str) -> str:
-    shares = {"shapley": "share of the variance", "first_full": "share of the variance explained alone"}
-    return shares.get(measure, f"{MEASURES[measure].label.lower().replace(',', '')} index")
+    return MEASURES[measure].noun
 
 
 def _names(evidence: Evidence, inputs: list[int]) -> str:

@@ -1,6 +1,4 @@
-"""What a report says, before it is laid out as text or HTML. Every string in here is free of control characters."""
-
-from dataclasses import dataclass
+"""What the report on a table of indices says."""
 
 import numpy as np
 
@@ -8,62 +6,33 @@ from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.grid import Grid
 from apportion.report.interpretation import FIXING_CAUTION, interpret
+from apportion.report.sections import Outline, Row, Section, Table
 from apportion.report.series_interpretation import interpret_series
 from apportion.report.views import Series, Single, arrange
-from apportion.report.wording import count, decimal, full_stop, inert
+from apportion.report.wording import count, decimal, inert, listing
 
 MOST_ROWS = 12
 UNTRUSTED_NUMBERS = "These numbers were withheld and are shown on request. Do not rely on them."
 
 
-@dataclass(frozen=True)
-class Row:
-    """An input, with the estimate and the interval of each measure."""
-
-    name: str
-    influential: bool
-    cells: list[tuple[str, str]]
-
-
-@dataclass(frozen=True)
-class Table:
-    labels: list[str]
-    rows: list[Row]
-    remainder: str
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    status: str
-    table: Table | None
-    sentences: list[str]
-
-
-@dataclass(frozen=True)
-class Outline:
-    """A whole report. `key` says how to read the tables, and is empty if there is none."""
-
-    sections: list[Section]
-    key: list[str]
-    notes: list[str]
-    provenance: str
-    versions: str
-
-
-def outline(findings: Findings, *, withheld: bool = False) -> Outline:
+def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
     views = arrange(findings, withheld=withheld)
-    sections = [_section(view, findings) for view in views]
-    for section in [section for section in sections if FIXING_CAUTION in section.sentences][1:]:
-        section.sentences.remove(FIXING_CAUTION)
-    failed = f", of which {findings.failed_runs:,} failed" if findings.failed_runs else ""
-    sampler = full_stop(f"Sampler: {findings.sampler}")
+    sections: list[Section] = []
+    for view in views:
+        cautioned = any(FIXING_CAUTION in section.sentences for section in sections)
+        sections.append(_section(view, findings, cautioned))
+    grid, outputs = views[0].grid, list(findings.outputs["output"])
     return Outline(
-        sections=sections,
-        key=_key(views[0].grid, findings.threshold) if any(section.table for section in sections) else [],
-        notes=[inert(note) for note in findings.notes],
-        provenance=inert(f"{count(findings.runs, 'model run')}{failed}. Seed {findings.seed}. {sampler}"),
-        versions=inert(", ".join(f"{name} {version}" for name, version in findings.versions.items())),
+        title,
+        sections,
+        findings,
+        key=_key(grid, findings.threshold) if any(section.table for section in sections) else [],
+        facts={
+            f"{kind} ({len(names):,})": listing(names, most)
+            for kind, names, most in (("Inputs", grid.inputs, 500), ("Outputs", outputs, 30))
+            if names
+        },
+        sampler=findings.sampler,
     )
 
 
@@ -75,7 +44,7 @@ def remainder(grid: Grid, hidden: list[int]) -> str:
     return f"{count(len(hidden), 'more input')}, with no estimate above {decimal(largest)}"
 
 
-def _section(view: Single | Series, findings: Findings) -> Section:
+def _section(view: Single | Series, findings: Findings, cautioned: bool) -> Section:
     if isinstance(view, Series):
         title, status, table = view.title, "ok", None
         sentences = interpret_series(view, findings)
@@ -87,7 +56,7 @@ def _section(view: Single | Series, findings: Findings) -> Section:
         sentences = interpret(view, findings)
         if table and status == "withheld":
             sentences.insert(0, UNTRUSTED_NUMBERS)
-    return Section(inert(title), status, table, [inert(sentence) for sentence in sentences])
+    return Section(title, [s for s in sentences if not (cautioned and s == FIXING_CAUTION)], table, status)
 
 
 def _table(view: Single, threshold: float) -> Table:
@@ -98,7 +67,7 @@ def _table(view: Single, threshold: float) -> Table:
         Row(inert(grid.inputs[i]), i in influential, [_cell(*numbers) for numbers in grid.numbers[:, 0, i].T])
         for i in ranking[:MOST_ROWS]
     ]
-    return Table([MEASURES[name].label for name in grid.measures], rows, remainder(grid, ranking[MOST_ROWS:]))
+    return Table("Input", [MEASURES[name].label for name in grid.measures], rows, remainder(grid, ranking[MOST_ROWS:]))
 
 
 def _cell(estimate: float, low: float, high: float) -> tuple[str, str]:

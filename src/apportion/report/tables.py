@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from apportion.errors import InputError
-from apportion.report.findings import Findings
-from apportion.report.grid import NUMBERS, Grid
+from apportion.report.findings import NUMBERS, Findings
+from apportion.report.glossary import VARIANCE_INDICES
+from apportion.report.grid import Grid
 from apportion.report.wording import inert, listing, spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
 
 
 def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
-    """One row for each output, input and measure, with the output's status."""
+    """One row for each output, input and measure, with its status. Only variance indices are ever withheld."""
     frame = findings.indices[["output", "input", "measure", *NUMBERS]].reset_index(drop=True)
     frame["status"] = frame["output"].map(findings.outputs.set_index("output")["status"])
+    unaffected = (frame["status"] == "withheld") & ~frame["measure"].isin(VARIANCE_INDICES) & frame["estimate"].notna()
+    frame.loc[unaffected, "status"] = "ok"
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
     return frame
 
@@ -27,12 +30,13 @@ def to_grid(findings: Findings, *, withheld: bool = False) -> Grid:
     return Grid.of(to_frame(findings, withheld=withheld), list(findings.outputs["output"]))
 
 
-def to_csv(findings: Findings, *, withheld: bool = False) -> str:
-    """The table of `to_frame`, safe to open in a spreadsheet."""
-    frame = to_frame(findings, withheld=withheld)
-    for column in ("output", "input"):
-        frame[column] = frame[column].map({name: spreadsheet_cell(name) for name in frame[column].unique()})
-    return frame.to_csv(index=False, lineterminator="\n")
+def to_csv(table: pd.DataFrame) -> str:
+    """Any table, without its index, safe to open in a spreadsheet."""
+    safe = table.set_axis(range(table.shape[1]), axis=1)
+    for place, column in safe.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            safe[place] = column.map({cell: spreadsheet_cell(str(cell)) for cell in column.dropna().unique()})
+    return safe.to_csv(index=False, header=[spreadsheet_cell(str(name)) for name in table.columns], lineterminator="\n")
 
 
 def to_xarray(findings: Findings, *, withheld: bool = False) -> "xr.Dataset":

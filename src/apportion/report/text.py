@@ -1,14 +1,13 @@
 """A report as plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from apportion.report.findings import Findings
-from apportion.report.outline import Section, Table, outline
-from apportion.report.wording import shorten
+from apportion.report.sections import Reportable, Section, Table
+from apportion.report.wording import inert, shorten
 
 DEFAULT_WIDTH = 80
 NARROWEST = 40
@@ -17,25 +16,26 @@ GAP = "  "
 _CONSOLE = Console()  # wrapping needs one; nothing is printed to it
 
 
-def render(findings: Findings, *, withheld: bool = False, width: int | None = None) -> str:
+def render(result: Reportable, *, withheld: bool = False, width: int | None = None) -> str:
     """The tables and their interpretation, in lines of at most `width` columns: 80 by default, and at least 40.
 
     The text holds no control characters. Print it as it is, since names may look like markup.
     """
     width = max(DEFAULT_WIDTH if width is None else width, NARROWEST)
-    report = outline(findings, withheld=withheld)
+    report = result.outline(withheld)
     blocks = [block for section in report.sections for block in _section(section, width)]
     blocks.append([line for entry in report.key for line in _wrap(entry, width)])
-    if report.notes:
-        blocks.append(["Notes", *_bullets(report.notes, width)])
-    blocks.append(_wrap(report.provenance, width))
+    if report.provenance.notes:
+        blocks.append(["Notes", *_bullets(report.provenance.notes, width)])
+    blocks.append(_wrap(report.footer, width))
     return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks if block)
 
 
 def _section(section: Section, width: int) -> Iterator[list[str]]:
     title = _wrap(section.title if section.status == "ok" else f"{section.title} ({section.status})", width)
     heading = [*title, "=" * max(map(cell_len, title))]
-    first, *rest = [*(_table(section.table, width) if section.table else []), _bullets(section.sentences, width)]
+    table = section.layout
+    first, *rest = [*(_table(table, width) if table else []), _bullets(section.sentences, width)]
     yield heading + first
     yield from rest
 
@@ -43,7 +43,7 @@ def _section(section: Section, width: int) -> Iterator[list[str]]:
 def _table(table: Table, width: int) -> list[list[str]]:
     """The table in as many blocks of columns as `width` makes necessary."""
     columns = [_column(label, [row.cells[k] for row in table.rows]) for k, label in enumerate(table.labels)]
-    room = width - max(len(column[0]) for column in columns) - len(GAP) - len("* ")
+    room = width - max((len(column[0]) for column in columns), default=0) - len(GAP) - len("* ")
     names = _names(table, room)
     blocks = [names]
     for column in columns:
@@ -60,7 +60,7 @@ def _names(table: Table, room: int) -> list[str]:
     if len(set(short)) < len(short):
         short = [shorten(row.name, room, cell_len) for row in table.rows]
     marks = ["*" if row.influential else " " for row in table.rows]
-    return _aligned(["  Input", *(f"{mark} {name}" for mark, name in zip(marks, short, strict=True))])
+    return _aligned([f"  {table.corner}", *(f"{mark} {name}" for mark, name in zip(marks, short, strict=True))])
 
 
 def _column(label: str, cells: list[tuple[str, str]]) -> list[str]:
@@ -73,7 +73,7 @@ def _aligned(lines: list[str]) -> list[str]:
     return [line + " " * (widest - cell_len(line)) for line in lines]
 
 
-def _bullets(sentences: list[str], width: int) -> list[str]:
+def _bullets(sentences: Sequence[str], width: int) -> list[str]:
     return [
         f"{'  ' if number else '- '}{line}"
         for sentence in sentences
@@ -83,4 +83,4 @@ def _bullets(sentences: list[str], width: int) -> list[str]:
 
 def _wrap(text: str, width: int) -> list[str]:
     # Unlike textwrap, Rich knows that some characters are two columns wide.
-    return [line.plain.rstrip() for line in Text(text).wrap(_CONSOLE, width)]
+    return [line.plain.rstrip() for line in Text(inert(text)).wrap(_CONSOLE, width)]

@@ -43,6 +43,15 @@ def decimal(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:z.3f}"
 
 
+def significant(value: float, digits: int = 3) -> str:
+    """A number of any size, such as 0.0123, 12,345 or 1.23e-07."""
+    if math.isnan(value):
+        return "-"
+    if value == 0 or not 1e-4 <= abs(value) < 1e7:
+        return f"{value:z.{digits}g}"
+    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
 def percent(share: float) -> str:
     """A share in words. Noise can push an estimate past 0 or 1, which no share can be."""
     share = min(max(share, 0.0), 1.0)

@@ -1,30 +1,34 @@
-"""The frozen result that every study returns."""
+"""The frozen result of a study that gives each input its indices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
-from apportion.files import write_atomically
 from apportion.report import tables
-from apportion.report.findings import Findings
-from apportion.studies import result_format
+from apportion.report.findings import DETAILS, NUMBERS, Findings
+from apportion.report.glossary import MEASURES
+from apportion.report.sections import Exhibit, Outline, Section
+from apportion.studies.outcome import Outcome, load
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+__all__ = ["Result", "load"]
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(Findings):
+class Result(Findings, Outcome):
     """Sensitivity indices with 95% intervals, and how they were obtained. Print it for a reading in plain words.
 
-    An output is "withheld" when its estimates cannot be trusted, and "undefined" when it has no variance to share out.
+    An output is "withheld" when its variance indices cannot be trusted, and "undefined" when it does not vary.
     The methods show NaN for both. With `withheld=True` they show the withheld estimates.
     """
+
+    KIND: ClassVar[str] = "indices"
+    TITLE: ClassVar[str] = "Which inputs drive the prediction?"
 
     def to_frame(self, withheld: bool = False) -> pd.DataFrame:
         """The table: output, input, measure, estimate, low, high, status."""
@@ -70,37 +74,39 @@ class Result(Findings):
             withheld=withheld,
         )
 
-    def save(self, folder: str | PathLike[str], withheld: bool = False) -> None:
-        """Write result.json, indices.csv, indices.png and report.html, in that order, replacing earlier ones.
+    def sections(self) -> list[Section]:
+        return list(self.outline().sections)
 
-        result.json always holds everything, withheld estimates included, so that `load` gives this result back.
-        """
-        from apportion.report.folder import write_reports
+    def outline(self, withheld: bool = False) -> Outline:
+        from apportion.report.outline import outline
 
-        write_atomically(Path(folder) / result_format.FILE_NAME, result_format.encode(self))
-        write_reports(self, Path(folder), withheld=withheld)
+        return outline(self.TITLE, self, withheld=withheld)
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Result):
-            return NotImplemented
-        return result_format.to_document(self) == result_format.to_document(other)
+    def exhibits(self, withheld: bool = False) -> list[Exhibit]:
+        return [Exhibit("Indices", "", lambda: self.plot(withheld=withheld))]
 
-    def __repr__(self) -> str:
-        from apportion.report import text
+    def _shown(self, withheld: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
+        return self.to_frame(withheld), self.exhibits(withheld)
 
-        return text.render(self)
-
-    def _repr_html_(self) -> str:
-        from apportion.report import html
-
-        return html.fragment(self)
-
-
-def load(folder: str | PathLike[str]) -> Result:
-    """Read back what `Result.save` wrote, given the folder or its result.json.
-
-    Raises:
-        InputError: if the file is missing, damaged, or of a newer format.
-    """
-    path = Path(folder)
-    return Result(**result_format.read_fields(path if path.is_file() else path / result_format.FILE_NAME))
+    def _fault(self) -> str | None:
+        outputs, indices = self.outputs, self.indices
+        needs = [
+            ("indices", indices, ["output", "input", "measure", *NUMBERS]),
+            ("overall", self.overall, ["input", "measure", *NUMBERS]),
+            ("outputs", outputs, ["output", "status", "reason"]),
+            *((name, self.details[name], columns) for name, columns in DETAILS.items() if name in self.details),
+        ]
+        for name, table, columns in needs:
+            if not set(columns) <= set(table.columns):
+                return f"`{name}` lacks a column"
+        if outputs.empty or outputs["output"].duplicated().any() or not indices["output"].isin(outputs["output"]).all():
+            return "`indices` and `outputs` do not name the same outputs"
+        if not outputs["status"].isin(["ok", "withheld", "undefined"]).all():
+            return "an output has an unknown status"
+        if not all(table["measure"].isin(list(MEASURES)).all() for table in (indices, self.overall)):
+            return "it has a measure that this version of apportion does not know"
+        if indices.duplicated(["output", "input", "measure"]).any():
+            return "`indices` repeats a row"
+        if not all(axis.is_unique for table in (self.directions, self.correlations) for axis in table.axes):
+            return "`directions` or `correlations` repeats a name"
+        return None

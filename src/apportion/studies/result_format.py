@@ -1,36 +1,121 @@
-"""result.json: every field of `Findings`, as strict JSON.
+"""result.json: the fields of a result as strict JSON, each written according to its declared type.
 
-A table is an object of columns. A matrix has `rows`, `columns` and `values`. Among numbers, NaN is null and the
-infinities are the strings "Infinity" and "-Infinity".
+A table has `names`, `types` and `columns`, and an `index` (itself a table) if its rows have labels. Among numbers, NaN
+is null and the infinities are the strings "Infinity" and "-Infinity".
 """
 
+import dataclasses
 import json
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
 
 from apportion.errors import InputError
-from apportion.report.findings import Findings
-from apportion.report.glossary import MEASURES
 
 FILE_NAME = "result.json"
 FORMAT = "apportion-result"
 VERSION = 1
 
 _NOT_FINITE = {None: math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_COLUMN_TYPES = {"text": str, "integer": int, "boolean": bool, "float": float}
 
 
-@dataclass(frozen=True)
-class _Codec:
-    """To JSON values and back. `read` raises KeyError, TypeError or ValueError on what `write` cannot have made."""
+def to_document(kind: str, result: Any) -> dict[str, Any]:
+    fields = {name: _write(hint, getattr(result, name)) for name, hint in _hints(type(result)).items()}
+    return {"format": FORMAT, "format_version": VERSION, "kind": kind, **fields}
 
-    write: Callable[[Any], Any]
-    read: Callable[[Any], Any]
+
+def encode(document: Mapping[str, Any]) -> bytes:
+    """The file, with a field on each line."""
+    lines = [f'"{name}": {json.dumps(value, allow_nan=False)}' for name, value in document.items()]
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give a folder that a result was saved to.") from error
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, "it is not complete JSON") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path} is not a result saved by apportion. Give a folder that a result was saved to.")
+    version = document.get("format_version")
+    if type(version) is not int or version < 1:
+        raise damaged(path, "it has no format version")
+    if version > VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this apportion reads up to version {VERSION}. Upgrade apportion."
+        )
+    return document
+
+
+def read_fields(cls: type, document: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """The arguments of the dataclass `cls` that `document`, read from `path`, holds."""
+    fields = {}
+    for name, hint in _hints(cls).items():
+        try:
+            fields[name] = _read(hint, document[name])
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise damaged(path, f"`{name}` is missing or malformed") from error
+    return fields
+
+
+def damaged(path: Path, fault: str) -> InputError:
+    return InputError(f"{path} is damaged: {fault}. Restore it from a copy, or run the study again.")
+
+
+@cache
+def _hints(cls: type) -> dict[str, Any]:
+    hints = get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+def _write(hint: Any, value: Any) -> Any:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return None if value is None else _write(_unless_none(arguments), value)
+    if origin is tuple:
+        return [_write(arguments[0], item) for item in value]
+    if origin in (Mapping, dict):
+        return {str(name): _write(arguments[1], item) for name, item in value.items()}
+    if hint is pd.DataFrame:
+        return _write_table(value)
+    if hint is float:
+        return _write_numbers([value])[0]
+    if origin is Literal:
+        return value
+    if hint in (str, int, bool):
+        return hint(value)
+    raise TypeError(f"A field of a result cannot have the type {hint}.")
+
+
+def _read(hint: Any, value: Any) -> Any:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return None if value is None else _read(_unless_none(arguments), value)
+    if origin is tuple:
+        return tuple(_read(arguments[0], item) for item in _expect(list, value))
+    if origin in (Mapping, dict):
+        return {name: _read(arguments[1], item) for name, item in _expect(dict, value).items()}
+    if hint is pd.DataFrame:
+        return _read_table(value)
+    if hint is float:
+        return _read_numbers([value])[0]
+    if origin is Literal:
+        return arguments[arguments.index(value)]
+    return _expect(hint, value)
+
+
+def _unless_none(options: tuple[Any, ...]) -> Any:
+    (hint,) = (option for option in options if option is not NoneType)
+    return hint
 
 
 def _expect(kind: type, value: Any) -> Any:
@@ -46,120 +131,49 @@ def _write_numbers(values: Any) -> list[float | str | None]:
     ]
 
 
-def _read_numbers(values: Any) -> list[float]:
-    return [float(v if type(v) in (int, float) else _NOT_FINITE[v]) for v in _expect(list, values)]
+def _read_numbers(values: list[Any]) -> list[float]:
+    return [float(value if type(value) in (int, float) else _NOT_FINITE[value]) for value in values]
 
 
-def _read_texts(values: Any) -> list[str]:
-    return [_expect(str, value) for value in _expect(list, values)]
+def _write_table(frame: pd.DataFrame) -> dict[str, Any]:
+    written = [_write_column(column.infer_objects()) for _, column in frame.items()]
+    table: dict[str, Any] = {
+        "names": [str(name) for name in frame.columns],
+        "types": [kind for kind, _ in written],
+        "columns": [values for _, values in written],
+    }
+    # Unnamed whole numbers only count the rows.
+    if len(frame) and (frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)):
+        names = ["" if name is None else name for name in frame.index.names]
+        labels = pd.DataFrame({level: frame.index.get_level_values(level) for level in range(len(names))})
+        table["index"] = _write_table(labels.set_axis(names, axis=1))
+    return table
 
 
-def _plain(kind: type) -> _Codec:
-    return _Codec(kind, lambda value: _expect(kind, value))
+def _write_column(column: "pd.Series[Any]") -> tuple[str, list[Any]]:
+    if column.dtype.kind in "biu" and not column.hasnans:
+        return "boolean" if column.dtype.kind == "b" else "integer", column.tolist()
+    if column.dtype.kind in "biuf":
+        return "float", _write_numbers(column.astype(float))
+    pairs = zip(column.tolist(), column.isna().tolist(), strict=True)
+    return "text", [None if missing else str(value) for value, missing in pairs]
 
 
-def _table(texts: list[str], numbers: list[str]) -> _Codec:
-    def write(frame: pd.DataFrame) -> dict[str, Any]:
-        columns: dict[str, Any] = {name: frame[name].fillna("").tolist() for name in texts}
-        return columns | {name: _write_numbers(frame[name]) for name in numbers}
-
-    def read(columns: Any) -> pd.DataFrame:
-        if len({len(columns[name]) for name in texts + numbers}) > 1:
-            raise ValueError("its columns differ in length")
-        return pd.DataFrame(
-            {name: pd.Series(_read_texts(columns[name]), dtype=str) for name in texts}
-            | {name: pd.Series(_read_numbers(columns[name]), dtype=float) for name in numbers}
-        )
-
-    return _Codec(write, read)
+def _read_table(table: Any) -> pd.DataFrame:
+    columns = [_read_column(_COLUMN_TYPES[kind], v) for kind, v in zip(table["types"], table["columns"], strict=True)]
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError("its columns differ in length")
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(list(_read(tuple[str, ...], table["names"])), axis=1)
+    if "index" in table:
+        labels = _read_table(table["index"])
+        index = pd.MultiIndex.from_frame(labels, names=[name or None for name in labels.columns])
+        frame.index = index if index.nlevels > 1 else index.get_level_values(0)
+    return frame
 
 
-def _write_matrix(frame: pd.DataFrame) -> dict[str, Any]:
-    values = [_write_numbers(row) for row in frame.to_numpy(dtype=float)]
-    return {"rows": frame.index.tolist(), "columns": frame.columns.tolist(), "values": values}
-
-
-def _read_matrix(matrix: Any) -> pd.DataFrame:
-    rows, columns = _read_texts(matrix["rows"]), _read_texts(matrix["columns"])
-    if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
-        raise ValueError("a name is repeated")
-    values = np.array([_read_numbers(row) for row in matrix["values"]], dtype=float).reshape(len(rows), len(columns))
-    return pd.DataFrame(values, index=rows, columns=columns)
-
-
-_FIELDS = {
-    "sampler": _plain(str),
-    "runs": _plain(int),
-    "failed_runs": _plain(int),
-    "given_success": _plain(bool),
-    "seed": _plain(int),
-    "threshold": _Codec(lambda value: _write_numbers([value])[0], lambda value: _read_numbers([value])[0]),
-    "versions": _Codec(dict, lambda found: {name: _expect(str, found[name]) for name in _expect(dict, found)}),
-    "notes": _Codec(list, lambda notes: tuple(_read_texts(notes))),
-    "outputs": _table(["output", "status", "reason"], ["mean", "sd", "sampler_error", "surrogate_error"]),
-    "indices": _table(["output", "input", "measure"], ["estimate", "low", "high"]),
-    "overall": _table(["input", "measure"], ["estimate", "low", "high"]),
-    "directions": _Codec(_write_matrix, _read_matrix),
-    "correlations": _Codec(_write_matrix, _read_matrix),
-}
-
-
-def to_document(findings: Findings) -> dict[str, Any]:
-    fields = {name: codec.write(getattr(findings, name)) for name, codec in _FIELDS.items()}
-    return {"format": FORMAT, "format_version": VERSION, **fields}
-
-
-def encode(findings: Findings) -> bytes:
-    """The file, with a field on each line."""
-    lines = [f'"{name}": {json.dumps(value, allow_nan=False)}' for name, value in to_document(findings).items()]
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-
-
-def read_fields(path: Path) -> dict[str, Any]:
-    """The arguments of `Findings` that the file at `path` holds."""
-    document = _read_document(path)
-    fields = {}
-    for name, codec in _FIELDS.items():
-        try:
-            fields[name] = codec.read(document[name])
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            raise _damaged(path, f"`{name}` is missing or malformed") from error
-    if fault := _inconsistency(fields):
-        raise _damaged(path, fault)
-    return fields
-
-
-def _read_document(path: Path) -> dict[str, Any]:
-    try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give a folder that a result was saved to.") from error
-    except (ValueError, RecursionError) as error:
-        raise _damaged(path, "it is not complete JSON") from error
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is not a result saved by apportion. Give a folder that a result was saved to.")
-    version = document.get("format_version")
-    if type(version) is not int or version < 1:
-        raise _damaged(path, "it has no format version")
-    if version > VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this apportion reads up to version {VERSION}. Upgrade apportion."
-        )
-    return document
-
-
-def _inconsistency(fields: Mapping[str, Any]) -> str | None:
-    outputs, indices = fields["outputs"], fields["indices"]
-    if outputs.empty or outputs["output"].duplicated().any() or not indices["output"].isin(outputs["output"]).all():
-        return "`indices` and `outputs` do not name the same outputs"
-    if not outputs["status"].isin(["ok", "withheld", "undefined"]).all():
-        return "an output has an unknown status"
-    if not all(fields[name]["measure"].isin(list(MEASURES)).all() for name in ("indices", "overall")):
-        return "it has a measure that this version of apportion does not know"
-    if indices.duplicated(["output", "input", "measure"]).any():
-        return "`indices` repeats a row"
-    return None
-
-
-def _damaged(path: Path, fault: str) -> InputError:
-    return InputError(f"{path} is damaged: {fault}. Restore it from a copy, or run the study again.")
+def _read_column(kind: type, values: Any) -> "pd.Series[Any]":
+    if kind is float:
+        return pd.Series(_read_numbers(_expect(list, values)), dtype=float)
+    if not set(map(type, _expect(list, values))) <= ({str, NoneType} if kind is str else {kind}):
+        raise TypeError(f"expected only {kind.__name__}")
+    return pd.Series(values, dtype=kind)

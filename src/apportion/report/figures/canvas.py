@@ -32,13 +32,17 @@ class Box:
         return Box(self.left + left, self.top + top, self.width - left - right, self.height - top - bottom)
 
 
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi="figure", pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
 class ReportFigure(Figure):
     """A Matplotlib figure that a notebook displays without pyplot."""
 
     def png(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi="figure", pil_kwargs={"compress_level": 3})
-        return buffer.getvalue()
+        return to_png(self)
 
     def _repr_png_(self) -> bytes:
         return self.png()
