@@ -1,13 +1,13 @@
 """Saying where in the user's code an exception arose, and what would put it right."""
 
-import site
-import sysconfig
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from apportion.models.origin import OWN_FOLDER, is_installed
 from apportion.models.row import Row
 
 OTHER_FORMS = (
@@ -15,8 +15,6 @@ OTHER_FORMS = (
     '`ap.Model(f, takes="array")`; for a DataFrame, `ap.Model(f, takes="frame")`. On the command line, use --takes.'
 )
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_OWN_FOLDER = Path(__file__).parents[1]
 _WRONG_FORM_ERRORS = (TypeError, ValueError, IndexError, KeyError, AttributeError, pd.errors.InvalidIndexError)
 
 
@@ -39,6 +37,8 @@ def explain(error: BaseException, argument: object, columns: Sequence[str]) -> s
         lines.append(f"The columns are {listing(columns)}.")
     elif isinstance(argument, Row):
         lines.append(f"Its inputs were {listing([f'{name}={argument[name]!r}' for name in columns])}.")
+    elif isinstance(argument, np.ndarray) and argument.dtype == object and not deliberate:
+        lines.append("Some inputs are text labels, so the array holds objects. Use `x[:, j].astype(float)` for numbers.")
     elif isinstance(error, _WRONG_FORM_ERRORS) and not deliberate:
         form = "a DataFrame" if isinstance(argument, pd.DataFrame) else "an array"
         lines.append(f"It was given {form} with a row per run. {OTHER_FORMS}")
@@ -64,11 +64,11 @@ def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not Path(frame.filename).is_relative_to(_OWN_FOLDER)
+        if not Path(frame.filename).is_relative_to(OWN_FOLDER)
         and not frame.filename.startswith("<frozen")
         and not frame.filename.endswith((".pyx", ".pxi"))
     ]
     for frame in reversed(frames):
-        if not any(Path(frame.filename).is_relative_to(folder) for folder in _LIBRARY_FOLDERS):
+        if not is_installed(frame.filename):
             return frame
     return frames[0] if frames else None

@@ -5,19 +5,25 @@ import marshal
 import sys
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from apportion.errors import ModelError
 from apportion.models.blame import describe
+from apportion.models.calls import Batch, Outcome, call
+from apportion.models.origin import is_users
 
 
 class Parcel:
-    """A function that survives any executor's pickling, even as a lambda, and is not pickled at all for threads."""
+    """A function that survives any executor's pickling, even as a lambda, and is not pickled at all for threads.
 
-    def __init__(self, f: Callable[..., Any]) -> None:
+    With `remote`, it is bound for processes that cannot import the user's files, so it carries their code too.
+    """
+
+    def __init__(self, f: Callable[..., Any], *, remote: bool = False) -> None:
+        self._remote = remote
         self._f: Callable[..., Any] | None = f
 
     def __getstate__(self) -> dict[str, Any]:
@@ -27,13 +33,12 @@ class Parcel:
     def packed(self) -> bytes:
         """The function as bytes."""
         home = sys.modules.get(getattr(self._f.func if isinstance(self._f, partial) else self._f, "__module__", ""))
-        by_value = (
-            home is not None
-            and not _importable(home)
-            and home.__name__ not in cloudpickle.list_registry_pickle_by_value()
-        )
-        if by_value:
-            cloudpickle.register_pickle_by_value(home)
+        carried = {home} if home is not None and not _importable(home) else set()
+        if self._remote:
+            carried |= {module for name, module in sys.modules.copy().items() if _is_loose_file(name, module)}
+        carried = {module for module in carried if module.__name__ not in cloudpickle.list_registry_pickle_by_value()}
+        for module in carried:
+            cloudpickle.register_pickle_by_value(module)
         try:
             _Pickler(stream := io.BytesIO()).dump(self._f)
             return stream.getvalue()
@@ -43,12 +48,16 @@ class Parcel:
                 "inside the function, or use threads: `ap.Model(f, executor=ThreadPoolExecutor())`."
             ) from error
         finally:
-            if by_value:
-                cloudpickle.unregister_pickle_by_value(home)
+            for module in carried:
+                cloudpickle.unregister_pickle_by_value(module)
 
     def open(self) -> Callable[..., Any]:
         """The function. It is unpacked within a task, because an error on arrival would break the executor."""
         return self._f if self._f is not None else _unpacked(self.packed)
+
+
+def open_and_call(parcel: Parcel, batch: Batch) -> Outcome:
+    return call(parcel.open(), batch)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -67,6 +76,13 @@ def _unpacked(packed: bytes) -> Callable[..., Any]:
         raise ModelError(
             f"A worker could not load the model: {describe(error)}. Make what it imports available to the workers."
         ) from error
+
+
+def _is_loose_file(name: str, module: object) -> bool:
+    """Whether this is one of the user's Python files outside any package."""
+    if not isinstance(module, ModuleType) or module.__name__ != name or "." in name:
+        return False
+    return is_users(module) and "__path__" not in vars(module)
 
 
 def _importable(module: Any) -> bool:

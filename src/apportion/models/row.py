@@ -38,7 +38,9 @@ class Row:
         return name in self._positions
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._values, dtype=dtype)
+        # Beside a text label, NumPy would turn the numbers into text too.
+        has_text = dtype is None and any(isinstance(value, str) for value in self._values)
+        return np.array(self._values, dtype=object if has_text else dtype)
 
     def __repr__(self) -> str:
         return f"Row({', '.join(f'{name}={self[name]!r}' for name in self._positions)})"

@@ -1,0 +1,1 @@
+"""Keeping finished runs on disk, so that an analysis can be killed and resumed."""
