@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import NamedTuple, final
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
 from apportion.arrays import Floats, Ints
 from apportion.joints.sampler import Sampler, kept_inputs
 
 # Exact relations get this much spread, relative to their inputs', so that singular covariances need no special case.
 THINNEST = 1e-10
+_DETERMINED = 1e-6
 _FURTHEST_TAIL = 1e-15
 _NEWTON_STEPS = 60
 _NEWTON_TOLERANCE = 1e-3  # in normal scores, before one more, quadratically convergent, step
@@ -85,6 +86,13 @@ class Mixture(Sampler):
             own[:, position] = (rows[:, column] - means) / spread
             log_weights -= own[:, position] ** 2 / 2 + np.log(spread)
         return rows
+
+    def log_density(self, rows: Floats) -> Floats:
+        scores, _, spreads = self._scores(rows, np.arange(self.size))
+        # An input that the others fix, or that never varies, is no part of the density.
+        sizes = np.maximum(np.linalg.norm(self.roots, axis=2), 1e-3 * np.abs(self.means))
+        free = (spreads > _DETERMINED * sizes).any(axis=0)
+        return logsumexp(self._log_weights(scores[:, free], spreads[:, free]), axis=0)
 
     @cached_property
     def _remembered(self) -> dict[bytes, _Factors]:
@@ -191,7 +199,8 @@ def _quantile(weights: Floats, means: Floats, spreads: Floats, target: Floats) -
     quantiles = means + spreads * target
     low, high = quantiles.min(axis=0), quantiles.max(axis=0)
     guess = np.einsum("kn,kn->n", weights, quantiles)
-    result, open_rows = guess.copy(), np.arange(len(target))
+    result = guess.copy()
+    open_rows: Ints = np.arange(len(target))
     for _ in range(_NEWTON_STEPS):
         scores = (guess - means) / spreads
         score = _normal_score(weights, scores)
@@ -204,6 +213,7 @@ def _quantile(weights: Floats, means: Floats, spreads: Floats, target: Floats) -
         result[open_rows] = np.where(unsolved, guess, newton.clip(low, high))
         if not unsolved.any():
             break
-        open_rows, guess, low, high, target = (part[unsolved] for part in (open_rows, guess, low, high, target))
+        open_rows = open_rows[unsolved]
+        guess, low, high, target = (part[unsolved] for part in (guess, low, high, target))
         weights, means = weights.compress(unsolved, axis=1), means.compress(unsolved, axis=1)
     return result

@@ -69,9 +69,14 @@ class Product(Sampler):
             result[:, columns] = part.carry(own_rows, onto[:, columns], own_order, own_start) if own_start else own_rows
         return result
 
+    def log_density(self, rows: Floats) -> Floats | None:
+        logs = [part.log_density(rows[:, columns]) for columns, part in zip(self.columns, self.parts, strict=True)]
+        known = [log for log in logs if log is not None]
+        return np.sum(known, axis=0) if len(known) == len(logs) else None
+
     def _shares(self, order: Ints, start: int) -> list[tuple[Ints, Sampler, Ints, Ints]]:
         """The blocks that reach into `order[start:]`, each with its own order and its places there."""
-        shares = []
+        shares: list[tuple[Ints, Sampler, Ints, Ints]] = []
         for columns, part in zip(self.columns, self.parts, strict=True):
             places = np.argsort(order)[columns] - start
             if places.max() >= 0:

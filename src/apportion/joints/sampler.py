@@ -53,6 +53,10 @@ class Sampler(ABC):
         """`onto`, with `order[start:]` rebuilt to have the Rosenblatt variables that they have in `rows`."""
         return self.from_normal(self.to_normal(rows, order, start), order, onto)
 
+    def log_density(self, rows: Floats) -> Floats | None:
+        """At rows of shape (rows, size), up to a constant; None for a sampler that has no single density."""
+        return None
+
     def generate(self, noise: Floats) -> Floats:
         """Fresh rows, from noise of shape (..., noise_size)."""
         flat = noise.reshape(1, -1, 1, self.noise_size)

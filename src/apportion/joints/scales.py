@@ -166,6 +166,11 @@ class Scaled(Sampler):
         rows[:, kept] = onto[:, kept]
         return rows
 
+    def log_density(self, rows: Floats) -> Floats | None:
+        latent = self.latent.log_density(self._forward(rows))
+        slopes = (scale.log_slope(rows[:, columns]).sum(axis=1) for scale, columns in self._columns.items())
+        return None if latent is None else sum(slopes, latent)
+
     @cached_property
     def _columns(self) -> dict[Scale, list[int] | slice]:
         """The columns of each scale that changes anything."""

@@ -14,6 +14,7 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.sampler import Sampler, kept_inputs
 from apportion.measures.anchors import Pool, Tiles
 from apportion.measures.designs import Layout, Moves, cyclic
+from apportion.measures.importance import Importance
 from apportion.measures.players import Players
 from apportion.measures.tallies import moved_chunks
 from apportion.surrogates import Surrogate
@@ -22,6 +23,7 @@ from apportion.surrogates.network import train
 
 _MOST_ANCHORS = 12_000
 _MOST_VALUES = 4e7
+_WEIGHED_ROWS = 3e5
 _MIDDLE_SUBSETS = 12
 _MOST_NETWORKS = 36
 _NETWORK_TARGETS = 4
@@ -78,17 +80,25 @@ class _Subsets(Moves):
 
 
 def check(
-    pool: Pool, players: Players, folds: Sequence[Sampler], surrogate: Surrogate, rng: np.random.Generator
+    pool: Pool,
+    players: Players,
+    folds: Sequence[Sampler],
+    surrogate: Surrogate,
+    rng: np.random.Generator,
+    importance: Importance | None = None,
 ) -> Verdict:
     """`folds[f]` has not seen the segments of `pool` that are f modulo their number."""
     design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(pool.members)
     affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
+    repeats = 2 if importance is None else 2 * importance.proposals
+    if importance is not None:
+        affordable = max(_WEIGHED_ROWS / (design.orders * repeats), 500)
     count = min(pool.per_segment, int(min(_MOST_ANCHORS, affordable) / segments))
     rows = pool.rows[pool.pick(count, rng)]
     values = surrogate(rows)
     scale = np.maximum(values.std(axis=(0, 1)), 1e-6)
     shape = (segments, design.orders, count)
-    noise = rng.standard_normal((segments, 1, count, 2, folds[0].noise_size))
+    noise = rng.standard_normal((segments, 1, count, repeats, folds[0].noise_size))
     tiles = Tiles(
         design.layout(segments, rng),
         np.broadcast_to(rows[:, None], (*shape, rows.shape[-1])),
@@ -96,8 +106,9 @@ def check(
     )
     changes = np.empty((*shape, outputs), np.float32)
     costs, own_costs = np.empty((2, segments, design.orders, outputs))
-    for chosen, part, moved in moved_chunks(design, folds, tiles, outputs):
-        first, second = np.moveaxis((values[chosen, None, :, None] - surrogate(moved[..., 0, :])) / scale, -2, 0)
+    for chosen, part, sampler, moved in moved_chunks(design, folds, tiles, outputs):
+        redrawn = surrogate(moved) if importance is None else importance.means(sampler, moved, surrogate(moved))[1]
+        first, second = np.moveaxis((values[chosen, None, :, None] - redrawn[..., 0, :]) / scale, -2, 0)
         changes[chosen, part] = (first + second) / 2
         costs[chosen, part] = (first * second).mean(axis=2)
         own_costs[chosen, part] = np.square(first - second).mean(axis=2) / 2
@@ -106,7 +117,7 @@ def check(
     likely = np.maximum(bias - error / 2, 0)
     sizes = design.chosen.cuts[:, 0]
     typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
-    gaps = own_costs - costs
+    gaps = (own_costs - costs) * (importance is None)  # weighted means have less spread than draws
     spread = np.abs(gaps.mean(axis=0)) - 3 * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
     worst = (bias - 3 * error).max(axis=0)
     size = len(players)
@@ -120,9 +131,7 @@ def _predictable(
     segments, flat = len(rows), rows.reshape(-1, rows.shape[-1])
     taming = Taming.of(flat)
     coordinates = Coordinates.of(flat, taming, "both", whiten=False)
-    sources = np.concatenate([np.arange(flat.shape[1]), np.flatnonzero(taming.changes)])[
-        coordinates.matrix.argmax(axis=1)
-    ]
+    sources = taming.sources[coordinates.matrix.argmax(axis=1)]
     standard = coordinates(flat).astype(float)
     correlations, usable = standard @ standard.T / len(flat), kept[:, sources]
     bias, error = np.zeros((2, *costs.shape))
@@ -137,7 +146,7 @@ def _predictable(
         return (_whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-4, 4)
 
     relevant = np.flatnonzero((costs.max(axis=1) > _NEGLIGIBLE_COST) & usable.any(axis=1))
-    for subset in relevant:
+    for subset in relevant.tolist():
         features = whitened(subset)
         if kept[subset].sum() == 1:
             lone = flat[:, kept[subset]]
@@ -146,9 +155,10 @@ def _predictable(
     several = relevant[kept[relevant].sum(axis=1) > 1]
     several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
     if len(several):
-        last = np.array([j for j in range(len(sources)) if sources[j] not in sources[j + 1 :]])
+        # A tamed column replaces its raw one.
+        last = np.flatnonzero(~np.isin(coordinates.matrix.argmax(axis=1), np.flatnonzero(taming.changes)))
         inputs = (standard[last].clip(-4, 4) * usable[several][:, last, None]).astype(np.float32)
-        for subset, hidden in zip(several, _learned_features(inputs, changes[several], rng), strict=True):
+        for subset, hidden in zip(several.tolist(), _learned_features(inputs, changes[several], rng), strict=True):
             record(subset, hidden, slice(1, None, 2))
     return bias, error
 

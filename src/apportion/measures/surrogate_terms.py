@@ -13,8 +13,9 @@ import numpy as np
 from apportion.arrays import Floats
 from apportion.joints.sampler import Sampler
 from apportion.measures.anchors import Generated, Pool
-from apportion.measures.designs import Design, Rosenblatt
-from apportion.measures.tallies import Cost, conditional_variance, sweep
+from apportion.measures.designs import Design, Rosenblatt, Walks
+from apportion.measures.importance import PROPOSALS, Importance
+from apportion.measures.tallies import Chunk, Cost, conditional_variance, sweep
 from apportion.surrogates import Surrogate
 
 # Work is counted, not timed, so that results repeat. A unit is roughly a nanosecond.
@@ -22,6 +23,7 @@ _LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 5e7, 1.5e9, 1e8
 _ROWS_AT_ANY_COST = 1e6
 _NOISE_SHARE = 0.3  # of an index's variance
 _REFIT_ANCHORS = 1_500
+_WEIGHED_MOVES, _MOST_WEIGHED_ROWS = 12_000, 1_500_000
 
 
 class Term(NamedTuple):
@@ -47,6 +49,34 @@ class SurrogateTerms:
     def cross(self, design: Design, residuals: Pool, rng: np.random.Generator) -> Floats:
         return self._converged(design, residuals, self._cross_cost, None, rng).tally
 
+    def corrected(self, design: Design, anchors: Pool, importance: Importance, rng: np.random.Generator) -> Term:
+        """`main` without the sampler's bias, which is the squared error of its conditional mean.
+
+        Weights measure that error from far fewer rows than the costs need, so the density is called far less often.
+        """
+
+        def bias(chunk: Chunk) -> Floats:
+            plain, weighted = importance.means(chunk.sampler, chunk.moved, self.surrogate(chunk.moved))
+            return (weighted - plain).prod(axis=-3).mean(axis=-3)
+
+        def unbiased(chunk: Chunk) -> Floats:
+            plain, weighted = importance.means(chunk.sampler, chunk.moved, self.surrogate(chunk.moved))
+            own = self.surrogate(chunk.anchors)[..., None, None, :]
+            return ((own - plain).prod(axis=-3) - (own - weighted).prod(axis=-3)).mean(axis=-3)
+
+        moves = min(_WEIGHED_MOVES * len(design.players) ** 0.5, _MOST_WEIGHED_ROWS / (2 * importance.proposals))
+        moves /= anchors.replicates * design.moves
+        if isinstance(design, Walks):
+            weighed, count = replace(design, rotations=1, permutations=max(1, int(moves / 2))), 1
+        else:
+            weighed, count = design, max(1, int(moves / design.orders))
+        tiles = anchors.tiles(weighed, count, (2 * importance.proposals, self.whole.noise_size), rng, shared=False)
+        # The first form has far less noise. The second does not shrink a large bias when the weights are uneven.
+        cost = bias if importance.proposals == PROPOSALS[0] else unbiased
+        correction = sweep(weighed, self.folds, tiles, cost, self._outputs)
+        main = self._converged(design, anchors, self._own_cost, np.zeros(()), rng, both=False)
+        return Term(main.tally - correction, main.optimism)
+
     def refit_variance(self, design: Rosenblatt, anchors: Pool, rng: np.random.Generator) -> Floats:
         """The jackknife variance that comes from learning the map. Only Rosenblatt indices feel it to first order."""
         most = max(_MOST_WORK, _ROWS_AT_ANY_COST * self.whole.work / 2)
@@ -69,25 +99,32 @@ class SurrogateTerms:
     def _noise_shape(self) -> tuple[int, int]:
         return 2 if self.folds else 1, self.whole.noise_size
 
-    def _own_cost(self, anchors: Floats, moved: Floats, _: Floats | None) -> Floats:
-        return conditional_variance(self.surrogate(anchors), self.surrogate(moved), exact=not self.folds)
+    def _own_cost(self, chunk: Chunk) -> Floats:
+        return conditional_variance(self.surrogate(chunk.anchors), self.surrogate(chunk.moved), exact=not self.folds)
 
-    def _cross_cost(self, anchors: Floats, moved: Floats, residuals: Floats | None) -> Floats:
-        assert residuals is not None
-        changes = self.surrogate(anchors)[..., None, :] - self.surrogate(moved).mean(axis=-3)
-        return np.einsum("...aq,...amq->...mq", residuals, changes) * (2 / anchors.shape[-2])
+    def _cross_cost(self, chunk: Chunk) -> Floats:
+        assert chunk.values is not None
+        changes = self.surrogate(chunk.anchors)[..., None, :] - self.surrogate(chunk.moved).mean(axis=-3)
+        return np.einsum("...aq,...amq->...mq", chunk.values, changes) * (2 / chunk.anchors.shape[-2])
 
     def _anchor_work(self, design: Design) -> float:
         drawing = self.whole.work * (4 if isinstance(design, Rosenblatt) else 1)
         return self._noise_shape[0] * design.moves * (drawing + self.surrogate.work + 3 * self._outputs)
 
     def _converged(
-        self, design: Design, anchors: Pool | Generated, cost: Cost, other: Floats | None, rng: np.random.Generator
+        self,
+        design: Design,
+        anchors: Pool | Generated,
+        cost: Cost,
+        other: Floats | None,
+        rng: np.random.Generator,
+        *,
+        both: bool = True,
     ) -> Term:
         """Sweep in pairs until the Monte Carlo error is small enough, or the work runs out.
 
         One of each pair uses the sampler that has seen the anchors and the other one that has not. Their biases from
-        the finite draws are equal and opposite, so the mean has neither.
+        the finite draws are equal and opposite, so the mean has neither. Without `both`, neither has seen them.
         """
         share = 0.2 if other is None else 1.0
         most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
@@ -98,7 +135,7 @@ class SurrogateTerms:
         while True:
             seen, unseen = (
                 tally + sweep(design, fits, anchors.tiles(design, count, self._noise_shape, rng), cost, self._outputs)
-                for tally, fits in ((seen, [self.whole]), (unseen, self.folds or [self.whole]))
+                for tally, fits in ((seen, [self.whole] if both else self.folds), (unseen, self.folds or [self.whole]))
             )
             pairs += 1
             tally, gap = (seen + unseen) / (2 * pairs), (unseen - seen) / (2 * pairs)

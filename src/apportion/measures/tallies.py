@@ -5,8 +5,10 @@ A tally has shape (replicates, 2, measures, players, outputs).
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from apportion.arrays import Floats, Ints
 from apportion.joints.sampler import Sampler
@@ -15,8 +17,18 @@ from apportion.measures.designs import Design, Layout, Moves
 
 _CHUNK_VALUES = 2**18
 
-# Takes anchors, moved rows and the anchors' values; gives the mean cost of each move: (tiles, orders, moves, outputs).
-Cost = Callable[[Floats, Floats, Floats | None], Floats]
+
+class Chunk(NamedTuple):
+    """Some anchors with any values that they have, and where `sampler` moved them."""
+
+    sampler: Sampler
+    anchors: Floats
+    moved: Floats
+    values: Floats | None
+
+
+# Gives the mean cost of each move: (tiles, orders, moves, outputs).
+Cost = Callable[[Chunk], Floats]
 
 
 def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -> Floats:
@@ -42,7 +54,7 @@ def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -
 
 def moved_chunks(
     design: Moves, samplers: Sequence[Sampler], tiles: Tiles, width: int = 0
-) -> Iterator[tuple[Ints, slice, Floats]]:
+) -> Iterator[tuple[Ints, slice, Sampler, Floats]]:
     """The moved rows of some replicates and orders at a time. Replicate b uses `samplers[b % len(samplers)]`."""
     replicates, orders, anchors, repeats, _ = tiles.noise.shape
     capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(tiles.anchors.shape[-1], width)))
@@ -52,16 +64,20 @@ def moved_chunks(
             step = max(1, capacity // len(chosen))
             for start in range(0, orders, step):
                 part = slice(start, start + step)
-                pieces = [array[chosen, part] for array in (*tiles.layout, tiles.anchors, tiles.noise)]
-                sequences, cuts, rows, noise = (piece.reshape(-1, *piece.shape[2:]) for piece in pieces)
-                moved = design.move(sampler, rows, Layout(sequences, cuts), noise)
-                yield chosen, part, moved.reshape(len(chosen), -1, *moved.shape[1:])
+                layout = Layout(*(_merged(array[chosen, part]) for array in tiles.layout))
+                rows, noise = _merged(tiles.anchors[chosen, part]), _merged(tiles.noise[chosen, part])
+                moved = design.move(sampler, rows, layout, noise)
+                yield chosen, part, sampler, moved.reshape(len(chosen), -1, *moved.shape[1:])
+
+
+def _merged(array: NDArray[Any]) -> NDArray[Any]:
+    return array.reshape(-1, *array.shape[2:])
 
 
 def moved_rows(design: Design, samplers: Sequence[Sampler], tiles: Tiles) -> Floats:
     """(replicates, orders, anchors, repeats, moves, inputs)."""
     result = np.empty((*tiles.noise.shape[:4], design.moves, tiles.anchors.shape[-1]))
-    for chosen, part, moved in moved_chunks(design, samplers, tiles):
+    for chosen, part, _, moved in moved_chunks(design, samplers, tiles):
         result[chosen, part] = moved
     return result
 
@@ -76,7 +92,8 @@ def weighted(design: Design, layout: Layout, costs: Floats) -> Floats:
 def sweep(design: Design, samplers: Sequence[Sampler], tiles: Tiles, cost: Cost, outputs: int) -> Floats:
     """The tally of `cost` over `tiles`, in bounded memory."""
     tally = np.zeros((len(tiles.noise), 2, len(design.measures), len(design.players), outputs))
-    for chosen, part, moved in moved_chunks(design, samplers, tiles, outputs):
-        costs = cost(tiles.anchors[chosen, part], moved, None if tiles.values is None else tiles.values[chosen, part])
+    for chosen, part, sampler, moved in moved_chunks(design, samplers, tiles, outputs):
+        values = None if tiles.values is None else tiles.values[chosen, part]
+        costs = cost(Chunk(sampler, tiles.anchors[chosen, part], moved, values))
         tally[chosen] += weighted(design, Layout(*(array[chosen, part] for array in tiles.layout)), costs)
     return tally

@@ -6,6 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from apportion.arrays import Bools, Floats
+from apportion.draws import Draws
+from apportion.errors import InputError
+from apportion.joints import Fitted
+from apportion.joints.sampler import Sampler
 from apportion.measures import intervals
 from apportion.measures.anchors import Pool
 from apportion.randomness import stream
@@ -13,11 +17,12 @@ from apportion.studies.ledger import Points, Role
 from apportion.studies.noise import Noise, from_neighbours, from_pairs, no_noise
 from apportion.studies.problem import Problem
 from apportion.studies.sources import DrawSource
-from apportion.surrogates import Surrogate, fit_surrogate
+from apportion.surrogates import Surrogate, fit_surrogate, generative_surrogate
 
 _ROUNDING = 2e-14
 _STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
 _LEAST_CARRIERS = 20
+_MOST_JOINT_OUTPUTS = 20
 _MOST_POPULATION_VALUES = 2e7
 
 
@@ -41,14 +46,15 @@ class Fit:
         unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
         centre, spread = unit.mean(axis=0) * size[live], unit.std(axis=0) * size[live]
         usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
-        surrogate = fit_surrogate(
-            usable.rows,
-            ((usable.values[:, live] - centre) / spread).clip(-1e3, 1e3),
-            usable.roles == Role.HELD_OUT,
-            spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread),
-            min(problem.precision / 2, problem.precision**2 * (usable.roles == Role.HELD_OUT).sum() / 2),
-            stream(problem.settings.seed, "surrogate"),
-        )
+        rows, held_out = usable.rows, usable.roles == Role.HELD_OUT
+        values = ((usable.values[:, live] - centre) / spread).clip(-1e3, 1e3)
+        variation = spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread)
+        if problem.settings.surrogate == "joint":
+            sampler = _learned_together(problem, rows[~held_out], values[~held_out])
+            return cls(live, centre, spread, generative_surrogate(rows, values, held_out, variation, sampler))
+        tolerance = min(problem.precision / 2, problem.precision**2 * held_out.sum() / 2)
+        rng = stream(problem.settings.seed, "surrogate")
+        surrogate = fit_surrogate(rows, values, held_out, variation, tolerance, rng)
         return cls(live, centre, spread, surrogate)
 
     def standardised(self, outputs: Floats) -> Floats:
@@ -57,6 +63,15 @@ class Fit:
     def residuals(self, rows: Floats, outputs: Floats) -> Floats:
         """Where the model gave no number, the surrogate stands in."""
         return np.nan_to_num(self.standardised(outputs) - self.surrogate(rows), nan=0.0).clip(-1e3, 1e3)
+
+
+def _learned_together(problem: Problem, rows: Floats, outputs: Floats) -> Sampler:
+    if outputs.shape[1] > _MOST_JOINT_OUTPUTS:
+        raise InputError(f'surrogate="joint" takes at most {_MOST_JOINT_OUTPUTS} outputs. Use the default surrogate.')
+    table = np.hstack([rows, outputs])[stream(problem.settings.seed, "together").permutation(len(rows))]
+    method = problem.joint.method if isinstance(problem.joint, Fitted) else "auto"
+    draws = Draws(tuple(map(str, range(table.shape[1]))), table, np.zeros(len(table), int))
+    return Fitted(draws, method, problem.settings.seed).sampler
 
 
 @dataclass(frozen=True, eq=False)

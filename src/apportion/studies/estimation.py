@@ -16,7 +16,7 @@ from apportion.randomness import stream
 from apportion.studies.assessment import Assessment
 from apportion.studies.ledger import Ledger
 from apportion.studies.probes import probe_tally
-from apportion.studies.sampler_choice import Choice
+from apportion.studies.sampler_choice import Choice, fails
 
 MOST_UNRESOLVED = 0.3
 _RESOLUTION = 1e-6  # of the single-precision arithmetic
@@ -53,6 +53,17 @@ class Estimation:
         for design, estimate in self._estimates():
             for measure, *parts in zip(design.measures, *estimate, strict=True):
                 found[measure] = _tidy(measure, Estimate(*parts))
+        return self._reconciled(found) if "total_full" in found else found
+
+    def _reconciled(self, found: dict[str, Estimate]) -> dict[str, Estimate]:
+        """A first-order index cannot exceed its total, and the two that need no Rosenblatt map are the surer."""
+        unmapped = fails(self.choice.map_verdict) & ~self.choice.rejected
+        blank = np.where(np.append(unmapped, unmapped.any()), np.nan, 0)
+        for measure, partner, bound in (
+            ("total_full", "first_full", np.maximum),
+            ("first_independent", "total_independent", np.minimum),
+        ):
+            found[measure] = Estimate(*(bound(found[measure], found.get(partner, found[measure])) + blank))
         return found
 
     def unexplained(self) -> Estimate:
@@ -83,10 +94,14 @@ class Estimation:
         for design in problem.designs:
             rng = stream(problem.settings.seed, "sweeps", design.measures[0])
             anchors = problem.source.anchors(choice.whole, rng)
-            refit = np.zeros((len(design.measures), len(design.players), len(self.trusted)))
+            refit: Floats = np.zeros((len(design.measures), len(design.players), len(self.trusted)))
             if isinstance(design, Rosenblatt) and isinstance(anchors, Pool):
                 refit = terms.refit_variance(design, anchors, rng)
-            main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
+            if choice.importance is not None and not isinstance(design, Rosenblatt):
+                assert isinstance(anchors, Pool)
+                main = terms.corrected(design, anchors, choice.importance, rng)
+            else:
+                main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
             base = main.tally + terms.cross(design, self.assessment.residuals, rng)
             estimate = self._with_residual(design, base, self._summed(refit))
             yield design, self._allowing(design, estimate, self._summed(main.optimism))
@@ -133,7 +148,8 @@ class Estimation:
 
     def _allowing(self, design: Design, estimate: Estimate, optimism: Floats | float) -> Estimate:
         """Correct for the sampler's measured bias, and widen for the part of it that the check may not see."""
-        keeping, freeing, typical, _, spread = map(self._summed, self.choice.verdict)
+        verdict = self.choice.map_verdict if isinstance(design, Rosenblatt) else self.choice.verdict
+        keeping, freeing, typical, _, spread = map(self._summed, verdict)
         shifts = {"first_full": keeping, "total_independent": -freeing}
         mapped = 2 * typical + spread / 2
         doubts = {"first_full": keeping, "total_independent": freeing, "shapley": typical}

@@ -27,10 +27,10 @@ def refuse_failures(
 def describe_failures(names: Sequence[str], rows: Floats, output_names: Sequence[str], outputs: Floats) -> str:
     """A few sentences: how many runs gave no number, in which outputs, and in which region of the inputs."""
     missing = np.isnan(outputs)
-    failed = missing.any(axis=1)
+    failed = np.asarray(missing.any(axis=1))
     text = f"The model gave no number on {failed.sum():,} of {len(rows):,} runs ({_percent(failed.mean())})"
     if not missing.any(axis=0).all():
-        text += f", in {list_names([output_names[j] for j in np.flatnonzero(missing.any(axis=0))])}"
+        text += f", in {list_names([output_names[j] for j in np.flatnonzero(missing.any(axis=0)).tolist()])}"
     sentences = [f"{text}."]
     if not failed.all():
         sentences.append(_region(names, rows, failed))

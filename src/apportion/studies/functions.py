@@ -1,13 +1,14 @@
 """The public functions for variance-based indices."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from apportion.arrays import Seed
 from apportion.errors import InputError
 from apportion.measures.classic import Estimator
 from apportion.measures.players import Groups
 from apportion.models import Model, as_model
+from apportion.studies.density import LogDensity
 from apportion.studies.problem import Constraint
 from apportion.studies.result import Result
 from apportion.studies.settings import MEASURES, Failures
@@ -20,7 +21,10 @@ class Options(TypedDict, total=False):
     outputs: Any
     budget: int | None
     groups: Groups | None
-    sampler: str
+    sampler: Any
+    surrogate: Literal["auto", "joint"]
+    log_density: LogDensity | None
+    fewest_rounds: bool
     constraint: Constraint | None
     failures: Failures
     threshold: float
@@ -41,6 +45,10 @@ def analyze(
             more runs would no longer narrow the intervals much.
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
         sampler: how to learn the distribution from draws; a method of `fit`.
+        log_density: takes a DataFrame and gives the unnormalised log density that the draws came from. Importance
+            weights then remove the learned distribution's bias. It is called on about a million rows, in batches.
+        surrogate: "joint" learns inputs and outputs as one distribution and generates outputs from it (Wang 2026).
+        fewest_rounds: plan as much of the budget as possible at once, as `apportion design` does.
         constraint: takes a DataFrame and says which rows are possible. The model is given no others.
         failures: "stop" when the model gives NaN or infinity on a row of your own distribution, or "drop" such rows
             and report the indices given that it succeeds.

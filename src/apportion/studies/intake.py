@@ -18,13 +18,20 @@ MOST_INDICES = 300_000  # inputs times outputs
 _CONSTRAINED_ROWS, _CONSTRAINED_TRIES = 50_000, 40
 
 
-def as_joint(inputs: Any, sampler: str, constraint: Constraint | None, seed: int) -> Joint:
+def as_inputs(inputs: Any) -> Joint | Draws:
+    """A calibration gives its draws, once its chains have converged."""
+    if isinstance(inputs, Joint):
+        return inputs
+    return inputs.as_inputs()[0] if hasattr(type(inputs), "as_inputs") else as_draws(inputs)
+
+
+def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int) -> Joint:
     """Draws are not fitted yet: a broken model should show before any time is spent on them."""
     if isinstance(inputs, Joint) and sampler != "auto":
         raise InputError(
             "`sampler` says how to learn a distribution from draws, but `inputs` is one already. Leave it out."
         )
-    given = inputs if isinstance(inputs, Joint) else as_draws(inputs)
+    given = as_inputs(inputs)
     if len(given.names) > MOST_INPUTS:
         raise InputError(
             f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. "

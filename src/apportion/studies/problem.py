@@ -13,6 +13,7 @@ from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.measures.designs import Design, Rosenblatt
 from apportion.measures.players import Players
+from apportion.studies.density import LogDensity, evaluate
 from apportion.studies.settings import DESIGNS, Settings
 from apportion.studies.sources import DrawSource, Source, StatedSource
 
@@ -26,6 +27,7 @@ class Problem:
     joint: Joint
     settings: Settings
     constraint: Constraint | None
+    log_density: LogDensity | None
     has_model: bool
 
     def __post_init__(self) -> None:
@@ -68,6 +70,10 @@ class Problem:
         """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
         floor = 1e-3 if self.settings.budget is None else 2.5e-4
         return max(floor, 0.3 / np.sqrt(self.source.effective))
+
+    def density(self, rows: Floats) -> Floats:
+        assert self.log_density is not None
+        return evaluate(self.log_density, self.joint, rows, self.admits(rows))
 
     def admits(self, rows: Floats) -> Bools:
         """Which generated rows the model may be given."""

@@ -1,7 +1,7 @@
 """Choosing the learned distribution that the outputs accept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from apportion.arrays import Bools
 from apportion.joints import Fitted
 from apportion.joints.sampler import Sampler
 from apportion.measures.check import Verdict, check
+from apportion.measures.importance import MOST_STUCK, Importance, Trial, try_out
 from apportion.randomness import stream
 from apportion.studies.assessment import Assessment
 from apportion.studies.sources import DrawSource
@@ -21,17 +22,28 @@ MOST_SPREAD = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """`folds` is empty for a stated distribution, which needs no check."""
+    """`folds` is empty for a stated distribution, which needs no check.
+
+    With a log density, `trial` says how its weights fared. If they are usable, `importance` applies them, `verdict` is
+    on the corrected draws, and `map_verdict` keeps that on the sampler alone, whose Rosenblatt map they cannot correct.
+    """
 
     whole: Sampler
     folds: Sequence[Sampler]
     description: str
     verdict: Verdict
+    map_verdict: Verdict
     tried: int = 1
+    trial: Trial | None = None
+    importance: Importance | None = None
 
     @property
     def rejected(self) -> Bools:
-        return (self.verdict.worst > MOST_BIAS) | (self.verdict.spread > MOST_SPREAD)
+        return fails(self.verdict) | (self.trial is not None and self.importance is None)
+
+
+def fails(verdict: Verdict) -> Bools:
+    return (verdict.worst > MOST_BIAS) | (verdict.spread > MOST_SPREAD)
 
 
 def choose_sampler(assessment: Assessment) -> Choice:
@@ -40,12 +52,28 @@ def choose_sampler(assessment: Assessment) -> Choice:
     joint, source, counted = problem.joint, problem.source, ~assessment.heavy
     if not isinstance(joint, Fitted) or not isinstance(source, DrawSource):
         each, whole = np.zeros((len(problem.players), len(counted))), np.zeros(len(counted))
-        return Choice(joint.sampler, (), joint.description, Verdict(each, each, whole, whole, whole))
+        exact = Verdict(each, each, whole, whole, whole)
+        return Choice(joint.sampler, (), joint.description, exact, exact)
     choices: list[Choice] = []
     for learned in joint.candidates():
+        if problem.log_density is not None and learned.whole.log_density(source.pool.rows[:1]) is None:
+            break
         verdict = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
-        choices.append(Choice(learned.whole, learned.folds, learned.description, verdict))
-        if not (counted & (choices[-1].rejected | (verdict.worst > _WORTH_A_BETTER_FIT))).any():
+        choices.append(Choice(learned.whole, learned.folds, learned.description, verdict, verdict))
+        # A density removes a small bias more surely than another fit would.
+        slight = (verdict.worst > _WORTH_A_BETTER_FIT) & (problem.log_density is None)
+        if not (counted & (fails(verdict) | slight)).any():
             break
     best = min(choices, key=lambda c: (c.rejected[counted].sum(), (c.verdict.typical + c.verdict.worst)[counted].sum()))
-    return Choice(best.whole, best.folds, best.description, best.verdict, len(choices))
+    best = replace(best, tried=len(choices))
+    return best if problem.log_density is None else _corrected(best, assessment, source)
+
+
+def _corrected(choice: Choice, assessment: Assessment, source: DrawSource) -> Choice:
+    problem, rng = assessment.problem, stream(assessment.problem.settings.seed, "importance")
+    trial = try_out(problem.density, source.pool, choice.whole, rng)
+    if trial.stuck >= MOST_STUCK or trial.misplaced is not None:
+        return replace(choice, trial=trial)
+    importance = Importance(problem.density, trial.proposals)
+    verdict = check(source.pool, problem.players, choice.folds, assessment.fit.surrogate, rng, importance)
+    return replace(choice, verdict=verdict, trial=trial, importance=importance)

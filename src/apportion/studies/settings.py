@@ -7,6 +7,7 @@ from typing import Literal
 from apportion.errors import InputError, require_whole
 from apportion.measures.classic import Estimator
 from apportion.measures.designs import Design, Ends, Rosenblatt, Walks
+from apportion.measures.players import Groups
 
 Failures = Literal["stop", "drop"]
 
@@ -17,9 +18,10 @@ MEASURES = ("shapley", "first_full", "total_full", "first_independent", "total_i
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     measures: tuple[str, ...]
-    groups: dict[str, str | list[str]] | None
+    groups: Groups | None
     budget: int | None
     estimator: Estimator | None
+    surrogate: Literal["auto", "joint"]
     failures: Failures
     threshold: float
     fewest_rounds: bool
@@ -29,6 +31,8 @@ class Settings:
         require_whole("budget", self.budget, least=0)
         if not self.measures or set(self.measures) - set(MEASURES):
             raise InputError(f"`measures` must be some of {', '.join(MEASURES)}; got {self.measures!r}.")
+        if self.surrogate not in ("auto", "joint"):
+            raise InputError(f'`surrogate` must be "auto" or "joint"; got {self.surrogate!r}.')
         if self.failures not in ("stop", "drop"):
             raise InputError(f'`failures` must be "stop" or "drop"; got {self.failures!r}.')
         if not isinstance(self.threshold, Real) or not 0 <= self.threshold <= 1:

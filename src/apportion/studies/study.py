@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from apportion.models.outputs import as_table
 from apportion.randomness import as_seed, repeatable
 from apportion.studies import intake, planning, study_format
 from apportion.studies.assessment import Assessment, Fit
+from apportion.studies.density import LogDensity, require_usable
 from apportion.studies.estimation import Estimation
 from apportion.studies.failures import refuse_failures
 from apportion.studies.ledger import Batch, Ledger, Points, Probe, Role
@@ -54,9 +55,11 @@ class Study:
         measures: Sequence[str] = MEASURES,
         budget: int | None = None,
         groups: Groups | None = None,
-        sampler: str = "auto",
+        sampler: Any = "auto",
         estimator: Estimator | None = None,
+        surrogate: Literal["auto", "joint"] = "auto",
         constraint: Constraint | None = None,
+        log_density: LogDensity | None = None,
         failures: Failures = "stop",
         threshold: float = 0.1,
         fewest_rounds: bool = False,
@@ -68,13 +71,16 @@ class Study:
             groups=groups,
             budget=_whole(budget),
             estimator=estimator,
+            surrogate=surrogate,
             failures=failures,
             threshold=threshold,
             fewest_rounds=fewest_rounds,
             seed=seed,
         )
         joint = intake.as_joint(inputs, sampler, constraint, seed)
-        self._start(Problem(joint, settings, constraint, has_model=outputs is None), Ledger(), None)
+        if log_density is not None:
+            require_usable(log_density, joint, estimator)
+        self._start(Problem(joint, settings, constraint, log_density, has_model=outputs is None), Ledger(), None)
         if outputs is None:
             planning.require_budget(self._problem)
         else:
@@ -111,7 +117,7 @@ class Study:
         batches = [b.completed(part) for b, part in zip(self._pending, np.split(values, ends[:-1]), strict=True)]
         own = np.concatenate([self._own_rows(batch) for batch in batches])
         self._refuse_failures(np.concatenate([batch.planned for batch in self._pending])[own], names, values[own])
-        ledger, failed = self._ledger, np.isnan(values).any(axis=1)
+        ledger, failed = self._ledger, np.asarray(np.isnan(values).any(axis=1))
         with repeatable():
             for batch in batches:
                 self._record(batch)
@@ -159,10 +165,12 @@ class Study:
         study_format.write(Path(path), self._problem, self._ledger, self._pending)
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, constraint: Constraint | None = None) -> "Study":
-        """Carry on from `save`. A constraint is code, so it is not saved and must be given again."""
+    def load(
+        cls, path: str | PathLike[str], *, constraint: Constraint | None = None, log_density: LogDensity | None = None
+    ) -> "Study":
+        """Carry on from `save`. A constraint and a log density are code, so they must be given again."""
         study = cls.__new__(cls)
-        study._start(*study_format.read(Path(path), constraint))
+        study._start(*study_format.read(Path(path), constraint, log_density))
         return study
 
     def _next_round(self) -> list[Batch]:

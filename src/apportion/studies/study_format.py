@@ -7,6 +7,7 @@ from apportion.archive import Record, read_archive, write_archive
 from apportion.errors import InputError
 from apportion.joints.storage import from_record, to_record
 from apportion.measures.classic import AllSubsets, Permutations
+from apportion.studies.density import LogDensity
 from apportion.studies.ledger import Batch, Ledger, Points, Probe
 from apportion.studies.problem import Constraint, Problem
 from apportion.studies.settings import Settings
@@ -19,7 +20,8 @@ def write(path: Path, problem: Problem, ledger: Ledger, pending: list[Batch] | N
     record = {
         "joint": to_record(problem.joint),
         "settings": asdict(problem.settings),
-        "constrained": problem.constraint is not None,
+        "constraint": problem.constraint is not None,
+        "log_density": problem.log_density is not None,
         "has_model": problem.has_model,
         "ledger": asdict(ledger),
         "pending": None if pending is None else [asdict(batch) for batch in pending],
@@ -27,12 +29,16 @@ def write(path: Path, problem: Problem, ledger: Ledger, pending: list[Batch] | N
     write_archive(path, _KIND, VERSION, record)
 
 
-def read(path: Path, constraint: Constraint | None) -> tuple[Problem, Ledger, list[Batch] | None]:
+def read(
+    path: Path, constraint: Constraint | None, log_density: LogDensity | None
+) -> tuple[Problem, Ledger, list[Batch] | None]:
     with read_archive(path, _KIND, VERSION) as record:
-        if record["constrained"] != (constraint is not None):
-            had = "a constraint. Pass the same `constraint`" if record["constrained"] else "no constraint. Leave it out"
-            raise InputError(f"The study in {path} was planned with {had}.")
-        problem = Problem(from_record(record["joint"]), _settings(record["settings"]), constraint, record["has_model"])
+        for name, given in (("constraint", constraint), ("log_density", log_density)):
+            if record[name] != (given is not None):
+                had = f"a `{name}`. Give the same one" if record[name] else f"no `{name}`. Leave it out"
+                raise InputError(f"The study in {path} was planned with {had}.")
+        joint, settings = from_record(record["joint"]), _settings(record["settings"])
+        problem = Problem(joint, settings, constraint, log_density, record["has_model"])
         pending = record["pending"]
         return problem, _ledger(record["ledger"]), None if pending is None else [_batch(batch) for batch in pending]
 
@@ -41,7 +47,8 @@ def _settings(record: Record) -> Settings:
     estimator = record["estimator"]
     if estimator is not None:
         estimator = (Permutations if "permutations" in estimator else AllSubsets)(**estimator)
-    return Settings(**record | {"measures": tuple(record["measures"]), "estimator": estimator})
+    restored: Record = record | {"measures": tuple(record["measures"]), "estimator": estimator}
+    return Settings(**restored)
 
 
 def _ledger(record: Record) -> Ledger:

@@ -19,7 +19,7 @@ def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
     known, joint, source, seed = ledger.known, problem.joint, problem.source, problem.settings.seed
     own = known[known.own]
     description = describe_failures(joint.names, own.rows, ledger.output_names, own.values)
-    good = own[np.isfinite(own.values).all(axis=1)]
+    good = own[np.flatnonzero(np.isfinite(own.values).all(axis=1))]
     if isinstance(joint, Fitted) and isinstance(source, DrawSource):
         good = good[np.argsort(source.order[good.positions])]
         rows = joint.evidence.sources[source.order[good.positions]]
@@ -34,7 +34,7 @@ def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
         raise FailedRunsError(
             f"{description} Too few are left to analyse. Repair the model, or raise the budget."
         ) from error
-    narrowed = replace(problem, joint=fitted)
+    narrowed = replace(problem, joint=fitted, log_density=None)
     assert isinstance(narrowed.source, DrawSource)
     good = good[fitted.evidence.sources[narrowed.source.order]]
     points = narrowed.source.points(0, len(good)).completed(good.values)
@@ -42,4 +42,6 @@ def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
     order = np.argsort(good.positions)
     repeats = replace(repeats, positions=order[np.searchsorted(good.positions[order], repeats.positions)])
     notes = [*ledger.notes, f"{description} They were dropped."]
+    if problem.log_density is not None:
+        notes.append("The log density was not used, since it does not know where the model fails.")
     return narrowed, replace(ledger, points=Points.joined(points, repeats), probes=[], given_success=True, notes=notes)

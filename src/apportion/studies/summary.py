@@ -12,7 +12,7 @@ from apportion.studies.estimation import Estimate, Estimation
 from apportion.studies.ledger import Ledger
 from apportion.studies.problem import Problem
 from apportion.studies.result import Result
-from apportion.studies.sampler_choice import MOST_BIAS
+from apportion.studies.sampler_choice import MOST_BIAS, fails
 from apportion.studies.settings import MEASURES
 
 _CORRELATION_ROWS = 5_000
@@ -109,6 +109,17 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
             f"{len(shares):,} {rows} {'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it. Analyse its "
             "logarithm or another bounded form of it, or use delta."
         )
+    if (trial := estimation.choice.trial) is not None and estimation.choice.importance is None:
+        if trial.misplaced is not None:
+            return (
+                f"The log density does not describe the draws: it gives `{problem.joint.names[trial.misplaced]}` "
+                "another distribution. Give the density of exactly these columns, on their own scale, or leave it out."
+            )
+        return (
+            f"The steps that correct the sampler with the log density do not mix: with {trial.proposals} proposals, "
+            f"{trial.stuck:.0%} of them stay at their draw. Check that it is the density of exactly these columns. "
+            'Otherwise use the sampler "auto", give more draws, or leave the density out.'
+        )
     if estimation.choice.rejected[output]:
         fault = (
             f"would bias a share by about {verdict.worst[output]:.2f}"
@@ -155,6 +166,12 @@ def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> l
         notes.append(
             f"The first distribution learned from the draws showed a bias on an output, so {estimation.choice.tried} "
             "were tried and the least biased was used."
+        )
+    if estimation is not None and (importance := estimation.choice.importance) is not None:
+        notes.append(
+            f"Conditional draws were corrected with the log density, by importance weights on {importance.proposals} "
+            "proposals each, which passed the mixing test. total_full and first_independent rest on the sampler alone"
+            + (", and are left out where it fails its check." if fails(estimation.choice.map_verdict).any() else ".")
         )
     if ledger.skipped:
         notes.append(

@@ -6,27 +6,44 @@ from typing import Literal
 
 import numpy as np
 
-from apportion.arrays import Bools, Floats
+from apportion.arrays import Bools, Floats, Ints
+from apportion.surrogates.generative import Generative
 from apportion.surrogates.network import Networks
 
 View = Literal["raw", "tamed", "both"]
 
+_MOST_LEVELS, _MOST_INDICATORS = 40, 150
+
 
 @dataclass(frozen=True, eq=False)
 class Taming:
-    """Logs of the positive inputs, and a log-like squeeze of the tails of any other that has heavy ones."""
+    """Logs of the positive inputs, and a log-like squeeze of the tails of any other that has heavy ones.
+
+    An input with a few `levels` also gets an indicator of each, since their order may mean nothing.
+    """
 
     positive: Bools
     heavy: Bools
     floors: Floats
     medians: Floats
     spans: Floats
+    levels: Floats
+    level_inputs: Ints
 
     @classmethod
     def of(cls, rows: Floats) -> "Taming":
         low, lower, median, upper, high = np.quantile(rows, [0, 0.1, 0.5, 0.9, 1], axis=0)
         heavy = (low <= 0) & (upper > lower) & (high - low > 6 * (upper - lower))
-        return cls((low > 0) & (high > low), heavy, low / 2, median, upper - lower)
+        # With a constant and the input itself, the indicators of all but two levels span every function of it.
+        few = [j for j, column in enumerate(rows[:: -(-len(rows) // 500)].T) if len(np.unique(column)) <= _MOST_LEVELS]
+        found = [(j, level) for j in few for level in np.unique(rows[:, j])[2:_MOST_LEVELS]][:_MOST_INDICATORS]
+        inputs, levels = np.reshape(found, (-1, 2)).T
+        return cls((low > 0) & (high > low), heavy, low / 2, median, upper - lower, levels, inputs.astype(int))
+
+    @property
+    def sources(self) -> Ints:
+        """The input behind each column of the view "both"."""
+        return np.concatenate([np.arange(len(self.heavy)), np.flatnonzero(self.changes), self.level_inputs])
 
     @property
     def changes(self) -> Bools:
@@ -41,9 +58,12 @@ class Taming:
         return tamed
 
     def view(self, columns: Floats, view: View) -> Floats:
+        parts = [self(columns) if view == "tamed" else columns]
         if view == "both":
-            return np.vstack([columns, self(columns)[self.changes]])
-        return columns if view == "raw" else self(columns)
+            parts.append(self(columns)[self.changes])
+        if len(self.levels):
+            parts.append(columns[self.level_inputs] == self.levels[:, None])
+        return np.vstack(parts) if len(parts) > 1 else parts[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,4 +156,4 @@ class Hidden:
         return self.network.hidden(self.coordinates(rows)[None])[0]
 
 
-Features = Polynomial | Hinges | Hidden
+Features = Polynomial | Hinges | Hidden | Generative

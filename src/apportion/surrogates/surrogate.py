@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from apportion.arrays import Bools, Floats
+from apportion.joints.sampler import Sampler
 from apportion.surrogates.basis import Coordinates, Features, Hidden, Hinges, Polynomial, Taming, View
+from apportion.surrogates.generative import Generative
 from apportion.surrogates.network import train
 
 _CHUNK_VALUES = 2**18
@@ -40,7 +42,8 @@ class Surrogate:
     @property
     def work(self) -> int:
         """Roughly the operations that one prediction takes."""
-        return sum(len(features) * (3 if isinstance(features, Hidden) else 1) for features in self.basis)
+        drawing = sum(int(features.work) for features in self.basis if isinstance(features, Generative))
+        return drawing + sum(len(features) * (3 if isinstance(features, Hidden) else 1) for features in self.basis)
 
     def __call__(self, rows: Floats) -> Floats:
         flat = rows.reshape(-1, rows.shape[-1])
@@ -97,6 +100,13 @@ def fit_surrogate(
             for basis in dict.fromkeys([linear[view].basis, plain, best.basis]):
                 best = better(best, regression.fit((*basis, hidden)))
     return best
+
+
+def generative_surrogate(
+    rows: Floats, outputs: Floats, held_out: Bools, variation: Floats, sampler: Sampler
+) -> Surrogate:
+    """`sampler` has learned the inputs and the standardised outputs together, from the rows that are not held out."""
+    return _Regression(rows, outputs, held_out, variation).fit((Generative(sampler, outputs.shape[1]),))
 
 
 def _bases(
