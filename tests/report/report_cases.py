@@ -1,10 +1,12 @@
 """Results with known indices, built without an estimator."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from apportion.report.findings import DETAILS
 from apportion.studies.result import Result
 
 Indices = Mapping[str, Sequence[float] | float]
@@ -92,3 +94,45 @@ def mixed() -> Result:
 def prose(result: Result) -> str:
     """The printed report without its line breaks."""
     return " ".join(str(result).split())
+
+
+def with_details(result: Result) -> Result:
+    """`result` with every table that `analyze` records: each output rises along a line in each input."""
+    inputs, outputs = list(result.indices["input"].unique())[:6], list(result.outputs["output"])
+    rng, p = np.random.default_rng(0), np.linspace(0.01, 0.99, 50)
+    effects = [(o, i, x, 2 * x, 2 * x - 0.1, 2 * x + 0.1) for o in outputs for i in inputs[:4] for x in p[::3]]
+    lead = result.indices[(result.indices["measure"] == "shapley") & result.indices["input"].isin(inputs)]
+    convergence = pd.concat(
+        lead.assign(runs=n, low=lead["estimate"] - n**-0.5, high=lead["estimate"] + n**-0.5) for n in (250, 500, 2_000)
+    )
+    rows = pd.DataFrame(rng.normal(size=(2_000, len(inputs))).cumsum(axis=1), columns=inputs)
+    rows.insert(0, "source", np.repeat(["draws", "sampler"], 1_000), allow_duplicates=True)
+    spreads = {"draws": 1, "sampler": 1.05, "swapped columns": 500}
+    quantiles = [(o, s, q, k * np.log(q / (1 - q))) for o in outputs for s, k in spreads.items() for q in p]
+    details = {
+        "effects": pd.DataFrame(effects, columns=DETAILS["effects"]),
+        "convergence": convergence.reset_index(drop=True),
+        "fidelity_rows": rows,
+        "fidelity_outputs": pd.DataFrame(quantiles, columns=DETAILS["fidelity_outputs"]),
+    }
+    return dataclasses.replace(result, details=details)
+
+
+def two_stages() -> Result:
+    """An input with each verdict."""
+    verdicts = [("direct", "raises"), ("direct", "masks"), ("indirect only", ""), ("none", "")]
+    details = {
+        "noise": pd.DataFrame([("y", "delta", 0.02), ("y", "delta_independent", 0.015)], columns=DETAILS["noise"]),
+        "verdicts": pd.DataFrame([("y", f"X{i + 1}", *v) for i, v in enumerate(verdicts)], columns=DETAILS["verdicts"]),
+    }
+    deltas = {"delta": [0.5, 0.1, 0.3, 0.004], "delta_independent": [0.3, 0.25, 0.002, 0.001]}
+    return build({"y": deltas}, details=details)
+
+
+def interacting() -> Result:
+    """Ishigami's function, in which X3 acts only together with X1."""
+    pairs = [
+        ("y", a, b, s, s - 0.005, s + 0.005) for a, b, s in [("X1", "X2", 0), ("X1", "X3", 0.244), ("X2", "X3", 0)]
+    ]
+    details = {"pairs": pd.DataFrame(pairs, columns=DETAILS["pairs"])}
+    return build({"y": {"first": [0.314, 0.442, 0], "total": [0.558, 0.442, 0.244]}}, details=details)

@@ -32,7 +32,16 @@ def test_folder_holds_the_four_files_and_no_withheld_number_outside_json(tmp_pat
     pd.testing.assert_frame_equal(pd.read_csv(folder / "indices.csv"), mixed().to_frame())
     page = (folder / "report.html").read_text(encoding="utf-8")
     figure = base64.b64encode((folder / "indices.png").read_bytes()).decode()
-    for part in ("X1 (80%)", "0.800", FAILED_CHECK, figure, "4,000 draws", "<dd>7</dd>", "10,000 model runs", "numpy 2.4"):
+    for part in (
+        "X1 (80%)",
+        "0.800",
+        FAILED_CHECK,
+        figure,
+        "4,000 draws",
+        "<dd>7</dd>",
+        "10,000 model runs",
+        "numpy 2.4",
+    ):
         assert part in page
     assert "0.123" not in page
 
@@ -86,8 +95,8 @@ def test_missing_folder_is_refused(tmp_path):
         ("\n}", "", "not complete JSON"),
         ('"runs": 10000,', "", "`runs` is missing"),
         ('"given_success": false', '"given_success": "false"', "`given_success`"),
-        ('[0.8, ', '[', "`indices`"),
-        ('[0.8, ', '["0.8", ', "`indices`"),
+        ("[0.8, ", "[", "`indices`"),
+        ("[0.8, ", '["0.8", ', "`indices`"),
         ('"withheld"', '"fine"', "unknown status"),
         ('"shapley"', '"other"', "measure"),
         ('["X1", "X2"', '["X1", "X1"', "repeats a row"),

@@ -20,7 +20,11 @@ MOST_CARRIERS = 3
 
 @dataclass(frozen=True)
 class Evidence:
-    """One output's indices by input. Methods return positions of inputs, in the order of their rank."""
+    """One output's indices by input. Methods return positions of inputs, in the order of their rank.
+
+    `first` is what learning an input removes, `total` what it leaves as the only unknown, and `own` the first
+    independent index.
+    """
 
     grid: Grid
     threshold: float
@@ -29,6 +33,7 @@ class Evidence:
     lead: Intervals
     first: Intervals
     total: Intervals
+    own: Intervals
     peak: Intervals
     directions: Floats
     correlations: Floats
@@ -37,8 +42,8 @@ class Evidence:
     def of(cls, view: Single, findings: Findings) -> Self:
         grid = view.grid
 
-        def by_input(measure: str) -> Intervals:
-            values = grid.measure(measure)
+        def by_input(*alternatives: str) -> Intervals:
+            values = grid.measure(next((name for name in alternatives if name in grid.measures), ""))
             return Intervals(values.estimate[0], values.low[0], values.high[0])
 
         correlations = findings.correlations.reindex(index=grid.inputs, columns=grid.inputs).to_numpy(dtype=float)
@@ -48,9 +53,10 @@ class Evidence:
             threshold=findings.threshold,
             ranking=grid.ranking(findings.threshold),
             influential=grid.influential(findings.threshold),
-            lead=by_input(grid.measures[0]),
-            first=by_input("first_full"),
-            total=by_input("total_independent"),
+            lead=by_input(grid.lead),
+            first=by_input("first_full", "first"),
+            total=by_input("total_independent", "total"),
+            own=by_input("first_independent"),
             peak=grid.peak(),
             directions=directions[0],
             correlations=np.where(np.eye(len(correlations), dtype=bool), 0.0, np.nan_to_num(correlations)),
@@ -64,12 +70,11 @@ class Evidence:
     def indistinct_from_zero(self) -> list[int]:
         return [i for i in self.ranking if self.peak.low[i] < ZERO]
 
-    def tied(self) -> list[int]:
-        """The best influential input whose interval overlaps those of lower influential ones, with those."""
-        for place, i in enumerate(self.influential):
-            if rivals := [j for j in self.influential[place + 1 :] if self.lead.high[j] >= self.lead.low[i]]:
-                return [i, *rivals]
-        return []
+    def slight(self) -> list[int]:
+        """Inputs with some effect, all of whose indices are small."""
+        small = (self.peak.low >= ZERO) & (self.peak.high < min(SMALL, self.threshold / 2))
+        proxies = self.proxies()
+        return [i for i in self.ranking if small[i] and i not in proxies]
 
     def redundant(self) -> list[int]:
         """Inputs that add about nothing once the others are known."""
@@ -105,6 +110,12 @@ class Evidence:
                 return candidates[:size]
         return []
 
+    def stand_ins(self) -> list[int]:
+        """Inputs that are redundant because of each other, so that none of them is the true cause."""
+        if self.all_stand_in():
+            return self.influential
+        return self.correlated_among([i for i in self.proxies() if not self.carriers(i)])
+
     def correlated_among(self, inputs: list[int]) -> list[int]:
         """Those of `inputs` that correlate with another of them."""
         return [i for i in inputs if (np.abs(self.correlations[i, inputs]) >= CORRELATED).any()]
@@ -115,7 +126,7 @@ class Evidence:
 
     def monotone(self) -> list[int]:
         """Influential inputs with a clear effect of their own, most of which is a trend in one direction."""
-        borrowed = [i for i in self.proxies() if self.carriers(i)]
+        borrowed = set(self.proxies()) - set(self.stand_ins())
         return [
             i
             for i in self.influential

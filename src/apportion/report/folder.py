@@ -1,6 +1,6 @@
 """The files of an output folder that are meant for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from apportion.report.sections import Exhibit, Outline
 from apportion.report.tables import to_csv
 
 
-def write_reports(folder: Path, table: pd.DataFrame, outline: Outline, exhibits: Sequence[Exhibit]) -> None:
+def write_reports(folder: Path, table: pd.DataFrame, outline: Outline, exhibits: Iterable[Exhibit]) -> None:
     """Write indices.csv, the first exhibit as indices.png, and report.html. If drawing fails, the text is kept."""
     write_atomically(folder / "indices.csv", to_csv(table).encode())
     # An earlier study's figure must not pass for this one's.

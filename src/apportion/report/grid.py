@@ -1,6 +1,6 @@
 """The long table of indices as arrays by output, input and measure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.report.findings import NUMBERS
-from apportion.report.glossary import MEASURES, UNEXPLAINED
+from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,39 @@ class Grid:
         outputs = [self.outputs[row] for row in rows]
         return type(self)(outputs, self.inputs, self.measures, self.numbers[:, rows], self.unexplained[:, rows])
 
+    def only(self, measures: list[str]) -> Self:
+        layers = [self.measures.index(name) for name in measures]
+        return replace(self, measures=measures, numbers=self.numbers[..., layers])
+
+    @property
+    def shown(self) -> list[str]:
+        """The measures that have any number."""
+        found = np.isfinite(self.numbers[0]).any(axis=(0, 1))
+        return [name for name, has_number in zip(self.measures, found, strict=True) if has_number]
+
+    @property
+    def has_shares(self) -> bool:
+        return any(name in VARIANCE_INDICES for name in self.shown)
+
+    @property
+    def lead(self) -> str:
+        """The measure that ranks the inputs: the first shown, except that a first-order index defers to the total."""
+        shown = self.shown or self.measures or ["shapley"]
+        return "total" if shown[0] == "first" and "total" in shown else shown[0]
+
+    def sizes(self, measure: str) -> Floats:
+        """The estimates by output and input, as they are ranked: without their signs, if those are directions."""
+        estimate = self.measure(measure).estimate
+        return np.abs(estimate) if MEASURES[measure].scale in ("signed", "units") else estimate
+
+    def tied(self, ranked: list[int]) -> list[int]:
+        """For one output, the best of `ranked` whose interval on the lead overlaps those of lower ones, with those."""
+        lead = self.measure(self.lead)
+        for place, i in enumerate(ranked):
+            if rivals := [j for j in ranked[place + 1 :] if lead.high[0, j] >= lead.low[0, i]]:
+                return [i, *rivals]
+        return []
+
     def measure(self, name: str) -> Intervals:
         """One measure, by output and input."""
         if name not in self.measures:
@@ -76,7 +109,7 @@ class Grid:
 
     def ranking(self, threshold: float) -> list[int]:
         """The inputs, influential ones first, and otherwise by their largest value of the leading measure."""
-        largest = np.fmax.reduce(self.numbers[0, :, :, :1], axis=(0, 2), initial=-np.inf)
+        largest = np.fmax.reduce(self.sizes(self.lead), axis=0, initial=-np.inf)
         return np.lexsort((-largest, ~(self.peak().estimate > threshold))).tolist()
 
     def influential(self, threshold: float) -> list[int]:

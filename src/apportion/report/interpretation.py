@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from apportion.report.evidence import CORRELATED, NEGLIGIBLE, ZERO, Evidence
+from apportion.report import other_measures
+from apportion.report.evidence import CORRELATED, NEGLIGIBLE, SMALL, ZERO, Evidence
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.views import Single
@@ -14,70 +16,69 @@ from apportion.report.wording import agree, full_stop, listing, percent, percent
 MOST_PROXY_SENTENCES = 3
 
 FIXING_CAUTION = (
-    "A small total independent index holds for one input at a time: two small values do not allow fixing both inputs."
+    "That holds for one input at a time: two small total independent indices do not allow fixing both inputs."
 )
 
 
 def interpret(view: Single, findings: Findings) -> list[str]:
-    """Sentences on one output. A withheld output gets its reason and no reading of its numbers."""
+    """Sentences on one output. Withheld variance indices get their reason, and no reading of their numbers."""
+    grid = view.grid
     if view.status != "ok":
-        return [untrusted(view.status.capitalize(), view.reason)]
-    if not view.grid.has_numbers().any():
+        rest = grid.only([name for name in grid.shown if not MEASURES[name].is_variance_index])
+        reading = other_measures.read_lead(replace(view, grid=rest), findings) if rest.measures else ()
+        return [full_stop(view.reason or view.status.capitalize()), *reading]
+    if not grid.shown:
         return ["No index could be estimated."]
+    if not grid.has_shares:
+        return [*other_measures.read_lead(view, findings), *condition(findings)]
     evidence = Evidence.of(view, findings)
     return [
-        *_influence(evidence, findings.given_success),
+        *_influence(evidence),
+        *condition(findings),
         *_order(evidence),
         *_direction(evidence, view.output or "the output"),
         *_dependence(evidence),
         *_together(evidence),
+        *_interactions(evidence),
+        *other_measures.pairs(view, findings),
         *_zero(evidence),
+        *other_measures.beyond_variance(view, findings, evidence.influential),
         *_unexplained(evidence),
     ]
 
 
-def untrusted(heading: str, reason: str) -> str:
-    return full_stop(f"{heading}: {reason}" if reason else heading)
-
-
-def opening(sentence: str, given_success: bool) -> str:
-    """`sentence`, which starts with a word of our own, under the condition that the indices carry."""
-    return f"{sentence[0].upper()}{sentence[1:]}{', given that the model succeeds' if given_success else ''}."
-
-
-def share_name(measure: str) -> str:
-    return MEASURES[measure].noun
+def condition(findings: Findings) -> Iterator[str]:
+    if findings.given_success:
+        yield "Failed runs were dropped, so all of this holds given that the model succeeds."
 
 
 def _names(evidence: Evidence, inputs: list[int]) -> str:
     return listing(evidence.grid.names(inputs))
 
 
-def _influence(evidence: Evidence, given_success: bool) -> Iterator[str]:
-    if np.isnan(evidence.peak.estimate).all():
-        return
+def _influence(evidence: Evidence) -> Iterator[str]:
     grid, found, threshold = evidence.grid, evidence.influential, f"{evidence.threshold:g}"
     if found:
         shares = listing([f"{grid.inputs[i]} ({percent(evidence.lead.estimate[i])})" for i in found], 8)
-        subject = agree(found, "input, with its {}, is", "inputs, each with its {}, are")
-        yield opening(f"the influential {subject.format(share_name(grid.measures[0]))} {shares}", given_success)
+        yield f"Influential, by {MEASURES[grid.lead].noun}: {shares}."
     else:
-        yield opening(f"no input has an estimated index above the threshold of {threshold}", given_success)
+        yield f"No input has an estimated index above the threshold of {threshold}."
     if unsure := evidence.borderline():
         passes = agree(unsure, "passes", "pass")
         yield f"The intervals leave open whether {_names(evidence, unsure)} {passes} the threshold of {threshold}."
 
 
 def _order(evidence: Evidence) -> Iterator[str]:
-    if tied := evidence.tied():
+    if tied := evidence.grid.tied(evidence.influential):
         yield f"The intervals of {_names(evidence, tied)} overlap, so their order is not settled."
 
 
 def _direction(evidence: Evidence, output: str) -> Iterator[str]:
     monotone = evidence.monotone()
+    leading = np.sign(evidence.directions[monotone[:1]]).sum()
     trends = [
         f"{verb} as {_names(evidence, inputs)} {agree(inputs, 'rises', 'rise')}"
-        for verb, sign in (("rises", 1), ("falls", -1))
+        for verb, sign in sorted((("rises", 1), ("falls", -1)), key=lambda trend: trend[1] != leading)
         if (inputs := [i for i in monotone if np.sign(evidence.directions[i]) == sign])
     ]
     if trends:
@@ -87,16 +88,13 @@ def _direction(evidence: Evidence, output: str) -> Iterator[str]:
 
 
 def _dependence(evidence: Evidence) -> Iterator[str]:
-    if evidence.all_stand_in():
-        yield _stand_ins(evidence, evidence.influential)
-    else:
+    if mutual := evidence.stand_ins():
+        yield _stand_ins(evidence, mutual)
+    if not evidence.all_stand_in():
         by_carriers: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for proxy in evidence.proxies():
             by_carriers[tuple(sorted(evidence.carriers(proxy)))].append(proxy)
-        unaccounted = by_carriers.pop((), [])
-        if mutual := evidence.correlated_among(unaccounted):
-            yield _stand_ins(evidence, mutual)
-        others = [i for i in unaccounted if i not in mutual]
+        others = [i for i in by_carriers.pop((), []) if i not in mutual]
         for place, (carriers, proxies) in enumerate(by_carriers.items()):
             if place < MOST_PROXY_SENTENCES:
                 yield _proxies(evidence, proxies, f"correlation with {_names(evidence, list(carriers))}")
@@ -104,7 +102,7 @@ def _dependence(evidence: Evidence) -> Iterator[str]:
                 others += proxies
         if others:
             yield _proxies(evidence, others, "dependence on other inputs")
-    if evidence.all_stand_in() or evidence.proxies() or evidence.correlated_among(evidence.redundant()):
+    if mutual or evidence.proxies():
         yield FIXING_CAUTION
 
 
@@ -131,16 +129,35 @@ def _together(evidence: Evidence) -> Iterator[str]:
         return
     alone = percent_bound(evidence.first.high[inputs].max())
     left = percent_range(evidence.total.estimate[inputs].min(), evidence.total.estimate[inputs].max())
-    correlated = (np.abs(evidence.correlations[inputs]) >= CORRELATED).any()
-    cause = "correlated effects that cancel, or to an interaction" if correlated else "an interaction"
+    # If the part of an input that no other explains has the effect by itself, no interaction is needed for it.
+    if (evidence.own.low > evidence.total.estimate / 2)[inputs].all():
+        cause = "The effects of correlated inputs cancel"
+    elif (np.abs(evidence.correlations[inputs]) >= CORRELATED).any():
+        cause = "This points to correlated effects that cancel, or to an interaction"
+    else:
+        cause = "This points to an interaction"
     yield (
         f"{_names(evidence, inputs)} {agree(inputs, 'matters', 'matter')} mainly together with other inputs: learning "
         f"{agree(inputs, 'it', 'one')} alone would remove at most {alone} of the variance, yet {left} would be left "
-        f"if it were the only unknown. This points to {cause}."
+        f"if it were the only unknown. {cause}."
     )
 
 
+def _interactions(evidence: Evidence) -> Iterator[str]:
+    """Only the first-order indices of independent inputs add up."""
+    grid = evidence.grid
+    if "first" not in grid.shown or len(grid.inputs) < 2 or np.isfinite(grid.unexplained).any():
+        return
+    if evidence.first.high.sum() < 1 - NEGLIGIBLE:
+        yield f"Interactions account for about {percent(1 - evidence.first.estimate.sum())} of the variance."
+    elif evidence.first.low.sum() > 1 - SMALL:
+        yield "The effects add up, with little or no interaction."
+
+
 def _zero(evidence: Evidence) -> Iterator[str]:
+    if inputs := evidence.slight():
+        most = percent_bound(evidence.peak.high[inputs].max())
+        yield f"{_names(evidence, inputs)} {agree(inputs, 'matters', 'matter')} little: no variance index exceeds {most}."
     if inputs := evidence.indistinct_from_zero():
         most = evidence.peak.high[inputs].max()
         bound = f" (at most {percent_bound(most)}{agree(inputs, '', ' each')})" if np.isfinite(most) else ""

@@ -1,7 +1,10 @@
 """What the report on a table of indices says."""
 
+import math
+
 import numpy as np
 
+from apportion.arrays import Floats
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.grid import Grid
@@ -9,10 +12,10 @@ from apportion.report.interpretation import FIXING_CAUTION, interpret
 from apportion.report.sections import Outline, Row, Section, Table
 from apportion.report.series_interpretation import interpret_series
 from apportion.report.views import Series, Single, arrange
-from apportion.report.wording import count, decimal, inert, listing
+from apportion.report.wording import count, inert, listing, tabled
 
 MOST_ROWS = 12
-UNTRUSTED_NUMBERS = "These numbers were withheld and are shown on request. Do not rely on them."
+UNTRUSTED_NUMBERS = "The variance indices were withheld and are shown on request. Do not rely on them."
 
 
 def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
@@ -21,12 +24,13 @@ def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outlin
     for view in views:
         cautioned = any(FIXING_CAUTION in section.sentences for section in sections)
         sections.append(_section(view, findings, cautioned))
-    grid, outputs = views[0].grid, list(findings.outputs["output"])
+    grid, outputs = views[-1].grid, list(findings.outputs["output"])
+    tabled_grids = [view.grid for view, section in zip(views, sections, strict=True) if section.table]
     return Outline(
         title,
         sections,
         findings,
-        key=_key(grid, findings.threshold) if any(section.table for section in sections) else [],
+        key=_key(tabled_grids, findings.threshold) if tabled_grids else [],
         facts={
             f"{kind} ({len(names):,})": listing(names, most)
             for kind, names, most in (("Inputs", grid.inputs, 500), ("Outputs", outputs, 30))
@@ -40,42 +44,55 @@ def remainder(grid: Grid, hidden: list[int]) -> str:
     """What to say of the inputs that a table or a panel has no room for."""
     if not hidden:
         return ""
-    largest = np.fmax.reduce(grid.numbers[0][:, hidden], axis=None, initial=np.nan)
-    return f"{count(len(hidden), 'more input')}, with no estimate above {decimal(largest)}"
+    shares = [name for name in grid.shown if MEASURES[name].is_variance_index]
+    largest = np.fmax.reduce([grid.sizes(name)[:, hidden] for name in shares or [grid.lead]], None, initial=np.nan)
+    kind = "variance index" if shares else MEASURES[grid.lead].noun
+    size = " in size" * (MEASURES[grid.lead].scale == "signed")
+    return f"{count(len(hidden), 'more input')}, with no {kind} above {tabled(grid.lead, largest)}{size}"
 
 
 def _section(view: Single | Series, findings: Findings, cautioned: bool) -> Section:
     if isinstance(view, Series):
-        title, status, table = view.title, "ok", None
         sentences = interpret_series(view, findings)
-        if view.grid.has_numbers()[np.array(view.statuses) == "withheld"].any():
+        if view.grid.select(np.flatnonzero(np.array(view.statuses) == "withheld")).has_shares:
             sentences.append("The withheld numbers are in the full table and the figure. Do not rely on them.")
-    else:
-        title, status = view.title, view.status
-        table = _table(view, findings.threshold) if view.grid.has_numbers().any() else None
-        sentences = interpret(view, findings)
-        if table and status == "withheld":
-            sentences.insert(0, UNTRUSTED_NUMBERS)
-    return Section(title, [s for s in sentences if not (cautioned and s == FIXING_CAUTION)], table, status)
+        return Section(view.title, sentences)
+    sentences = [sentence for sentence in interpret(view, findings) if not (cautioned and sentence == FIXING_CAUTION)]
+    if view.status == "withheld" and view.grid.has_shares:
+        sentences.insert(0, UNTRUSTED_NUMBERS)
+    return Section(view.title, sentences, _table(view, findings.threshold) if view.grid.shown else None, view.warning)
 
 
 def _table(view: Single, threshold: float) -> Table:
-    grid = view.grid
+    grid = view.grid.only(view.grid.shown)
     ranking = grid.ranking(threshold)
+    shown, hidden = ranking[:MOST_ROWS], ranking[MOST_ROWS:]
     influential = grid.influential(threshold) if view.status == "ok" else []
     rows = [
-        Row(inert(grid.inputs[i]), i in influential, [_cell(*numbers) for numbers in grid.numbers[:, 0, i].T])
-        for i in ranking[:MOST_ROWS]
+        Row(inert(grid.inputs[i]), i in influential, list(map(_cell, grid.measures, grid.numbers[:, 0, i].T)))
+        for i in shown
     ]
-    return Table("Input", [MEASURES[name].label for name in grid.measures], rows, remainder(grid, ranking[MOST_ROWS:]))
+    margins = [_margin(name, grid.numbers[:, 0, shown, k]) for k, name in enumerate(grid.measures)]
+    labels = [MEASURES[name].label for name in grid.measures]
+    return Table("Input", labels, rows, remainder(grid, hidden), margins if all(margins) else ())
 
 
-def _cell(estimate: float, low: float, high: float) -> tuple[str, str]:
-    return decimal(estimate), "" if np.isnan([low, high]).all() else f"[{decimal(low)}, {decimal(high)}]"
+def _cell(measure: str, numbers: Floats) -> tuple[str, str]:
+    estimate, low, high = (tabled(measure, value) for value in numbers)
+    return estimate, "" if np.isnan(numbers[1:]).all() else f"[{low}, {high}]"
 
 
-def _key(grid: Grid, threshold: float) -> list[str]:
+def _margin(measure: str, numbers: Floats) -> str:
+    """The farthest that any limit lies from its estimate, rounded up; nothing if one figure cannot say that."""
+    if MEASURES[measure].scale in ("units", "bound") or not np.isfinite(numbers).all():
+        return ""
+    return f"±{math.ceil(round(np.abs(numbers[1:] - numbers[0]).max() * 1000, 6)) / 1000:.3f}"
+
+
+def _key(grids: list[Grid], threshold: float) -> list[str]:
+    shown = {name for grid in grids for name in grid.shown}
+    star = f" * Influential: a variance index above {threshold:g}." * any(grid.has_shares for grid in grids)
     return [
-        f"Brackets hold 95% intervals. * Influential: a variance index above {threshold:g}.",
-        *(f"{MEASURES[name].label}: {MEASURES[name].meaning}." for name in grid.measures),
+        f"Brackets hold 95% intervals.{star}",
+        *(f"{measure.label}: {measure.meaning}." for name, measure in MEASURES.items() if name in shown),
     ]

@@ -28,12 +28,19 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """Formatted rows, free of control characters. `corner` heads the names; `remainder` counts the rows left out."""
+    """Formatted rows, free of control characters.
+
+    Attributes:
+        corner: heads the names.
+        remainder: counts the rows that were left out.
+        margins: for each column, a "±" that covers all its intervals, and stands in for them where room is short.
+    """
 
     corner: str
     labels: list[str]
     rows: list[Row]
     remainder: str = ""
+    margins: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,9 @@ class Outline:
     @property
     def cost(self) -> str:
         runs, failed = self.provenance.runs, self.provenance.failed_runs
-        return f"{count(runs, 'model run') if runs else 'No model runs'}{f', of which {failed:,} failed' * (failed > 0)}"
+        return (
+            f"{count(runs, 'model run') if runs else 'No model runs'}{f', of which {failed:,} failed' * (failed > 0)}"
+        )
 
     @property
     def footer(self) -> str:

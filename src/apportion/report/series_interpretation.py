@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from apportion.report.findings import Findings
-from apportion.report.interpretation import opening, share_name, untrusted
+from apportion.report.glossary import MEASURES
+from apportion.report.interpretation import condition
 from apportion.report.views import Series
-from apportion.report.wording import agree, count, listing, percent_range
+from apportion.report.wording import count, full_stop, listing, percent_range, spoken_range
 
 MOST_LEADERS = 6
 MOST_REASONS = 4
@@ -16,10 +17,19 @@ MOST_STRETCHES = 4
 
 
 def interpret_series(view: Series, findings: Findings) -> list[str]:
-    """Sentences on a series. Only outputs with the status "ok" are read."""
-    trusted = np.flatnonzero((np.array(view.statuses) == "ok") & view.grid.has_numbers()).tolist()
-    read = [*_influence(view, trusted, findings), *_leaders(view, trusted), *_unexplained(view, trusted)]
-    return [*read, *_reasons(view)]
+    """Sentences on a series. Variance indices are read only where the status is "ok"."""
+    grid, statuses = view.grid, np.array(view.statuses)
+    trusted = np.flatnonzero((statuses == "ok") & grid.has_numbers()).tolist()
+    rest = grid.only([name for name in grid.shown if not MEASURES[name].is_variance_index])
+    salvaged = np.flatnonzero((statuses == "withheld") & rest.has_numbers()).tolist()
+    return [
+        *_influence(view, trusted, findings),
+        *_leaders(view, trusted, grid.lead),
+        *_unexplained(view, trusted),
+        *(condition(findings) if trusted else ()),
+        *_reasons(view),
+        *_leaders(view, salvaged, rest.lead),
+    ]
 
 
 def stretches(rows: Iterable[int]) -> list[list[int]]:
@@ -45,44 +55,40 @@ def _where(view: Series, rows: list[int]) -> str:
 
 
 def _influence(view: Series, trusted: list[int], findings: Findings) -> Iterator[str]:
-    if not trusted:
-        return
     grid = view.grid.select(trusted)
     if found := grid.names(grid.influential(findings.threshold)):
-        subject = agree(found, "input that is influential for {} is", "inputs that are influential for {} are")
-        sentence = f"the {subject.format('at least one of these outputs')} {listing(found, 10)}"
-    else:
-        sentence = f"no input has an estimated index above the threshold of {findings.threshold:g}"
-    yield opening(sentence, findings.given_success)
+        yield f"Influential for at least one of these outputs: {listing(found, 10)}."
+    elif grid.has_shares:
+        yield f"No input has an estimated index above the threshold of {findings.threshold:g}."
 
 
-def _leaders(view: Series, trusted: list[int]) -> Iterator[str]:
-    if not trusted:
-        return
+def _leaders(view: Series, rows: list[int], measure: str) -> Iterator[str]:
     grid = view.grid
-    lead = grid.measure(grid.measures[0])
+    values, sizes = grid.measure(measure), grid.sizes(measure)
+    signed = MEASURES[measure].scale == "signed"
+    low, high = values.low, values.high
+    if signed:
+        low, high = np.maximum(low, -high), np.maximum(high, -low)
     led: dict[int, list[int]] = defaultdict(list)
-    settled = set()
-    for row in trusted:
-        leader = int(np.nan_to_num(lead.estimate[row], nan=-np.inf).argmax())
-        led[leader].append(row)
-        if (lead.low[row, leader] > np.delete(lead.high[row], leader)).all():
-            settled.add(row)
+    doubtful = []
+    for row in rows:
+        if np.isfinite(sizes[row]).any():
+            led[leader := int(np.nanargmax(sizes[row]))].append(row)
+            if not (low[row, leader] > np.delete(high[row], leader)).all():
+                doubtful.append(row)
 
     main = sorted(led, key=lambda leader: -len(led[leader]))[:MOST_LEADERS]
-    claim = f"has the largest {share_name(grid.measures[0])}"
-    for leader, rows in led.items():
-        if leader not in main:
-            continue
-        shares = percent_range(lead.estimate[rows, leader].min(), lead.estimate[rows, leader].max())
-        doubtful = len(set(rows) - settled)
-        extent = "" if doubtful == len(rows) else f" at {doubtful:,} of these {len(rows):,}"
-        doubt = f", but the intervals do not settle its lead{extent}" if doubtful else ""
-        yield f"{grid.inputs[leader]} {claim} at {_where(view, rows)} ({shares}){doubt}."
-        claim = "has the largest"
+    claim = f"has the {'strongest' if signed else 'largest'} {MEASURES[measure].noun}"
+    for leader in [leader for leader in led if leader in main]:
+        estimates = values.estimate[led[leader], leader]
+        extent = spoken_range(measure, estimates.min(), estimates.max())
+        yield f"{grid.inputs[leader]} {claim} at {_where(view, led[leader])} ({extent})."
+        claim = "leads"
     if rest := [leader for leader in led if leader not in main]:
         outputs = count(sum(len(led[leader]) for leader in rest), "other output")
         yield f"At {outputs}, the largest estimates belong to {listing(grid.names(rest))}."
+    if doubtful:
+        yield f"The intervals do not settle which input leads at {_where(view, doubtful)}."
 
 
 def _unexplained(view: Series, trusted: list[int]) -> Iterator[str]:
@@ -99,6 +105,6 @@ def _reasons(view: Series) -> Iterator[str]:
                 by_reason[reason].append(row)
         commonest = sorted(by_reason, key=lambda reason: -len(by_reason[reason]))
         for reason in commonest[:MOST_REASONS]:
-            yield untrusted(f"{status.capitalize()} at {_where(view, by_reason[reason])}", reason)
+            yield full_stop(f"{status.capitalize()} at {_where(view, by_reason[reason])}{': ' * bool(reason)}{reason}")
         if rest := sorted(row for reason in commonest[MOST_REASONS:] for row in by_reason[reason]):
             yield f"Also {status}, for reasons listed in `outputs` of the result: {_where(view, rest)}."

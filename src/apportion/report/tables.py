@@ -68,7 +68,12 @@ def influential(findings: Findings, output: str | None) -> list[str]:
     grid = to_grid(findings)
     rows = list(range(len(grid.outputs))) if output is None else locate([output], grid.outputs, "output")
     grid = grid.select(rows)
-    if not grid.has_numbers().any():
+    if grid.measures and not set(grid.measures) & set(VARIANCE_INDICES):
+        raise InputError(
+            f"Only a variance index makes an input influential, and this result has {listing(grid.measures)}. "
+            "Rank the inputs with `to_frame`, or use `analyze`."
+        )
+    if not grid.has_shares:
         # An empty list would read as "no input matters".
         first = findings.outputs.iloc[rows[0]]
         raise InputError(

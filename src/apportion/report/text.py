@@ -1,5 +1,6 @@
 """A report as plain text."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
@@ -12,6 +13,7 @@ from apportion.report.wording import inert, shorten
 DEFAULT_WIDTH = 80
 NARROWEST = 40
 LONG_NAME = 30
+LONG_CELL = 44
 GAP = "  "
 _CONSOLE = Console()  # wrapping needs one; nothing is printed to it
 
@@ -41,18 +43,31 @@ def _section(section: Section, width: int) -> Iterator[list[str]]:
 
 
 def _table(table: Table, width: int) -> list[list[str]]:
-    """The table in as many blocks of columns as `width` makes necessary."""
-    columns = [_column(label, [row.cells[k] for row in table.rows]) for k, label in enumerate(table.labels)]
-    room = width - max((len(column[0]) for column in columns), default=0) - len(GAP) - len("* ")
+    """The table with every interval if that fits, with margins in their place if that does, or else in blocks."""
+    columns = [_column([label], [row.cells[k] for row in table.rows]) for k, label in enumerate(table.labels)]
+    room = width - max((cell_len(column[0]) for column in columns), default=0) - len(GAP) - len("* ")
     names = _names(table, room)
     blocks = [names]
     for column in columns:
         if blocks[-1] is not names and cell_len(blocks[-1][0] + GAP + column[0]) > width:
             blocks.append(names)
         blocks[-1] = [line + GAP + cell for line, cell in zip(blocks[-1], column, strict=True)]
+    if len(blocks) > 1 and table.margins:
+        compact = (_compact(table, names, intervals) for intervals in (1, 0))
+        blocks = next(([lines] for lines in compact if cell_len(lines[0]) <= width), blocks)
     if table.remainder:
         blocks[-1] += [f"  {line}" for line in _wrap(f"and {table.remainder}", width - 2)]
     return blocks
+
+
+def _compact(table: Table, names: list[str], intervals: int) -> list[str]:
+    """The first `intervals` columns keep theirs. Under each of the others stands its margin."""
+    columns = [_aligned(["", *names, "  95% within"])]
+    for k, (label, margin) in enumerate(zip(table.labels, table.margins, strict=True)):
+        heading = ["", *label.replace("independent", "indep.").split(" ", 1)][-2:]
+        cells = [row.cells[k] if k < intervals else (row.cells[k][0], "") for row in table.rows]
+        columns.append(_column(heading, [*cells, ("" if k < intervals else margin, "")]))
+    return [GAP.join(parts) for parts in zip(*columns, strict=True)]
 
 
 def _names(table: Table, room: int) -> list[str]:
@@ -63,9 +78,12 @@ def _names(table: Table, room: int) -> list[str]:
     return _aligned([f"  {table.corner}", *(f"{mark} {name}" for mark, name in zip(marks, short, strict=True))])
 
 
-def _column(label: str, cells: list[tuple[str, str]]) -> list[str]:
-    digits = max(len(estimate) for estimate, _ in cells)
-    return _aligned([label, *(f"{estimate:>{digits}} {interval}" for estimate, interval in cells)])
+def _column(heading: list[str], cells: list[tuple[str, str]]) -> list[str]:
+    """Numbers are set to the right, and words to the left."""
+    numeric = all(re.fullmatch(r"[-±\d,.e+]*|-?inf", value) for value, _ in cells)
+    digits = max(len(value) for value, _ in cells) if numeric else 0
+    lines = [f"{shorten(value, LONG_CELL, cell_len):>{digits}} {interval}".rstrip() for value, interval in cells]
+    return _aligned([*(shorten(line, LONG_CELL, cell_len) for line in heading), *lines])
 
 
 def _aligned(lines: list[str]) -> list[str]:

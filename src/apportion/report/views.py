@@ -9,6 +9,7 @@ import numpy as np
 
 from apportion.arrays import Floats
 from apportion.report.findings import Findings
+from apportion.report.glossary import VARIANCE_INDICES
 from apportion.report.grid import Grid
 from apportion.report.tables import locate, to_grid
 from apportion.report.wording import NUMBER, count
@@ -29,6 +30,12 @@ class Single:
     status: str
     reason: str
     grid: Grid
+
+    @property
+    def warning(self) -> str:
+        """The status as it stands beside the title, which must not cast doubt on the measures that still hold."""
+        partly = self.status == "withheld" and any(name not in VARIANCE_INDICES for name in self.grid.shown)
+        return "variance indices withheld" if partly else self.status
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
+from apportion.report.glossary import MEASURES
+
 NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
 
@@ -52,6 +54,23 @@ def significant(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
+def tabled(measure: str, value: float) -> str:
+    """A measure's value in a table."""
+    return significant(value) if MEASURES[measure].scale == "units" or abs(value) >= 100 else decimal(value)
+
+
+def spoken(measure: str, value: float) -> str:
+    """A measure's value in a sentence. Only a share of the variance is a percentage."""
+    scale = MEASURES[measure].scale
+    if scale == "share":
+        return percent(value)
+    return significant(value) if scale == "units" or abs(value) >= 10 else f"{value:z.{2 + (abs(value) < 0.0095)}f}"
+
+
+def spoken_range(measure: str, low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys([spoken(measure, low), spoken(measure, high)]))
+
+
 def percent(share: float) -> str:
     """A share in words. Noise can push an estimate past 0 or 1, which no share can be."""
     share = min(max(share, 0.0), 1.0)
@@ -65,13 +84,13 @@ def percent_bound(share: float) -> str:
 
 
 def percent_range(low: float, high: float) -> str:
-    return percent(low) if percent(low) == percent(high) else f"{percent(low)} to {percent(high)}"
+    return spoken_range("shapley", low, high)
 
 
-def listing(items: Sequence[str], most: int = 6) -> str:
+def listing(items: Sequence[str], most: int = 6, last: str = "and") -> str:
     """Such as "a, b and c", or "a, b and 7 more"."""
     words = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
 def count(number: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """What every kind of result can do: print, display, save, load and compare."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
@@ -59,9 +60,9 @@ class Outcome(Provenance, ABC):
     def sections(self) -> list[Section]:
         """The findings in plain words, with their tables."""
 
-    def exhibits(self) -> list[Exhibit]:
+    def exhibits(self) -> Iterable[Exhibit]:
         """The figures of report.html. The first is also saved as indices.png."""
-        return [Exhibit("Overview", "", self.plot)]
+        return [Exhibit("", "", self.plot)]
 
     def facts(self) -> dict[str, str]:
         """Further entries for the audit trail, such as the names of the inputs."""
@@ -83,7 +84,7 @@ class Outcome(Provenance, ABC):
         table, exhibits = self._shown(withheld)
         write_reports(Path(folder), table, self.outline(withheld), exhibits)
 
-    def _shown(self, withheld: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
+    def _shown(self, withheld: bool) -> tuple[pd.DataFrame, Iterable[Exhibit]]:
         """The table and the figures to save. A kind that withholds estimates overrides this and `outline`."""
         return self.to_frame(), self.exhibits()
 
@@ -120,7 +121,9 @@ def load(folder: str | PathLike[str]) -> Any:
     if kind in _HOMES:
         import_module(_HOMES[kind])
     if kind not in _CLASSES:
-        raise InputError(f"{path} holds a kind of result, {kind!r}, that this apportion cannot read. Upgrade apportion.")
+        raise InputError(
+            f"{path} holds a kind of result, {kind!r}, that this apportion cannot read. Upgrade apportion."
+        )
     outcome = _CLASSES[kind](**result_format.read_fields(_CLASSES[kind], document, path))
     if fault := outcome._fault():
         raise result_format.damaged(path, fault)

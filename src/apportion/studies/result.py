@@ -1,8 +1,8 @@
 """The frozen result of a study that gives each input its indices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import pandas as pd
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = ["Result", "load"]
+
+FigureKind = Literal["indices", "direct", "pairs", "effects", "convergence", "fidelity"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +54,7 @@ class Result(Findings, Outcome):
         self,
         outputs: str | Sequence[str] | None = None,
         *,
+        kind: FigureKind = "indices",
         measures: str | Sequence[str] | None = None,
         top: int = 12,
         withheld: bool = False,
@@ -59,20 +62,20 @@ class Result(Findings, Outcome):
         """A Matplotlib figure, made without pyplot: a panel for each of a few outputs, or for each series of many.
 
         Args:
-            outputs: the outputs to draw; all by default.
-            measures: the measures to draw; all by default. A series shows only the first.
-            top: the most inputs that a panel names. A series names at most six.
+            outputs: the outputs to draw. By default all of them for "indices" and "direct", and a few for the rest.
+            kind: "indices" with their intervals; "direct" against indirect effects; the interactions of "pairs"; the
+                direction of the "effects"; the estimates' "convergence"; or the sampler's "fidelity" to the draws.
+            measures: the measures to draw as "indices". A series gets a panel for each.
+            top: the most inputs that a panel names. Curves are drawn for at most six.
             withheld: whether to draw withheld estimates, marked as such.
+
+        Raises:
+            InputError: if this result lacks the data for that kind of figure.
         """
         from apportion.report import figures
 
-        return figures.plot(
-            self,
-            outputs=[outputs] if isinstance(outputs, str) else outputs,
-            measures=[measures] if isinstance(measures, str) else measures,
-            top=top,
-            withheld=withheld,
-        )
+        outputs, measures = ([names] if isinstance(names, str) else names for names in (outputs, measures))
+        return figures.plot(figures.Request(self, outputs, measures, top, withheld), kind)
 
     def sections(self) -> list[Section]:
         return list(self.outline().sections)
@@ -82,10 +85,12 @@ class Result(Findings, Outcome):
 
         return outline(self.TITLE, self, withheld=withheld)
 
-    def exhibits(self, withheld: bool = False) -> list[Exhibit]:
-        return [Exhibit("Indices", "", lambda: self.plot(withheld=withheld))]
+    def exhibits(self, withheld: bool = False) -> Iterator[Exhibit]:
+        from apportion.report import figures
 
-    def _shown(self, withheld: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
+        yield from figures.exhibits(figures.Request(self, withheld=withheld))
+
+    def _shown(self, withheld: bool) -> tuple[pd.DataFrame, Iterable[Exhibit]]:
         return self.to_frame(withheld), self.exhibits(withheld)
 
     def _fault(self) -> str | None:

@@ -105,7 +105,7 @@ def _summary(
         table["mean"] = size * mean
         table["sd"] = size * np.sqrt(np.average((values / size - mean) ** 2, axis=0, weights=weights))
         for k in np.flatnonzero((values == values[0]).all(axis=0)).tolist():
-            reason = f"It is {values[0, k]:.6g} in all {len(values):,} runs, so there is no variation to explain."
+            reason = f"It is {values[0, k]:z.6g} in all {len(values):,} runs, so there is no variation to explain."
             table.loc[k, ["status", "reason", "mean", "sd"]] = ["undefined", reason, values[0, k], 0.0]
     if statuses is not None:
         table["status"] = list(statuses)

@@ -1,6 +1,6 @@
 """Users' text in a figure: never mathematics, and never a glyph that no font has."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
@@ -12,12 +12,14 @@ FAMILY = "DejaVu Sans"  # ships with Matplotlib
 INK = "#222222"
 QUIET = "#666666"
 SIZE = 9.0
+WIDEST = 2.0  # no letter is wider, in ems
 
 
 def lettering(text: str, *, size: float = SIZE, room: float = float("inf"), color: str = INK) -> dict[str, Any]:
     """Properties of a Matplotlib `Text` that shows `text` literally, in at most `room` inches."""
     text = escape_unless(inert(text), lambda character: _family_with(character) is not None)
-    text = shorten(text, room, lambda part: _inches(part, size))
+    if len(text) * WIDEST * size / 72 > room:
+        text = shorten(text, room, lambda part: _inches(part, size))
     return {"text": text, "fontproperties": _font(text, size), "color": color, "parse_math": False, "usetex": False}
 
 
@@ -26,6 +28,7 @@ def width(text: str, *, size: float = SIZE, room: float = float("inf")) -> float
     return _inches(lettering(text, size=size, room=room)["text"], size)
 
 
+@lru_cache(4096)
 def _inches(text: str, size: float) -> float:
     return text_to_path.get_text_width_height_descent(text, _font(text, size), ismath=False)[0] / 72 if text else 0.0
 

@@ -1,37 +1,68 @@
 """The panel of one output: its indices and intervals by input, or why it has none."""
 
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 
 from apportion.arrays import Floats
 from apportion.report.figures import lettering as letters
-from apportion.report.figures.canvas import COLORS, MARGIN, MARKERS, TITLE_HEIGHT, Box, ReportFigure
-from apportion.report.glossary import MEASURES
+from apportion.report.figures.canvas import (
+    COLORS,
+    LINE_HEIGHT,
+    MARGIN,
+    MARKERS,
+    TITLE_HEIGHT,
+    Box,
+    ReportFigure,
+    number_axis,
+)
+from apportion.report.glossary import MEASURES, Scale
 from apportion.report.outline import remainder
 from apportion.report.views import Single
 
 NAME_ROOM = 1.8
-AXIS_HEIGHT = 0.38
-LINE_HEIGHT = 0.18
+AXIS_HEIGHT = 0.52
+REMARK_ROOM = 1.2
+COLUMN_GAP = 0.3
+GUIDE: dict[str, Any] = {"linewidth": 0.9, "linestyle": ":"}
+NOISE: dict[str, Any] = {"color": "#222222", "linewidth": 0.9, "linestyle": "--"}
 # Wider intervals run off the axis rather than squeezing everything else.
-AXIS_LIMITS = (-0.25, 1.25)
+_REACH = {"share": (-0.25, 1.25), "distance": (-0.25, 1.25), "signed": (-1.0, 1.0)}
+# Measures that can share a figure differ in their places in the palette.
+_PLACES = {"first_full": 1, "first": 1, "total_independent": 2, "total_full": 4, "first_independent": 5, "delta": 3}
 
 
 def measure_style(measure: str) -> dict[str, Any]:
     """A measure looks the same in every figure."""
-    place = list(MEASURES).index(measure) % len(COLORS)
+    place = _PLACES.get(measure, 0)
     return {"color": COLORS[place], "marker": MARKERS[place], "markersize": 4.5, "linestyle": "none"}
 
 
-def share_limits(numbers: Floats, at_least: float) -> tuple[float, float]:
-    """Axis limits that hold 0, `at_least` and `numbers`."""
-    shown = np.clip(numbers[~np.isnan(numbers)], *AXIS_LIMITS)
-    low, high = shown.min(initial=0.0), shown.max(initial=at_least)
-    return low - 0.02 * (high - low), high + 0.03 * (high - low)
+def axis_limits(numbers: Floats, scale: Scale) -> tuple[float, float]:
+    """Limits that hold 0 and `numbers`."""
+    if scale == "signed":
+        return -1.03, 1.03
+    shown = np.clip(numbers, *_REACH.get(scale, (-np.inf, np.inf)))
+    shown = shown[np.isfinite(shown)]
+    low, high = shown.min(initial=0.0), shown.max(initial=0.02 if scale in _REACH else 0.0)
+    span = high - low or 1.0
+    return low - 0.02 * span, low + 1.04 * span
+
+
+@dataclass(frozen=True)
+class Column:
+    """One axis of a panel. The `threshold` and the level of `noise` are marked on it unless they are NaN."""
+
+    title: str
+    measures: list[str]
+    limits: tuple[float, float]
+    threshold: float
+    noise: float
 
 
 @dataclass(frozen=True)
@@ -60,24 +91,25 @@ class MessagePanel:
 
 @dataclass(frozen=True)
 class IndexPanel:
-    """A row for each of the `top` inputs, holding a point and an interval for each measure."""
+    """A row for each of the `top` inputs, holding a point and an interval for each measure, and then its remark."""
 
     view: Single
-    measures: list[str]
+    columns: list[Column]
     threshold: float
     top: int
-    limits: tuple[float, float]
     width: float
+    remarks: Mapping[str, str]
 
     @property
     def stochastic(self) -> bool:
-        return bool(np.isfinite(self.view.grid.unexplained[0, 0]))
+        shares = MEASURES[self.columns[0].measures[0]].is_variance_index
+        return shares and bool(np.isfinite(self.view.grid.unexplained[0, 0]))
 
     @property
     def height(self) -> float:
         inputs = len(self.view.grid.inputs)
         rows = min(inputs, self.top) + self.stochastic
-        row_height = max(0.12 + 0.075 * len(self.measures), 1.1 / rows)
+        row_height = max(0.14 + 0.075 * max(len(column.measures) for column in self.columns), 1.0 / rows)
         return TITLE_HEIGHT + rows * row_height + AXIS_HEIGHT + LINE_HEIGHT * (inputs > self.top)
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
@@ -85,39 +117,70 @@ class IndexPanel:
         ranking = grid.ranking(self.threshold)
         shown, hidden = ranking[: self.top], ranking[self.top :]
         names = grid.names(shown) + ["(unexplained)"] * self.stochastic
-        indent = MARGIN + max(letters.width(name, room=NAME_ROOM) for name in names) + 0.1
-        area = box.inset(indent, TITLE_HEIGHT, MARGIN, AXIS_HEIGHT + LINE_HEIGHT * bool(hidden))
-        figure.heading(box, self.view.title, self.view.status)
-        axes = figure.axes_in(area)
-        self._draw_rows(axes, names, gap=0.08 / area.width)
+        room = min(NAME_ROOM * (1 + (grid.lead == "second")), 0.3 * box.width)
+        indent = MARGIN + max(letters.width(name, room=room) for name in names) + 0.1
+        right = MARGIN - COLUMN_GAP + REMARK_ROOM * bool(self.remarks)
+        area = box.inset(indent, TITLE_HEIGHT, right, AXIS_HEIGHT + LINE_HEIGHT * bool(hidden))
+        figure.heading(box, self.view.title, self.view.warning)
 
-        step = 0.8 / len(self.measures)
-        for place, measure in enumerate(self.measures):
-            rows = np.arange(len(shown)) + step * (place - (len(self.measures) - 1) / 2)
-            values = grid.measure(measure)
-            numbers = np.array([values.estimate, values.low, values.high])[:, 0, shown]
-            self._draw_intervals(axes, rows, numbers, measure_style(measure))
-        if self.stochastic:
-            style = {**measure_style("unexplained"), "color": letters.QUIET}
-            self._draw_intervals(axes, np.array([float(len(shown))]), grid.unexplained, style)
+        cells = area.split([1.0 + 0.8 * (len(column.measures) > 1) for column in self.columns])
+        for column, whole in zip(self.columns, cells, strict=True):
+            cell = whole.inset(0, 0, COLUMN_GAP, 0)
+            axes = self._axes(figure, cell, column, len(names))
+            self._draw_column(axes, column, shown)
+            if column is self.columns[0]:
+                _write_rows(axes, names, -0.08 / cell.width, "right", room=room)
+                if self.stochastic:
+                    style = {**measure_style("unexplained"), "color": letters.QUIET}
+                    self._draw_intervals(axes, np.array([float(len(shown))]), grid.unexplained, style)
+            if self.remarks and column is self.columns[-1]:
+                remarks = [self.remarks.get(name, "") for name in names]
+                _write_rows(axes, remarks, 1 + 0.1 / cell.width, "left", room=REMARK_ROOM, color=letters.QUIET)
         if hidden:
             note = f"Not shown: {remainder(grid, hidden)}"
-            figure.write(area.left, area.top + area.height + 0.3, note, size=8, color=letters.QUIET)
+            top = area.top + area.height + AXIS_HEIGHT - 0.03
+            figure.write(box.left + MARGIN, top, note, size=8, color=letters.QUIET, room=box.width - 2 * MARGIN)
 
-    def _draw_rows(self, axes: Axes, names: list[str], gap: float) -> None:
-        axes.set(xlim=self.limits, ylim=(len(names) - 0.5, -0.5), yticks=[])
-        axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+    def _axes(self, figure: ReportFigure, cell: Box, column: Column, rows: int) -> Axes:
+        axes = figure.axes_in(cell)
+        axes.set(xlim=column.limits, ylim=(rows - 0.5, -0.5), yticks=[])
+        number_axis(axes.xaxis, min(max(int(cell.width / 0.55), 2), 6))
+        figure.name_axis(cell, column.title)
         axes.spines["left"].set_visible(False)
+        left, right = column.limits
+        stripes = [[(left, r - 0.5), (right, r - 0.5), (right, r + 0.5), (left, r + 0.5)] for r in range(0, rows, 2)]
+        axes.add_collection(PolyCollection(stripes, color="#F5F5F5", linewidth=0, zorder=0), autolim=False)
         axes.axvline(0, color="#999999", linewidth=0.8)
-        axes.axvline(self.threshold, color=letters.QUIET, linewidth=0.8, linestyle=":")
-        for row, name in enumerate(names):
-            label = axes.text(-gap, row, "", transform=axes.get_yaxis_transform(), ha="right", va="center")
-            label.set(**letters.lettering(name, room=NAME_ROOM))
-            if row % 2 == 0:
-                axes.axhspan(row - 0.5, row + 0.5, color="#F5F5F5", linewidth=0, zorder=0)
+        if np.isfinite(column.threshold):
+            axes.axvline(column.threshold, color=letters.QUIET, **GUIDE)
+        if np.isfinite(column.noise):
+            axes.axvline(column.noise, **NOISE)
+        return axes
+
+    def _draw_column(self, axes: Axes, column: Column, shown: list[int]) -> None:
+        step = 0.76 / len(column.measures)
+        for place, measure in enumerate(column.measures):
+            rows = np.arange(len(shown)) + step * (place - (len(column.measures) - 1) / 2)
+            values = self.view.grid.measure(measure)
+            numbers = np.array([values.estimate, values.low, values.high])[:, 0, shown]
+            doubtful = self.view.status != "ok" and MEASURES[measure].is_variance_index
+            style = measure_style(measure) | ({"markerfacecolor": "white"} if doubtful else {})
+            self._draw_intervals(axes, rows, numbers, style)
 
     def _draw_intervals(self, axes: Axes, rows: Floats, numbers: Floats, style: dict[str, Any]) -> None:
-        estimate, low, high = numbers
-        axes.hlines(rows, 0, estimate, color=style["color"], alpha=0.22, linewidth=4.5, zorder=1)
-        axes.hlines(rows, np.clip(low, *self.limits), np.clip(high, *self.limits), color=style["color"], linewidth=1.4)
-        axes.plot(estimate, rows, **style, markerfacecolor=style["color"] if self.view.status == "ok" else "white")
+        estimate, (low, high) = numbers[0], np.clip(numbers[1:], *axes.get_xlim())
+        bar = {"color": style["color"], "solid_capstyle": "butt"}
+        axes.plot(*_strokes(np.zeros(len(rows)), estimate, rows), **bar, alpha=0.22, linewidth=4.5, zorder=1)
+        axes.plot(*_strokes(low, high, rows), **bar, linewidth=1.4)
+        axes.plot(estimate, rows, **style)
+
+
+def _strokes(start: Floats, end: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """Level strokes as one broken line, which is quicker than `hlines`."""
+    return np.column_stack([start, end, rows * np.nan]).ravel(), rows.repeat(3)
+
+
+def _write_rows(axes: Axes, texts: list[str], x: float, align: str, **style: Any) -> None:
+    for row, text in enumerate(texts):
+        label = axes.text(x, row, "", transform=axes.get_yaxis_transform(), ha=align, va="center")
+        label.set(**letters.lettering(text, **style))

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 
 from apportion.arrays import Floats
 from apportion.report.figures import lettering as letters
-from apportion.report.figures.canvas import COLORS, MARGIN, MARKERS, TITLE_HEIGHT, Box, ReportFigure
-from apportion.report.figures.panels import share_limits
+from apportion.report.figures.canvas import COLORS, MARGIN, MARKERS, TITLE_HEIGHT, Box, ReportFigure, number_axis
+from apportion.report.figures.panels import axis_limits
 from apportion.report.glossary import MEASURES
 from apportion.report.series_interpretation import stretches
 from apportion.report.views import Series
@@ -59,12 +59,16 @@ class SeriesPanel:
     def draw(self, figure: ReportFigure, box: Box) -> None:
         grid = self.view.grid
         numbers = grid.numbers[..., grid.measures.index(self.measure)]
-        area = box.inset(0.75, TITLE_HEIGHT, KEY_WIDTH, self.axis_height)
+        area = box.inset(0.85, TITLE_HEIGHT, KEY_WIDTH, self.axis_height)
         figure.heading(box, self.view.title)
         axes = figure.axes_in(area)
-        axes.set(xlim=self.edges[[0, -1]], ylim=share_limits(np.append(numbers, grid.unexplained), 0.1))
-        axes.locator_params(axis="y", nbins=7, steps=[1, 2, 5, 10])
-        axes.yaxis.label.set(**letters.lettering(MEASURES[self.measure].label))
+        measure = MEASURES[self.measure]
+        unexplained = grid.unexplained if measure.is_variance_index else grid.unexplained * np.nan
+        axes.set(xlim=self.edges[[0, -1]], ylim=axis_limits(np.append(numbers, unexplained), measure.scale))
+        number_axis(axes.yaxis, 6)
+        axes.yaxis.label.set(**letters.lettering(measure.label, color=letters.QUIET))
+        if measure.scale == "signed":
+            axes.axhline(0, color="#999999", linewidth=0.8)
         self._mark_outputs(axes)
 
         entries = [
@@ -73,8 +77,8 @@ class SeriesPanel:
         ]
         if others := [i for i in range(len(grid.inputs)) if i not in self.featured]:
             entries.append((self._draw_others(axes, numbers[0][:, others]), count(len(others), "other input")))
-        if np.isfinite(grid.unexplained[0]).any():
-            line = self._draw_input(axes, grid.unexplained, COLORS[-1], MARKERS[-1], len(self.featured))
+        if np.isfinite(unexplained[0]).any():
+            line = self._draw_input(axes, unexplained, COLORS[-1], MARKERS[-1], len(self.featured))
             entries.append((line, "(unexplained)"))
         entries += self._shade_untrusted(axes)
         figure.key(area.left + area.width + 0.12, area.top, entries, room=KEY_WIDTH - 0.45 - MARGIN / 2)
@@ -119,8 +123,10 @@ class SeriesPanel:
     def _shade_untrusted(self, axes: Axes) -> list[tuple[Artist, str]]:
         entries: list[tuple[Artist, str]] = []
         edges = self.edges
+        missing = np.isnan(self.view.grid.measure(self.measure).estimate).all(axis=1)
+        affected = missing | MEASURES[self.measure].is_variance_index
         for status, hatch, color in (("withheld", "///", "#E0B08C"), ("undefined", "...", "#C4C4C4")):
-            rows = [row for row, found in enumerate(self.view.statuses) if found == status]
+            rows = [row for row, found in enumerate(self.view.statuses) if found == status and affected[row]]
             if spans := [(edges[run[0]], edges[run[-1] + 1] - edges[run[0]]) for run in stretches(rows)]:
                 style: dict[str, Any] = {"facecolor": "none", "edgecolor": color, "hatch": hatch, "linewidth": 0}
                 shade = axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), zorder=0.5, **style)

@@ -1,0 +1,152 @@
+"""Plain sentences on the measures that are no shares of the variance, and on pairs and verdicts."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from apportion.arrays import Bools
+from apportion.report.evidence import NEGLIGIBLE, SMALL, ZERO
+from apportion.report.findings import Findings
+from apportion.report.glossary import MEASURES
+from apportion.report.grid import Grid
+from apportion.report.views import Single
+from apportion.report.wording import agree, listing, percent, percent_bound, spoken
+
+MOST_PAIRS = 3
+# Below this sigma / mu*, an effect counts as close to linear; above this |mu| / mu*, as keeping its sign.
+UNEVEN, ONE_SIGNED = 0.5, 0.9
+
+_VERDICTS = {
+    ("direct", "raises"): ("{} {} a direct effect, which dependence on other inputs raises.", "has", "have"),
+    ("direct", "masks"): ("{} {} a direct effect, which dependence on other inputs masks.", "has", "have"),
+    ("direct", "unchanged"): ("{} {} a direct effect, which dependence does not clearly change.", "has", "have"),
+    ("direct", ""): ("{} {} a direct effect.", "has", "have"),
+    ("indirect only", ""): ("{} {} only through dependence on other inputs.", "acts", "act"),
+    ("none", ""): ("{} {} no effect that can be told from 0, at either stage.", "has", "have"),
+}
+
+
+def noise_level(findings: Findings, output: str | None, measure: str) -> float:
+    """The value that an unrelated input stays below, or NaN."""
+    noise = findings.detail("noise", output)
+    return float(noise.loc[noise["measure"] == measure, "level"].max())
+
+
+def read_lead(view: Single, findings: Findings) -> Iterator[str]:
+    """The reading of an output that has no variance indices to show."""
+    return _READERS[MEASURES[view.grid.lead].scale](view, findings)
+
+
+def beyond_variance(view: Single, findings: Findings, influential: list[int]) -> Iterator[str]:
+    """Inputs that the variance indices pass over, and delta does not."""
+    grid = view.grid
+    floor = np.fmax(findings.threshold, noise_level(findings, view.output, "delta"))
+    slight = grid.peak().high < findings.threshold / 2
+    found = [i for i in _ranked(grid, slight & (grid.measure("delta").low[0] > floor)) if i not in influential]
+    if found:
+        yield (
+            f"Despite small variance indices, learning {listing(grid.names(found), last='or')} would move the output's "
+            f"distribution, with delta at {listing([spoken('delta', grid.measure('delta').estimate[0, i]) for i in found])}."
+        )
+
+
+def pairs(view: Single, findings: Findings) -> Iterator[str]:
+    table = findings.detail("pairs", view.output).dropna(subset="estimate").sort_values("estimate", ascending=False)
+    clear = table[(table["low"] > ZERO) & (table["estimate"] >= NEGLIGIBLE / 2)].head(MOST_PAIRS)
+    found = [f"{a} with {b} ({percent(share)})" for a, b, share in clear[["input", "other", "estimate"]].to_numpy()]
+    if found:
+        yield f"The {agree(found, 'strongest interaction is', 'strongest interactions are')} {listing(found)}."
+
+
+def _ranked(grid: Grid, chosen: Bools) -> list[int]:
+    return [i for i in grid.ranking(np.inf) if chosen[i]]
+
+
+def _valued(grid: Grid, inputs: list[int]) -> str:
+    estimate = grid.measure(grid.lead).estimate[0]
+    return listing([f"{grid.inputs[i]} ({spoken(grid.lead, estimate[i])})" for i in inputs], 8)
+
+
+def _order(grid: Grid, inputs: list[int]) -> Iterator[str]:
+    if tied := grid.tied(inputs):
+        yield f"The intervals of {listing(grid.names(tied))} overlap, so their order is not settled."
+
+
+def _distance(view: Single, findings: Findings) -> Iterator[str]:
+    grid = view.grid
+    values, level = grid.measure(grid.lead), noise_level(findings, view.output, grid.lead)
+    null = values.estimate[0] <= level if np.isfinite(level) else values.low[0] < ZERO
+    verdicts = findings.detail("verdicts", view.output)
+    null |= np.isin(grid.inputs, verdicts.loc[verdicts["verdict"] == "none", "input"].tolist())
+    if found := _ranked(grid, ~null & np.isfinite(values.estimate[0])):
+        yield f"The inputs that move the output's distribution, by {MEASURES[grid.lead].noun}: {_valued(grid, found)}."
+        yield from _order(grid, found)
+    if len(verdicts):
+        # Only a direct effect can be raised or masked.
+        changes = verdicts["dependence"].fillna("").where(verdicts["verdict"] == "direct", "")
+        for (verdict, change), (sentence, *verbs) in _VERDICTS.items():
+            names = verdicts.loc[(verdicts["verdict"] == verdict) & (changes == change), "input"].tolist()
+            if inputs := grid.names(_ranked(grid, np.isin(grid.inputs, names))):
+                yield sentence.format(listing(inputs, 8), agree(inputs, *verbs))
+    elif inputs := grid.names(_ranked(grid, null)):
+        noise = f": noise alone can reach {spoken(grid.lead, level)}" if np.isfinite(level) else ""
+        yield f"The {agree(inputs, 'effect', 'effects')} of {listing(inputs)} cannot be told from 0{noise}."
+
+
+def _signed(view: Single, findings: Findings) -> Iterator[str]:
+    grid = view.grid
+    values = grid.measure(grid.lead)
+    rising, falling = values.low[0] > 0, values.high[0] < 0
+    trends = [
+        f"{verb} as {_valued(grid, inputs)} {agree(inputs, 'rises', 'rise')}"
+        for verb, chosen in (("rises", rising), ("falls", falling))
+        if (inputs := _ranked(grid, chosen))
+    ]
+    if trends:
+        yield f"With the other inputs' trends removed, {view.output} {', and '.join(trends)}."
+    if flat := grid.names(_ranked(grid, (values.low[0] <= 0) & (values.high[0] >= 0))):
+        yield f"No trend can be told for {listing(flat)}. An input whose effect rises and then falls can still matter."
+
+
+def _bound(view: Single, findings: Findings) -> Iterator[str]:
+    grid = view.grid
+    high = grid.measure(grid.lead).high[0]
+    small = high < min(SMALL, findings.threshold)
+    if large := _ranked(grid, ~small):
+        yield f"The bounds on the total index leave room for {_valued(grid, large)} to matter, but do not rank them."
+    if inputs := _ranked(grid, small):
+        yield (
+            f"{listing(grid.names(inputs))} {agree(inputs, 'accounts', 'each account')} for at most "
+            f"{percent_bound(high[inputs].max())} of the variance, interactions included."
+        )
+
+
+def _units(view: Single, findings: Findings) -> Iterator[str]:
+    grid = view.grid
+    size, noun = grid.measure(grid.lead), MEASURES[grid.lead].noun
+    small = size.high[0] < SMALL * np.nanmax(size.estimate)
+    large = _ranked(grid, ~small & np.isfinite(size.estimate[0]))
+    yield f"The inputs with the largest effects, by {noun}: {_valued(grid, large)}."
+    yield from _order(grid, large)
+    mu, mu_star, sigma = (grid.measure(name).estimate[0] for name in ("mu", "mu_star", "sigma"))
+    trends = [
+        f"{verb} as {listing(inputs)} {agree(inputs, 'rises', 'rise')}"
+        for verb, sign in (("rises", 1), ("falls", -1))
+        if (inputs := grid.names([i for i in large if sign * mu[i] > ONE_SIGNED * mu_star[i]]))
+    ]
+    if trends:
+        yield f"Nearly everywhere, {view.output} {', and '.join(trends)}."
+    if uneven := grid.names([i for i in large if sigma[i] > UNEVEN * mu_star[i]]):
+        yield f"The {agree(uneven, 'effect', 'effects')} of {listing(uneven)} {agree(uneven, 'varies', 'vary')} " + (
+            "from place to place, which points to curvature or interactions."
+        )
+    if inputs := grid.names(_ranked(grid, small)):
+        yield f"{listing(inputs)} {agree(inputs, 'matters', 'matter')} little: {noun} is under {SMALL:.0%} of the largest."
+
+
+_READERS: dict[str, Callable[[Single, Findings], Iterator[str]]] = {
+    "distance": _distance,
+    "signed": _signed,
+    "bound": _bound,
+    "units": _units,
+}
