@@ -1,30 +1,37 @@
 """One column's ranks, cut into bins of about equal weight. Tied values always share a bin."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Bools, Floats, Ints
+
+_WIDEST = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """`bins` holds each row's bin, and `masses` each bin's share of the weight. No bin is empty."""
+    """`bins` holds each row's bin, and `masses` each bin's share of the weight. No bin is empty.
+
+    It has `widths` smoothers, each half as wide as the one before. The last is a third of a bin.
+    """
 
     bins: Ints
     masses: Floats
-    ordered: bool
+    widths: int = 1
 
     def __len__(self) -> int:
         return len(self.masses)
 
-    @cached_property
-    def waves(self) -> Floats:
-        """Functions of the bins, the smoothest first, with mean 0, variance 1 and no correlation: (bins, bins - 1)."""
-        # Rounding lets all columns without ties share one decomposition.
-        sizes = np.exp2(np.round(np.log2(self.masses * len(self))))
-        return _waves(tuple(sizes / sizes.sum()))
+    def smoothers(self, widths: range) -> Floats:
+        """(widths, bins, bins)."""
+        if self.widths == 1:
+            return np.eye(len(self), dtype=np.float32)[None]
+        return _smoothers(self.masses.tobytes(), widths)
 
 
 class Column:
@@ -32,8 +39,9 @@ class Column:
 
     def __init__(self, values: Floats, weights: Floats, *, ordered: bool = True) -> None:
         self.levels, self._level = np.unique(values, return_inverse=True)
-        self.masses, self.ordered = np.bincount(self._level, weights) / weights.sum(), ordered
+        self.masses, self._ordered = np.bincount(self._level, weights) / weights.sum(), ordered
         self._axes: dict[int, Axis] = {}
+        self._offset = 0
 
     @property
     def constant(self) -> bool:
@@ -42,27 +50,50 @@ class Column:
     @cached_property
     def ranks(self) -> Floats:
         """Of each distinct value, from 0 to 1."""
-        return np.cumsum(self.masses) - self.masses / 2
+        return _middles(self.masses)
 
-    def at_rows(self, per_level: Floats) -> Floats:
-        return per_level[self._level]
+    @cached_property
+    def persistence(self) -> float:
+        """About how many successive rows are worth one, by the lag-one correlation of their places or their spreads."""
+        places = self.ranks[self._level] - 0.5
+        series = [part - part.mean() for part in (places, np.abs(places))]
+        correlation = min(0.999, max(0.0, *(part[1:] @ part[:-1] / (part @ part + 1e-9) for part in series)))
+        return (1 + correlation) / (1 - correlation)
+
+    def slid(self, offset: int) -> Self:
+        """The same values, moved round the rows: as autocorrelated as before, and independent of every other column."""
+        moved = copy(self)
+        moved._offset = offset
+        return moved
 
     def axis(self, count: int) -> Axis:
         """About `count` bins. A value that would fill half a bin has one to itself, and so has every category."""
         if count not in self._axes:
-            alone = (self.masses * count > 0.5) | (not self.ordered or len(self.levels) <= count)
-            self._axes[count] = self.cut((np.diff((self.ranks * count).astype(int)) > 0) | alone[1:] | alone[:-1])
-        return self._axes[count]
+            alone = (self.masses * count > 0.5) | (not self._ordered or len(self.levels) <= count)
+            between = (np.diff((self.ranks * count).astype(int)) > 0) | alone[1:] | alone[:-1]
+            smooth = self._ordered and len(self.levels) > 2
+            self._axes[count] = self.cut(between, 1 + smooth * round(np.log2(count)))
+        axis = self._axes[count]
+        return Axis(np.roll(axis.bins, self._offset), axis.masses, axis.widths) if self._offset else axis
 
-    def cut(self, between: np.ndarray) -> Axis:
+    def cut(self, between: Bools, widths: int = 1) -> Axis:
         """Bins that end wherever `between` marks the gap between two successive values."""
         bins = np.concatenate([[0], np.cumsum(between)]).astype(np.int32)
-        return Axis(bins[self._level], np.bincount(bins, self.masses), self.ordered)
+        return Axis(bins[self._level], np.bincount(bins, self.masses), widths)
+
+
+def normal_scores(ranks: Floats) -> Floats:
+    return ndtri(ranks.clip(1e-9, 1 - 1e-9))
+
+
+def _middles(masses: Floats) -> Floats:
+    return np.cumsum(masses) - masses / 2
 
 
 @lru_cache(maxsize=64)
-def _waves(sizes: tuple[float, ...]) -> Floats:
-    """The modes of diffusion along the bins: cosines if the bins are equal, and still orthonormal if not."""
-    masses = np.array(sizes)
-    steps = np.diff(np.diag(masses**-0.5), axis=0) / np.sqrt(masses[1:] + masses[:-1])[:, None]
-    return (np.linalg.eigh(steps.T @ steps)[1][:, 1:] / np.sqrt(masses)[:, None]).astype(np.float32)
+def _smoothers(masses: bytes, widths: range) -> Floats:
+    ranks = _middles(np.frombuffer(masses))
+    # Normal scores stretch the corners, where dependence gathers; ranks keep the tails from being too sparse.
+    places = 0.3 * ranks + 0.2 * normal_scores(ranks)
+    squares = np.square((places[:, None] - places) * 2.0 ** np.array(widths)[:, None, None] / _WIDEST, dtype=np.float32)
+    return np.exp(-np.minimum(squares, 36) / 2) * (squares < 36)

@@ -1,70 +1,55 @@
 """Borgonovo's delta, as the largest excess of P(A) over its value under independence, among regions A of (X, Y)."""
 
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 
 from apportion.arrays import Floats
 from apportion.measures.moment_independent.axes import Axis, Column
-from apportion.measures.moment_independent.split import Reading, Split, cross_fit, others
+from apportion.measures.moment_independent.split import Crossed, Reading, Split, Table
 
 COARSEST, FINEST = 32, 256
-T = dict(a=0.6, b=0.15, lam=2.5, solo=10.0, floor=0.1, p=1.5)
+_CLEAR = 4.5  # standard errors: more than the best of all smoothers finds in noise
 
 
 @dataclass(frozen=True)
 class Delta:
-    """The bins are halved, up to `finest` of them, while they could hide much beside the sampling error."""
+    """The region is where the smoothed table of ranks holds more weight than independence would give.
+
+    The data choose the smoothing only when they show a clear dependence, so the choice cannot flatter noise. Bins are
+    then halved, up to `finest` of them, while they could hide much beside the sampling error.
+    """
 
     finest: int = FINEST
 
     def __call__(self, split: Split, x: Column, y: Column) -> Reading:
-        count, before = COARSEST, None
-        while True:
-            axes = x.axis(count), y.axis(count)
-            found = cross_fit(split, *axes, partial(_regions, *axes))
-            middle = (found.held_out + found.fitted) / 2
-            exact = len(axes[0]) == len(x.levels) and len(axes[1]) == len(y.levels)
+        count = COARSEST
+        axes = x.axis(count), y.axis(count)
+        table = Table(split, *axes)
+        found, widths = _best(table, axes, [range(axis.widths) for axis in axes])
+        if found.held_out < _CLEAR * found.error:
+            plain, _ = _best(table, axes, [range(1)] * 2)
+            return plain.reading()._replace(ceiling=max(plain.fitted, plain.held_out, found.held_out))
+        gain, most = 0.0, min(self.finest, 2.1 * np.sqrt(split.effective))
+        while len(axes[0]) < len(x.levels) or len(axes[1]) < len(y.levels):
             # One sharp edge hides up to delta / count. Many edges hide about what the last halving showed.
-            unseen = 0.0 if exact else max(middle / count, 0.0 if before is None else middle - before)
-            clear = found.held_out > 4 * found.error
-            wanted = clear and not exact and (before is None or unseen > found.error / 2)
-            if not wanted or 2 * count > min(self.finest, 2.1 * np.sqrt(split.effective)):
-                return found.reading(unseen)
-            count, before = 2 * count, middle
+            unseen = max(found.middle / count, 1.75 * gain)
+            if 2 * count > most or unseen < found.error / 2:
+                return found.reading(gain, unseen)
+            count, before = 2 * count, found.middle
+            axes = x.axis(count), y.axis(count)
+            near = [range(w, min(w + 2, axis.widths)) for w, axis in zip(widths, axes, strict=True)]
+            found, widths = _best(Table(split, *axes), axes, near)
+            gain = max(found.middle - before, 0.0)
+        return found.reading()
 
 
-def _regions(x: Axis, y: Axis, tables: Floats) -> Floats:
-    """For each fold, where the other folds hold more weight than independence would give.
-
-    The table is expanded in waves, and each coefficient is shrunk by the share of its neighbourhood's energy that is
-    noise. The noise is read from the spread between folds, so weights and autocorrelation need no model.
-    """
-    whole = tables.sum(axis=0)
-    across, down = x.waves - whole.sum(axis=1) @ x.waves, y.waves - whole.sum(axis=0) @ y.waves
-    parts = across.T @ tables @ down
-    total = others(parts)
-    energy, folds = np.square(total), len(tables) - 1
-    (left, left_count), (right, right_count) = _window(len(x) - 1, x.ordered), _window(len(y) - 1, y.ordered)
-    noise = left @ (folds * others(np.square(parts)) - energy) @ right.T / max(folds - 1, 1)
-    margin = 1 + T["lam"] / np.sqrt(np.outer(left_count, right_count))
-    tiny = np.float32(1e-30)
-    ratio = np.minimum(margin * noise / (left @ energy @ right.T + tiny), T["solo"] * noise / (energy + tiny))
-    # Where nothing stands out, the smoothest waves decide.
-    least = T["floor"] * np.outer(_prior(x), _prior(y))
-    return (across @ (total * np.maximum(1 - ratio, least)) @ down.T > 0).astype(np.float32)
-
-
-def _prior(axis: Axis) -> Floats:
-    return np.arange(1, len(axis), dtype=np.float32) ** -(T["p"] if axis.ordered else 0.0)
-
-
-@cache
-def _window(size: int, ordered: bool) -> tuple[Floats, Floats]:
-    """Averages over neighbouring frequencies, wider for higher ones, and the number of terms that each is worth."""
-    places = np.arange(size)
-    distances = (places - places[:, None]) / (T["a"] + T["b"] * places[:, None]) * ordered
-    window = np.exp(-(distances**2) / 2) * (np.abs(distances) < 4)
-    window = (window / window.sum(axis=1, keepdims=True)).astype(np.float32)
-    return window, 1 / np.square(window).sum(axis=1)
+def _best(table: Table, axes: tuple[Axis, Axis], widths: list[range]) -> tuple[Crossed, tuple[int, int]]:
+    """The region that holds up best on unseen rows, among these widths for the input and for the output."""
+    left, right = (axis.smoothers(chosen) for axis, chosen in zip(axes, widths, strict=True))
+    halfway = (left[:, None] @ table.excess).reshape(-1, len(axes[1]))
+    regions: Floats = (halfway @ right > 0).astype(np.float32).reshape(-1, *table.excess.shape)
+    held_out = table.held_out(regions)
+    # Of widths that give one region, the narrowest is the one to refine.
+    best = int(np.argmax(held_out + 1e-7 * np.arange(len(regions))))
+    return table.cross(regions[best]), (widths[0][best % len(left)], widths[1][best // len(left)])

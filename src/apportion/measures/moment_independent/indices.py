@@ -51,7 +51,7 @@ class Sample:
 
     def pairs(self) -> Iterator[tuple[int, int, Column, Column]]:
         """Inputs are ranked a block at a time, which bounds the memory."""
-        block = max(1, 4_000_000 // len(self.rows))
+        block = max(1, 2_000_000 // len(self.rows))
         for start in range(0, self.rows.shape[1], block):
             inputs = {i: self.input(i) for i in range(start, min(start + block, self.rows.shape[1]))}
             for j in range(self.outputs.shape[1]):

@@ -1,6 +1,5 @@
 """Finding a pattern on some rows and measuring it on the others."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,11 +23,19 @@ class Split:
     def effective(self) -> float:
         return float(1 / np.square(self.weights).sum())
 
-    def tables(self, x: Axis, y: Axis, parts: Ints) -> tuple[Floats, Ints]:
-        """The weight in each part, bin of `x` and bin of `y`; and the flat position of each row there."""
-        cells = ((parts * len(x) + x.bins) * len(y) + y.bins).astype(np.intp)
-        shape = (int(parts.max()) + 1, len(x), len(y))
-        return np.bincount(cells, self.weights, shape[0] * len(x) * len(y)).reshape(shape), cells
+    def by_segment(self, x: Axis, y: Axis) -> Floats:
+        """The weight in each segment, bin of `x` and bin of `y`."""
+        cells = (self.segments * len(x) + x.bins) * len(y) + y.bins
+        return np.bincount(cells, self.weights, len(self.masses) * len(x) * len(y)).reshape(-1, len(x), len(y))
+
+    def pseudovalues(self, whole: float, without: Floats) -> Floats:
+        """The jackknife's estimate from each segment, given a statistic of all the rows and of all but that segment."""
+        return (whole - (1 - self.masses) * without) / self.masses
+
+    def summary(self, scores: Floats) -> tuple[float, float]:
+        """The mean of the segments' scores, and its standard error."""
+        mean = float(self.masses @ scores)
+        return mean, float(np.sqrt(self.masses @ (scores - mean) ** 2 / (len(scores) - 1)))
 
 
 class Reading(NamedTuple):
@@ -55,40 +62,51 @@ class Crossed(NamedTuple):
     fitted: float
     error: float
 
-    def reading(self, unseen: float = 0.0) -> Reading:
-        """`unseen` is the most that the bins are thought to hide.
+    @property
+    def middle(self) -> float:
+        return (self.held_out + self.fitted) / 2
 
-        A clear pattern loses as much on new rows as it gains on its own, so the truth lies midway. A pattern that is
-        only noise gains on its own rows and loses nothing, and then the held-out value is right as it stands.
+    def reading(self, likely: float = 0.0, unseen: float = 0.0) -> Reading:
+        """The bins are thought to hide about `likely`, and at most `unseen`.
+
+        A clear pattern loses about as much on new rows as it gains on its own, less what choosing the best pattern won
+        back. Noise gains on its own rows and loses nothing, and then the held-out value is right as it stands.
         """
         gap = max(self.fitted - self.held_out, 0.0)
         clarity = max(self.held_out, 0.0) ** 2 / (self.held_out**2 + gap**2 + self.error**2 + 1e-30)
-        estimate = self.held_out + clarity * (gap + unseen) / 2
+        estimate = self.held_out + clarity * (gap / 3 + likely)
         # Each fold is also in the others' training rows. For pure noise that doubles the variance.
         return Reading(self.scores, estimate, self.held_out + gap + unseen, np.sqrt(2 - clarity**2))
 
 
-def cross_fit(split: Split, x: Axis, y: Axis, find: Callable[[Floats], Floats]) -> Crossed:
-    """Measure E g(X, Y), less its value if X and Y were independent, for a witness g that `find` chooses.
+class Table:
+    """The weight in each fold, bin of an input and bin of an output.
 
-    `find` takes the folds' tables and returns, for each fold, a g that was chosen without it.
+    A witness is a function g of the two bins, one for each fold and chosen without it. Its value is E g(X, Y), less
+    what that would be if X and Y were independent.
     """
-    tables, cells = split.tables(x, y, split.folds)
-    tables = tables.astype(np.float32)
-    witness = find(tables)
-    rest = 1 - tables.sum(axis=(1, 2))[:, None]
-    across, down = (others(margin) / rest for margin in (tables.sum(axis=2), tables.sum(axis=1)))
-    # Centred on both margins, the witness has mean 0 under independence, and its mean allows for their errors.
-    witness -= witness @ down[:, :, None]
-    witness -= across[:, None, :] @ witness
-    scores = np.bincount(split.segments, split.weights * witness.ravel().take(cells)) / split.masses
-    held_out = float(split.masses @ scores)
-    on_all = witness.reshape(len(tables), -1) @ tables.sum(axis=0).ravel()
-    fitted = float((on_all.sum() - held_out) / rest.sum())
-    error = float(np.sqrt(split.masses @ (scores - held_out) ** 2 / (len(scores) - 1)))
-    return Crossed(scores, held_out, fitted, error)
 
+    def __init__(self, split: Split, x: Axis, y: Axis) -> None:
+        self._split, shape = split, (int(split.folds.max()) + 1, len(x), len(y))
+        self._cells = ((split.folds * len(x) + x.bins) * len(y) + y.bins).astype(np.intp)
+        own = np.bincount(self._cells, split.weights, shape[0] * len(x) * len(y)).reshape(shape).astype(np.float32)
+        shares = own.sum(axis=(1, 2), keepdims=True)
+        seen = (own.sum(axis=0) - own) / (1 - shares)
+        self.across, self.down = seen.sum(axis=2, keepdims=True), seen.sum(axis=1, keepdims=True)
+        self.excess = seen - self.across * self.down  # over independence, in the other folds
+        expected = own.sum(axis=2, keepdims=True) * self.down
+        expected += self.across * (own.sum(axis=1, keepdims=True) - shares * self.down)
+        self._own_excess, self._shares = (own - expected).ravel(), shares
 
-def others(per_fold: Floats) -> Floats:
-    """For each fold, the sum over the other folds."""
-    return per_fold.sum(axis=0) - per_fold
+    def held_out(self, witnesses: Floats) -> Floats:
+        """The value of each of several witnesses, on the rows that it never saw."""
+        return witnesses.reshape(len(witnesses), -1) @ self._own_excess
+
+    def cross(self, witness: Floats) -> Crossed:
+        split, fitted = self._split, float(np.vdot(witness, self.excess * self._shares))
+        # Centred on both margins, a witness has mean 0 under independence, and its spread allows for their errors.
+        witness = witness - witness @ self.down.mT
+        witness -= self.across.mT @ witness
+        scores = np.bincount(split.segments, split.weights * witness.ravel().take(self._cells)) / split.masses
+        held_out, error = split.summary(scores)
+        return Crossed(scores, held_out, fitted, error)
