@@ -31,6 +31,8 @@ def assemble(tables: Sequence[Table], burn_in: float = 0) -> Draws:
     if burn_in:
         draws, note = _without_burn_in(draws, burn_in)
         notes.append(note)
+    elif first.has_burn_in:
+        notes.append("Burn-in is not marked in this format, and none was dropped. Use `burn_in=` (`--burn-in`).")
     if first.roles.weight:
         weights = _weights(tables, slice(None) if draws.source_rows is None else draws.source_rows)
         if weightless := int((weights == 0).sum()):

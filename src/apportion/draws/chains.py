@@ -75,6 +75,6 @@ def _require_one_row_per_draw(keys: Floats, values: Floats, order: Ints, locate:
         first, second = order[clashes[0] : clashes[0] + 2]
         raise InputError(
             f"The same chain and draw has different values on {locate(int(first))} and {locate(int(second))}. "
-            "If the table is in long form, pivot it to one row per draw and one column per input. "
+            "If the table is in long form, call the columns of names and numbers `variable` and `value`, or pivot it. "
             "If it joins several runs, give each its own number in a `chain` column."
         )

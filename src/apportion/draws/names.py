@@ -90,11 +90,12 @@ def _matches(names: Sequence[str], pattern: str) -> list[str]:
         regex = re.compile(f"{translate(glob)}|{translate(glob + '[[]*]')}")
         if found := [name for name in names if regex.match(name.replace(", ", ","))]:
             return found
-    raise InputError(f"No column matches {quote(pattern)}. {_suggestion(names, pattern)}")
+    raise InputError(f"No column matches {quote(pattern)}. {suggestion(names, pattern)}")
 
 
-def _suggestion(names: Sequence[str], pattern: str) -> str:
+def suggestion(names: Sequence[str], pattern: str, kind: str = "columns") -> str:
+    """Sentences that give the names closest to `pattern`, and the first of them all."""
     spellings = {spelling.lower(): spelling for name in names for spelling in (name, name.partition("[")[0])}
     close = [spellings[key] for key in difflib.get_close_matches(pattern.lower(), spellings)]
     guess = f"Close matches: {list_names(close)}. " if close else ""
-    return f"{guess}The columns are {list_names(names, limit=20)}."
+    return f"{guess}The {kind} are {list_names(names, limit=20)}."

@@ -10,7 +10,9 @@ from apportion.errors import InputError
 LOG_WEIGHT = ".log_weight"
 _CHAIN = re.compile(r"\.?chain(__|_id)?", re.IGNORECASE)
 _COUNTER = re.compile(r"\.?(draw|iter|iteration)(__)?", re.IGNORECASE)
-_ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1")  # What pandas and readr call a saved index.
+_ROW_NAMES = re.compile(
+    r"Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_0__"
+)  # What pandas, readr and Arrow call a saved index.
 # `logP` and `Lp` are not here: in pharmacology and physiology they are parameters.
 _SAMPLER = re.compile(
     r".+__|lp|(?i:(log|ln)[ _.-]?(post(erior)?|lik(e|elihood)?|prior|joint|density|prob(ability)?|data)"
@@ -44,6 +46,10 @@ def is_label(name: str) -> bool:
     return bool(_CHAIN.fullmatch(name) or _COUNTER.fullmatch(name))
 
 
+def is_row_name(name: str) -> bool:
+    return bool(_ROW_NAMES.fullmatch(name))
+
+
 def assign_roles(names: Sequence[str], source: str, select: Patterns | None, weights: str | None) -> Roles:
     """Sort the columns of `source` into inputs, labels, a weight, and those to set aside."""
     require_unique(names, source)
@@ -51,7 +57,7 @@ def assign_roles(names: Sequence[str], source: str, select: Patterns | None, wei
     if len(chains) > 1:
         raise InputError(f"In {source}, {list_names(chains)} each label the chains. Remove or rename all but one.")
     counters = [name for name in names if _COUNTER.fullmatch(name)]
-    row_names = [name for name in names if _ROW_NAMES.fullmatch(name)]
+    row_names = [name for name in names if is_row_name(name)]
     labels = chains + counters + row_names
     weight = _weight_column(names, weights)
     candidates = [name for name in names if name not in labels and name != weight]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from apportion.draws.names import count_of, quote, with_brackets
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.table import ChooseColumns, Table, divergence_notes
 from apportion.errors import InputError
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
@@ -61,11 +61,9 @@ def read(source: Source, choose: ChooseColumns) -> Table:
             f"{source} holds {count_of(len(frame), 'draw')}, but its settings announce {announced:,}: "
             "the run was cut short, or the file was edited."
         )
-    if _DIVERGENT in frame and (divergent := int((frame[_DIVERGENT] > 0).sum())):
-        notes.append(
-            f"In {source}, {divergent:,} of {len(frame):,} transitions diverged, so the draws may miss part of the "
-            "posterior. They were all kept."
-        )
+    notes += divergence_notes(
+        str(source), pd.to_numeric(frame[_DIVERGENT], errors="coerce") if _DIVERGENT in frame else []
+    )
     return source.table(frame, roles, [*layout.notes, *notes])
 
 

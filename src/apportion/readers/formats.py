@@ -12,7 +12,7 @@ from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.roles import assign_roles
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
-from apportion.readers import cmdstan, nonmem, table
+from apportion.readers import arrays, cmdstan, hdf5, mcsim, nonmem, parquet, psn, table, workbook
 from apportion.readers.source import Source, open_sources
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -27,7 +27,7 @@ class Format(Protocol):
 
 
 # The first that recognises a file reads it. Plain tables come last, because they take anything.
-FORMATS: tuple[Format, ...] = (cmdstan, nonmem, table)
+FORMATS: tuple[Format, ...] = (hdf5, parquet, arrays, workbook, cmdstan, nonmem, mcsim, psn, table)
 
 
 def read_draws(

@@ -12,6 +12,7 @@ from typing import TextIO, TypeAlias
 
 import pandas as pd
 
+from apportion.draws.names import list_names, quote
 from apportion.draws.roles import Roles
 from apportion.draws.table import Table
 from apportion.errors import InputError
@@ -104,6 +105,15 @@ class Source:
 
     def open(self) -> TextIO:
         return self.path.open(encoding="utf-8-sig")
+
+    def chosen(self, parts: Sequence[str], kind: str) -> str:
+        """The part that the user named, or else the only one."""
+        if str(self.part) in parts:
+            return str(self.part)
+        if self.part is None and len(parts) == 1:
+            return parts[0]
+        problem = f"more than one {kind}" if self.part is None else f"no {kind} {quote(str(self.part))}"
+        raise InputError(f"{self} has {problem}. Name one of {list_names(parts)} with `part=`, or save it alone.")
 
     def unfinished_notes(self) -> list[str]:
         """After reading only the whole lines."""

@@ -1,0 +1,74 @@
+"""The `raw_results` tables of PsN's bootstrap and sampling importance resampling (SIR): one row for each fit."""
+
+import numpy as np
+import pandas as pd
+
+from apportion.draws.columns import float_column
+from apportion.draws.names import count_of, list_names, quote
+from apportion.draws.table import ChooseColumns, Table, require_room
+from apportion.errors import InputError
+from apportion.readers.columns import read_columns
+from apportion.readers.layout import find_layout
+from apportion.readers.source import Source
+
+# PsN's default filters: each column, the value that keeps a fit, and what is wrong with the others.
+_FILTERS = (
+    ("minimization_successful", 1, "whose minimisation failed"),
+    ("estimate_near_boundary", 0, "with an estimate near a boundary"),
+)
+
+
+def recognises(source: Source) -> bool:
+    return any("minimization_successful" in text and "subproblem" in text for _, text in source.head[:5])
+
+
+def read(source: Source, choose: ChooseColumns) -> Table:
+    layout = find_layout(source, header=next(line for line, text in source.head if "subproblem" in text))
+    names = [name for name in layout.names if name]
+    # Parameters carry the user's own labels. They alone have a column for their standard error.
+    with_error = {name[2:].strip() for name in names if name.startswith("se")}
+    parameters = [name for name in names if name in with_error]
+    flags = ["resamples"] if "resamples" in names else [name for name, _, _ in _FILTERS]
+    if not parameters or not {"model", *flags} <= set(names):
+        raise InputError(
+            f"{source} looks like PsN's raw results, but lacks one of {list_names(['model', *flags])}, or the "
+            "standard-error columns that tell which are the parameters. Use the file as PsN wrote it."
+        )
+    roles = choose(parameters, str(source))
+    frame, notes = read_columns(source, layout, [*roles.numbers, *flags], ["model", *roles.labels])
+    table = source.table(frame, roles, [])
+    frame = frame.assign(**{name: float_column(table, name) for name in flags})
+    frame, note = _resampled(source, frame) if "resamples" in names else _bootstrapped(source, frame, roles.numbers)
+    if frame.empty:
+        raise InputError(f"No fit in {source} can be used. {note} Check that the PsN run finished.")
+    others = count_of(len(names) - len(parameters), "column")
+    notes += [note, f"Set aside PsN's {others} of run details, standard errors, shrinkage and eigenvalues."]
+    return source.table(frame, roles, [*layout.notes, *notes])
+
+
+def _resampled(source: Source, frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    counts = frame["resamples"].fillna(0).to_numpy()
+    if (bad := ~((counts >= 0) & (counts < np.inf) & (counts == counts.round()))).any():
+        raise InputError(f"`resamples` is not a count on {source.at(frame.index[bad.argmax()])}. Correct that row.")
+    require_room(str(source), int(counts.sum()), frame.shape[1])
+    note = f"Kept the {np.count_nonzero(counts):,} of {len(frame):,} rows that SIR resampled, each as often as it was."
+    return frame.iloc[np.repeat(np.arange(len(frame)), counts.astype(int))], note
+
+
+def _bootstrapped(source: Source, frame: pd.DataFrame, parameters: list[str]) -> tuple[pd.DataFrame, str]:
+    if (again := frame["model"].duplicated()).any():
+        raise InputError(
+            f"Model {quote(str(frame['model'][again].iloc[0]))} has a second row on {source.at(frame.index[again][0])}. "
+            "Keep only the rows of the problem or estimation step that you want."
+        )
+    reasons = {
+        "of the original data": frame["model"] == "0",
+        "without estimates": frame[parameters].isna().all(axis=1),
+        **{words: frame[name] != good for name, good, words in _FILTERS},
+    }
+    dropped, parts = np.zeros(len(frame), bool), []
+    for words, applies in reasons.items():
+        if count := int((applies & ~dropped).sum()):
+            parts.append(f"{count_of(count, 'fit')} {words}")
+        dropped |= applies.to_numpy()
+    return frame[~dropped], f"Took the rows as bootstrap fits, and dropped {', '.join(parts) or 'none'}."

@@ -1,0 +1,79 @@
+"""An estimation run as its files report it, whatever program wrote them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from apportion.draws.names import count_of, list_names, quote, require_unique
+from apportion.errors import InputError
+from apportion.readers.fields import Fields
+from apportion.readers.source import Source
+from apportion.readers.variability import Variability
+
+MOST_PARAMETERS = 5_000
+AGREEMENT = 0.01  # Between two files' versions of one standard error, each printed to a few digits.
+
+
+@dataclass(frozen=True)
+class Reported:
+    """The estimates and their uncertainty, on the natural scale.
+
+    Attributes:
+        source: What messages call the run.
+        values: The estimates of the parameters that the model has.
+        errors: The standard errors of those that were not fixed.
+        correlations: Between those estimates, or None if no file gives them.
+        between: The covariance matrix of the individuals' random effects.
+        residual: That of the residual errors.
+        scales: "log" or "logit", for each parameter known to be positive, or between 0 and 1.
+    """
+
+    source: str
+    values: pd.Series
+    errors: pd.Series
+    correlations: pd.DataFrame | None
+    between: Variability
+    residual: Variability | None
+    scales: Mapping[str, str]
+    notes: Sequence[str]
+    files: Mapping[str, str]
+
+
+def square_matrix(source: Source, rows: Sequence[Fields], names: Sequence[str]) -> pd.DataFrame:
+    """A symmetric matrix whose rows each start with a name."""
+    if not 0 < len(names) <= MOST_PARAMETERS:
+        raise InputError(f"{source} names {len(names):,} parameters, and a matrix may have 1 to {MOST_PARAMETERS:,}.")
+    require_unique(names, str(source))
+    for row, name in zip(rows, names, strict=False):
+        if row.cell(0) != name or len(row.cells) != len(names) + 1:
+            raise InputError(
+                f"Expected {quote(name)} and {count_of(len(names), 'number')} on {source.at(row.line)}, but found "
+                f"{quote(row.cell(0))} and {len(row.cells) - 1:,}. The file is cut short or damaged: copy it again."
+            )
+    if len(rows) != len(names):
+        raise InputError(
+            f"The matrix in {source} has {count_of(len(rows), 'whole row')} for {count_of(len(names), 'column')}. "
+            "The file is cut short or damaged: copy it again."
+        )
+    values = np.array([row.numbers(source, range(1, len(names) + 1), "an entry of the matrix") for row in rows])
+    if (uneven := ~np.isclose(values, values.T, rtol=1e-3, atol=0)).any():
+        row, column = np.argwhere(uneven)[0]
+        raise InputError(
+            f"The matrix is not symmetric: {source.at(rows[row].line)} and line {rows[column].line} differ for "
+            f"{list_names([names[row], names[column]])}. Use the file as it was written."
+        )
+    if (negative := np.diag(values) < 0).any():
+        raise InputError(
+            f"The diagonal is negative on {source.at(rows[negative.argmax()].line)}, so the estimation of the "
+            "standard errors failed. Run it again, or use a bootstrap."
+        )
+    matrix = pd.DataFrame((values + values.T) / 2, index=list(names), columns=list(names))
+    return matrix.loc[np.diag(values) > 0, np.diag(values) > 0]  # Fixed parameters have rows of zeros.
+
+
+def split_covariance(covariance: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """The standard deviations and the correlations."""
+    errors = pd.Series(np.sqrt(np.diag(covariance)), index=covariance.index)
+    return errors, covariance / np.outer(errors, errors)
