@@ -25,7 +25,7 @@ def test_points_and_intervals_sit_beside_their_inputs():
     (line,) = points(axes)
     names = {text.get_position()[1]: text.get_text() for text in axes.texts}
     assert {names[y]: x for x, y in line.get_xydata()} == {"X1": 0.3, "X2": 0.7}
-    assert np.allclose(axes.collections[-1].get_segments()[0], [[0.695, 0], [0.705, 0]])
+    assert any(np.allclose(line.get_xydata()[:2], [[0.695, 0], [0.705, 0]]) for line in axes.lines)
 
 
 def test_untrusted_outputs_get_a_message_in_place_of_a_panel():

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from report.report_cases import CANCELLING, FAILED_CHECK, FIXED_SUM, PROXY, additive, build, handover, mixed, prose
 
-FIXING = "two small values do not allow fixing both inputs"
+FIXING = "two small total independent indices do not allow fixing both inputs"
 
 
 def test_names_influential_inputs_with_their_shares():
     text = prose(build({"y": additive(0.25, 0.7, 0.05)}))
-    assert "are X2 (70%) and X1 (25%)." in text
+    assert "Influential, by share of the variance: X2 (70%) and X1 (25%)." in text
     for unsupported in ("not settled", "leave open", "told from 0", "only through", "together", "succeeds", FIXING):
         assert unsupported not in text
 
 
 def test_without_shapley_effects_shares_are_first_order():
     text = prose(build({"y": {"first_full": [0.6, 0.05], "total_independent": [0.95, 0.08]}}))
-    assert "share of the variance explained alone, is X1 (60%)" in text
+    assert "share of the variance explained alone: X1 (60%)" in text
     assert "Shapley" not in text
 
 
@@ -98,7 +98,7 @@ def test_inputs_on_either_side_of_the_threshold_are_left_open():
 
 def test_direction_is_given_only_for_a_clear_trend():
     result = build({"AUC": additive(0.5, 0.2, 0.3)}, inputs=["CL", "dose", "U"], directions=[-0.7, 0.44, 0.26])
-    assert "On average, AUC rises as dose rises, and falls as CL rises." in prose(result)
+    assert "On average, AUC falls as CL rises, and rises as dose rises." in prose(result)
 
 
 def test_missing_intervals_support_no_claim():
@@ -119,8 +119,8 @@ def test_dropped_runs_and_noise_are_stated():
 
 def test_untrusted_outputs_get_their_reasons():
     text = prose(mixed())
-    assert f"Withheld: {FAILED_CHECK}" in text
-    assert "Undefined: It is constant." in text
+    assert FAILED_CHECK in text.split("Output shaky (withheld)")[1]
+    assert "It is constant." in text.split("Output flat (undefined)")[1]
 
 
 @pytest.mark.parametrize("pattern", ["hare[{}]", "{}.5", "day-{}"])
@@ -129,8 +129,8 @@ def test_series_reports_how_the_leader_changes_in_numerical_order(pattern):
     text = prose(build(dict(sorted(handover(names).items())), margin=0.03))
     assert "Overall: all 20 outputs" in text
     assert f"X1 has the largest share of the variance at {names[0]} to {names[9]} (52% to 90%)" in text
-    assert f"X2 has the largest at {names[10]} to {names[19]}" in text
-    assert "do not settle its lead at 1 of these 10" in text
+    assert f"X2 leads at {names[10]} to {names[19]}" in text
+    assert f"do not settle which input leads at {names[9]} to {names[10]}." in text
 
 
 def test_series_groups_equal_reasons_and_reads_no_withheld_output():
@@ -140,7 +140,7 @@ def test_series_groups_equal_reasons_and_reads_no_withheld_output():
     assert "Overall: 500 of 1,000 outputs" in text
     assert text.count(FAILED_CHECK) == 1
     assert "Withheld at c[500] to c[999]" in text
-    assert "X2 has the largest" not in text
+    assert "X2 leads" not in text
 
 
 def test_report_stays_short_when_every_reason_differs():
@@ -155,4 +155,4 @@ def test_lone_output_beside_two_series_gets_its_own_table():
     text = prose(build(hare | lynx | {"period": additive(0, 0, 1)}))
     assert "Outputs hare[0] to hare[4]" in text
     assert "Outputs lynx[0] to lynx[4]" in text
-    assert "is X3 (100%)" in text.split("Output period")[1]
+    assert ": X3 (100%)" in text.split("Output period")[1]

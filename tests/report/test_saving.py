@@ -11,7 +11,7 @@ import pytest
 from report.report_cases import FAILED_CHECK, additive, build, mixed
 
 from apportion.errors import InputError
-from apportion.report import figures
+from apportion.report.figures.sheet import Sheet
 from apportion.studies.result import Result, load
 
 VERSION_1 = Path(__file__).parent / "saved_version_1"
@@ -74,7 +74,7 @@ def test_version_1_stays_readable():
 
 def test_a_drawing_failure_loses_no_numbers_and_leaves_no_stale_figure(tmp_path, monkeypatch):
     (tmp_path / "indices.png").write_bytes(b"an earlier study")
-    monkeypatch.setattr(figures, "plot", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(Sheet, "draw", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         mixed().save(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"indices.csv", "result.json", "report.html"}

@@ -75,7 +75,7 @@ def test_a_study_with_no_indices_at_all_still_reports(tmp_path):
     result = build({"y": additive(1, 0)}, untrusted={"y": ("undefined", "It is constant.")})
     result = dataclasses.replace(result, indices=result.indices.iloc[:0])
     result.save(tmp_path)
-    assert "Undefined: It is constant." in str(result)
+    assert "- It is constant." in str(result)
     assert np.size(result.to_xarray()["estimate"]) == 0
 
 

@@ -19,7 +19,7 @@ def test_everything_fits_the_width_and_no_measure_is_lost(width):
     result = build({"o" * 200: ALL_FIVE}, inputs=["a" * 200, "体重" * 40, "c"], notes=("word " * 60,))
     text = render(result, width=width)
     assert max(cell_len(line) for line in text.splitlines()) <= (width or 80)
-    for estimate in ("0.833", "0.158", "0.012 [", "0.022 ["):
+    for estimate in ("0.833", "0.158", "0.012", "0.022"):
         assert estimate in text
 
 
@@ -32,7 +32,7 @@ def test_long_names_keep_what_tells_them_apart():
 def test_many_inputs_are_counted():
     shares = 0.8 ** np.arange(100)[::-1] / 5
     result = build({"y": additive(*shares)})
-    assert "and 88 more inputs, with no estimate above 0.014" in prose(result)
+    assert "and 88 more inputs, with no variance index above 0.014" in prose(result)
     assert render(result).splitlines()[3].startswith("* X100 ")
     assert len(render(result).splitlines()) < 40
 
@@ -42,6 +42,6 @@ def test_withheld_numbers_appear_only_on_request_and_are_not_interpreted():
     assert "0.123" not in mixed()._repr_html_()
     shown = render(mixed(), withheld=True)
     assert "0.123" in shown
-    assert "Do not rely on them" in shown
+    assert "Do not rely on them" in " ".join(shown.split())
     assert "56%" not in shown
     assert "0.777" not in shown

@@ -125,10 +125,10 @@ def _expect(kind: type, value: Any) -> Any:
 
 
 def _write_numbers(values: Any) -> list[float | str | None]:
-    return [
-        value if math.isfinite(value) else None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-        for value in np.asarray(values, dtype=float).tolist()
-    ]
+    numbers = np.asarray(values, dtype=float)
+    written = numbers.astype(object)
+    written[np.isnan(numbers)], written[numbers == np.inf], written[numbers == -np.inf] = _NOT_FINITE
+    return written.tolist()
 
 
 def _read_numbers(values: list[Any]) -> list[float]:
@@ -155,8 +155,8 @@ def _write_column(column: "pd.Series[Any]") -> tuple[str, list[Any]]:
         return "boolean" if column.dtype.kind == "b" else "integer", column.tolist()
     if column.dtype.kind in "biuf":
         return "float", _write_numbers(column.astype(float))
-    pairs = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return "text", [None if missing else str(value) for value, missing in pairs]
+    codes, texts = column.astype("string").factorize()  # the code of a missing value is -1
+    return "text", np.array([*texts, None], object)[codes].tolist()
 
 
 def _read_table(table: Any) -> pd.DataFrame:

@@ -32,7 +32,7 @@ def fidelity(request: Request) -> Sheet:
     panels: list[Panel] = [
         DistributionPanel(name, request.findings.detail("fidelity_outputs", name), width) for name in outputs
     ]
-    sources = set(details["fidelity_outputs"]["source"]) if outputs else set()
+    sources = set(details["fidelity_outputs"]["source"].unique()) if outputs else set()
     if "fidelity_rows" in details and len(rows := details["fidelity_rows"]) and rows.shape[1] > 1:
         panels.append(PairsPanel(rows.iloc[:, : MOST_INPUTS + 1], WIDE if len(outputs) > 1 else NARROW))
         sources |= set(rows.iloc[:, 0])

@@ -53,7 +53,8 @@ class Request:
         if detail not in self.findings.details:
             return []
         usable = summary["status"].isin(["ok", "withheld"] if withheld or self.withheld else ["ok"])
-        found = summary.loc[usable & summary["output"].isin(self.findings.details[detail]["output"]), "output"].tolist()
+        recorded = set(self.findings.details[detail]["output"].unique())
+        found = [name for name in summary.loc[usable, "output"] if name in recorded]
         if self.outputs is None and len(found) > most:
             return [found[k] for k in np.linspace(0, len(found) - 1, most).round().astype(int)]
         return found
