@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
+from apportion.draws.ranks import mid_ranks
 from apportion.joints.sampler import Sampler, kept_inputs
 from apportion.measures.anchors import Pool, Tiles
 from apportion.measures.designs import Layout, Moves, cyclic
@@ -25,6 +26,7 @@ _MOST_ANCHORS = 12_000
 _MOST_VALUES = 4e7
 _WEIGHED_ROWS = 3e5
 _MIDDLE_SUBSETS = 12
+_TAILS = np.array([0.001, 0.004, 0.016])  # shares of the anchors, on each side
 _MOST_NETWORKS = 36
 _NETWORK_TARGETS = 4
 _NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
@@ -106,15 +108,21 @@ def check(
     )
     changes = np.empty((*shape, outputs), np.float32)
     costs, own_costs = np.empty((2, segments, design.orders, outputs))
+    kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
+    tails, excess = _tails(rows, kept), np.empty((segments, design.orders, len(_TAILS), outputs))
+    blind = np.square((values - values.mean(axis=(0, 1))) / scale)
     for chosen, part, sampler, moved in moved_chunks(design, folds, tiles, outputs):
         redrawn = surrogate(moved) if importance is None else importance.means(sampler, moved, surrogate(moved))[1]
         first, second = np.moveaxis((values[chosen, None, :, None] - redrawn[..., 0, :]) / scale, -2, 0)
         changes[chosen, part] = (first + second) / 2
         costs[chosen, part] = (first * second).mean(axis=2)
         own_costs[chosen, part] = np.square(first - second).mean(axis=2) / 2
-    kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
+        excess[chosen, part] = tails[chosen, part] @ (first * second - blind[chosen, None]) / count
     bias, error = _predictable(rows, kept, changes.swapaxes(0, 1), costs.mean(axis=0), rng)
-    likely = np.maximum(bias - error / 2, 0)
+    # Far out, a few draws cannot teach the sampler, and its errors follow no pattern that a regression could find.
+    # Whatever it costs there beyond what knowing nothing would cost is bias all the same.
+    stray = (excess.mean(axis=0) - excess.std(axis=0) / np.sqrt(segments) / 2).max(axis=1).clip(0)
+    likely = np.maximum(bias - error / 2, 0) + stray
     sizes = design.chosen.cuts[:, 0]
     typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
     gaps = (own_costs - costs) * (importance is None)  # weighted means have less spread than draws
@@ -122,6 +130,14 @@ def check(
     worst = (bias - 3 * error).max(axis=0)
     size = len(players)
     return Verdict(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
+
+
+def _tails(rows: Floats, kept: Bools) -> Bools:
+    """Which anchors have a kept input among its most extreme values: (segments, subsets, tails, anchors)."""
+    flat = rows.reshape(-1, rows.shape[-1])
+    depths = 0.5 - np.abs(np.array([mid_ranks(column, np.ones(len(flat))) for column in flat.T]) - 0.5)
+    least = np.array([depths[columns].min(axis=0, initial=0.5) * columns.sum() for columns in kept])
+    return least.reshape(len(kept), len(rows), 1, -1).swapaxes(0, 1) < _TAILS[:, None]
 
 
 def _predictable(

@@ -30,6 +30,12 @@ class Estimate(NamedTuple):
     high: Floats
 
 
+class _Found(NamedTuple):
+    design: Design
+    estimate: Estimate
+    tally: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Estimation:
     ledger: Ledger
@@ -47,13 +53,34 @@ class Estimation:
     def trusted(self) -> Bools:
         return ~(self.assessment.heavy | self.choice.rejected | self.unresolved)
 
+    @cached_property
+    def _found(self) -> list[_Found]:
+        return list(self._estimates())
+
+    @cached_property
     def indices(self) -> dict[str, Estimate]:
         """Each measure, by player and output."""
         found = {}
-        for design, estimate in self._estimates():
+        for design, estimate, _ in self._found:
             for measure, *parts in zip(design.measures, *estimate, strict=True):
                 found[measure] = _tidy(measure, Estimate(*parts))
         return self._reconciled(found) if "total_full" in found else found
+
+    def convergence(self, outputs: Ints) -> tuple[str, dict[float, Estimate]]:
+        """The leading measure as it is from a growing share of the rows, with the surrogate and sampler held fixed."""
+        design, _, tally = self._found[0]
+        measure, tally = design.measures[0], tally[:, :, 0][..., outputs]
+        final = Estimate(*(part[:, outputs] for part in self.indices[measure]))
+        counts = np.unique(np.linspace(4, len(tally), 6).astype(int)).tolist()
+        ratios = [intervals.ratio(tally[:count], np.arange(count)) for count in counts]
+        path = {}
+        for count, ratio in zip(counts, ratios, strict=True):
+            shift = ratio.estimate - ratios[-1].estimate
+            wider = np.maximum(ratio.half_width() - ratios[-1].half_width(), 0)
+            path[count / len(tally)] = _tidy(
+                "", Estimate(*(np.stack(final) + shift + np.stack([0 * wider, -wider, wider])))
+            )
+        return measure, path
 
     def _reconciled(self, found: dict[str, Estimate]) -> dict[str, Estimate]:
         """A first-order index cannot exceed its total, and the two that need no Rosenblatt map are the surer."""
@@ -82,13 +109,14 @@ class Estimation:
         weights = np.square(spread / spread.max()) if spread.any() else np.ones_like(spread)
         return np.concatenate([per_output, per_output @ (weights / weights.sum())[:, None]], axis=-1)
 
-    def _estimates(self) -> Iterator[tuple[Design, Estimate]]:
+    def _estimates(self) -> Iterator[_Found]:
         problem, choice = self.assessment.problem, self.choice
         if problem.settings.estimator is not None:
             assert self.ledger.classic is not None
             design = problem.settings.estimator.design(problem.players, 1)[0]
             tally = self._denoised(design, self.ledger.classic / self.ledger.classic_units)
-            yield design, self._allowing(design, _around(intervals.ratio(self._summed(tally), self._clusters)), 0.0)
+            estimate = _around(intervals.ratio(self._summed(tally), self._clusters))
+            yield _Found(design, self._allowing(design, estimate, 0.0), tally)
             return
         terms = SurrogateTerms(self.assessment.fit.surrogate, choice.whole, choice.folds, problem.precision)
         for design in problem.designs:
@@ -104,7 +132,7 @@ class Estimation:
                 main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
             base = main.tally + terms.cross(design, self.assessment.residuals, rng)
             estimate = self._with_residual(design, base, self._summed(refit))
-            yield design, self._allowing(design, estimate, self._summed(main.optimism))
+            yield _Found(design, self._allowing(design, estimate, self._summed(main.optimism)), base)
 
     def _with_residual(self, design: Design, base: Floats, refit: Floats) -> Estimate:
         """Add the residual's own costs: as probed or, where that is narrower, as anything from none to all of it."""

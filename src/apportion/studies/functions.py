@@ -11,7 +11,7 @@ from apportion.models import Model, as_model
 from apportion.studies.density import LogDensity
 from apportion.studies.problem import Constraint
 from apportion.studies.result import Result
-from apportion.studies.settings import MEASURES, Failures
+from apportion.studies.settings import MEASURES, SOBOL, Failures
 from apportion.studies.study import Study
 
 ModelLike = Callable[..., Any] | Model
@@ -34,7 +34,7 @@ class Options(TypedDict, total=False):
 def analyze(
     inputs: Any, model: ModelLike | None = None, *, progress: bool | None = None, **options: Unpack[Options]
 ) -> Result:
-    """Which inputs drive each output: Shapley effects and the four Sobol' indices, with 95% intervals.
+    """Which inputs drive each output: Shapley effects, the four Sobol' indices and delta, with 95% intervals.
 
     Args:
         inputs: a joint distribution, or draws: a `Draws`, a DataFrame, an array, an ArviZ or xarray object.
@@ -85,7 +85,7 @@ def sobol(
     `first_full` and `total_full` include what an input shares with the others; `first_independent` and
     `total_independent` leave it out. Only `total_full` can depend on the order of the columns.
     """
-    return _finish(inputs, model, [measure for measure in MEASURES if measure != "shapley"], None, progress, options)
+    return _finish(inputs, model, SOBOL, None, progress, options)
 
 
 def _finish(

@@ -32,7 +32,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         if not self.designs:
-            raise InputError(f"{self.no_rosenblatt} Ask for other measures.")
+            raise InputError(f"{self.no_rosenblatt or 'For delta alone there is `delta`.'} Ask for other measures.")
 
     @cached_property
     def players(self) -> Players:
@@ -59,6 +59,10 @@ class Problem:
         if self.joint.discrete:
             return f"{left_out} an input with repeated values, such as `{self.joint.discrete[0]}`, does not have."
         return ""
+
+    @property
+    def wants_delta(self) -> bool:
+        return "delta" in self.settings.measures and not self.players.grouped
 
     @cached_property
     def designs(self) -> tuple[Design, ...]:

@@ -12,7 +12,8 @@ from apportion.measures.players import Groups
 Failures = Literal["stop", "drop"]
 
 DESIGNS: tuple[type[Design], ...] = (Walks, Ends, Rosenblatt)
-MEASURES = ("shapley", "first_full", "total_full", "first_independent", "total_independent")
+SOBOL = ("first_full", "total_full", "first_independent", "total_independent")
+MEASURES = ("shapley", *SOBOL, "delta")
 
 
 @dataclass(frozen=True, kw_only=True)

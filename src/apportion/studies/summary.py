@@ -1,100 +1,118 @@
 """From a finished study to its `Result`."""
 
-from importlib.metadata import version
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from apportion.arrays import Floats
-from apportion.draws.ranks import rank_correlations
+from apportion.arrays import Bools, Floats
 from apportion.joints import Fitted
-from apportion.studies.estimation import Estimate, Estimation
+from apportion.measures.moment_independent import delta_indices
+from apportion.randomness import stream
+from apportion.studies.details import details
+from apportion.studies.estimation import Estimation
 from apportion.studies.ledger import Ledger
+from apportion.studies.method_text import method_text
 from apportion.studies.problem import Problem
 from apportion.studies.result import Result
 from apportion.studies.sampler_choice import MOST_BIAS, fails
-from apportion.studies.settings import MEASURES
-
-_CORRELATION_ROWS = 5_000
+from apportion.studies.tabulate import tabulate
 
 
 def summarise(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> Result:
     """`estimation` is None when every output is constant."""
-    outputs = _outputs(problem, ledger, estimation)
-    indices = _indices(problem, ledger, estimation)
-    overall = indices[indices.output.isna()].drop(columns="output")
-    directions, correlations = _correlations(problem, ledger)
-    return Result(
-        indices=indices[indices.output.notna()].reset_index(drop=True),
-        overall=overall.iloc[: len(overall) * (outputs.status == "ok").any()].reset_index(drop=True),
-        outputs=outputs,
-        directions=directions,
-        correlations=correlations,
-        notes=tuple(_notes(problem, ledger, estimation)),
-        sampler="none, since no output varies" if estimation is None else estimation.choice.description,
+    own, joint, players = ledger.known[ledger.known.own], problem.joint, problem.players
+    blank = np.full((3, len(ledger.output_names), len(players)), np.nan)
+    asked = [name for design in problem.designs for name in design.measures if name in problem.settings.measures]
+    measures, found = dict.fromkeys(asked, blank), _all_constant(ledger)
+    if estimation is not None:
+        live = estimation.assessment.fit.live
+        numbers = {name: np.stack(estimation.indices[name]).mT for name in asked}
+        noisy = estimation.assessment.noise.found
+        reported = np.append(noisy, (noisy & estimation.trusted).any())
+        numbers["unexplained"] = np.where(reported, np.stack(estimation.unexplained()), np.nan)
+        measures = {name: _widened(values[:, :-1], live) for name, values in numbers.items()}
+        overall = {name: values[:, -1] for name, values in numbers.items()}
+        found = _findings(estimation, found) | {"overall": overall}
+    if problem.wants_delta:
+        measures["delta"] = blank if estimation is None else _delta(problem, ledger, estimation.assessment.fit.live)
+    return tabulate(
+        measures,
+        inputs=players.names,
+        outputs=ledger.output_names,
+        rows=own.rows,
+        values=own.values,
+        weights=problem.source.weights(own.positions),
+        owners=players.owners,
+        unordered=[name for name in joint.categories if name in players.names],
+        notes=_notes(problem, ledger, estimation),
         runs=ledger.runs,
         failed_runs=ledger.failed,
         given_success=ledger.given_success,
         seed=problem.settings.seed,
         threshold=problem.settings.threshold,
-        versions={package: version(package) for package in ("apportion", "numpy", "scipy")},
+        files=joint.draws.files if isinstance(joint, Fitted) else {},
+        **found,
     )
 
 
-def _indices(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> pd.DataFrame:
-    """The summary over outputs comes last, with no output name."""
-    available = {measure for design in problem.designs for measure in design.measures}
-    measures = [measure for measure in MEASURES if measure in available and measure in problem.settings.measures]
-    labels = [(name, measure) for measure in measures for name in problem.players.names]
-    numbers = np.full((len(ledger.output_names) + 1, len(labels) + 1, 3), np.nan)
-    present = np.ones(numbers.shape[:2], bool)
-    present[:, -1] = False
-    if estimation is not None:
-        found, live = estimation.indices(), np.append(estimation.assessment.fit.live, True)
-        numbers[live, :-1] = np.concatenate([_stacked(found[measure]) for measure in measures], axis=1)
-        noisy = estimation.assessment.noise.found
-        numbers[live, -1] = _stacked(estimation.unexplained())
-        present[live, -1] = np.append(noisy, (noisy & estimation.trusted).any())
-    output, label = np.nonzero(present)
-    names = pd.DataFrame([*labels, ("", "unexplained")], columns=["input", "measure"]).iloc[label]
-    table = names.reset_index(drop=True).assign(
-        **dict(zip(["estimate", "low", "high"], numbers[present].T, strict=True))
+def _widened(of_live: Floats, live: Bools) -> Floats:
+    """With NaN for the constant outputs, which lie along the second axis."""
+    result = np.full((len(of_live), len(live), *of_live.shape[2:]), np.nan)
+    result[:, live] = of_live
+    return result
+
+
+def _delta(problem: Problem, ledger: Ledger, live: Bools) -> Floats:
+    """From true runs alone: a surrogate that is close in variance can still be far off in distribution."""
+    own, source = ledger.known[ledger.known.own], problem.source
+    found = delta_indices(
+        own.rows,
+        own.values[:, live],
+        source.weights(own.positions),
+        source.segments(own.positions),
+        np.isin(problem.joint.names, list(problem.joint.categories)),
+        stream(problem.settings.seed, "delta"),
     )
-    table.insert(0, "output", np.array([*ledger.output_names, None], object)[output])
-    return table
+    return _widened(np.stack(found).mT, live)
 
 
-def _stacked(estimate: Estimate) -> Floats:
-    return np.stack(estimate).T
-
-
-def _outputs(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> pd.DataFrame:
+def _all_constant(ledger: Ledger) -> dict[str, Any]:
     own = ledger.known[ledger.known.own].values
-    table = pd.DataFrame(
-        {
-            "output": ledger.output_names,
-            "status": "undefined",
-            "reason": [
-                f"It is {value:.6g} in all {len(own):,} runs, so it has no variance to share." for value in own[0]
-            ],
-            "mean": own[0],
-            "sd": 0.0,
-            "sampler_error": np.nan,
-            "surrogate_error": np.nan,
-        }
-    )
-    if estimation is None:
-        return table
+    return {
+        "statuses": ["undefined"] * own.shape[1],
+        "reasons": [
+            f"It is {value:z.6g} in all {len(own):,} runs, so it has no variance to share." for value in own[0]
+        ],
+        "columns": {"mean": own[0], "sd": 0 * own[0], "sampler_error": np.nan, "surrogate_error": np.nan},
+        "sampler": "none, since no output varies",
+    }
+
+
+def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any]:
+    """`constant`, with what was found of the outputs that vary."""
     assessment, fit = estimation.assessment, estimation.assessment.fit
-    mean, variance = assessment.mean, assessment.variance.mean(axis=0)
-    reasons = [_reason(problem, estimation, output) for output in range(len(mean))]
-    table.loc[fit.live, "status"] = ["withheld" if reason else "ok" for reason in reasons]
-    table.loc[fit.live, "reason"] = reasons
-    table.loc[fit.live, "mean"] = fit.centre + fit.spread * mean
-    table.loc[fit.live, "sd"] = fit.spread * np.sqrt(variance)
-    table.loc[fit.live, "sampler_error"] = estimation.choice.verdict.typical
-    table.loc[fit.live, "surrogate_error"] = assessment.misfit.mean(axis=0).clip(0) / variance
-    return table
+    variance = assessment.variance.mean(axis=0)
+    reasons = [_reason(assessment.problem, estimation, output) for output in range(len(variance))]
+    columns = {
+        "mean": fit.centre + fit.spread * assessment.mean,
+        "sd": fit.spread * np.sqrt(variance),
+        "sampler_error": estimation.choice.verdict.typical,
+        "surrogate_error": assessment.misfit.mean(axis=0).clip(0) / variance,
+    }
+
+    def merged(otherwise: Any, of_live: Any, kind: type = object) -> Any:
+        result = np.array(np.broadcast_to(otherwise, len(fit.live)), kind)
+        result[fit.live] = of_live
+        return result
+
+    return {
+        "statuses": merged(constant["statuses"], ["withheld" if reason else "ok" for reason in reasons]).tolist(),
+        "reasons": merged(constant["reasons"], reasons).tolist(),
+        "columns": {name: merged(constant["columns"][name], values, float) for name, values in columns.items()},
+        "sampler": estimation.choice.description,
+        "details": details(estimation),
+        "method": method_text(estimation),
+    }
 
 
 def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
@@ -139,22 +157,6 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
     return ""
 
 
-def _correlations(problem: Problem, ledger: Ledger) -> tuple[pd.DataFrame, pd.DataFrame]:
-    own, players = ledger.known[np.flatnonzero(ledger.known.own)[:_CORRELATION_ROWS]], problem.players
-    weights = problem.source.weights(own.positions)
-    members = [np.flatnonzero(players.owners == player) for player in range(len(players))]
-    trends = rank_correlations(own.values, own.rows, weights)
-    directions = [trends[:, columns[0]] if len(columns) == 1 else trends[:, 0] * np.nan for columns in members]
-    strongest = np.nan_to_num(rank_correlations(own.rows, own.rows, weights))
-    for _ in range(2):
-        places = np.arange(strongest.shape[1])
-        strongest = np.array([strongest[c[np.abs(strongest[c]).argmax(axis=0)], places] for c in members]).T
-    return (
-        pd.DataFrame(np.transpose(directions), index=ledger.output_names, columns=players.names),
-        pd.DataFrame(strongest, index=players.names, columns=players.names),
-    )
-
-
 def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> list[str]:
     joint, notes = problem.joint, list(ledger.notes)
     if isinstance(joint, Fitted):
@@ -162,6 +164,8 @@ def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> l
         if len(set(joint.evidence.clusters)) < len(joint.evidence.clusters):
             notes.append("Because the chains disagree, the intervals come from the differences between whole chains.")
     notes += [problem.no_rosenblatt] * bool(problem.no_rosenblatt)
+    if "delta" in problem.settings.measures and not problem.wants_delta:
+        notes.append("delta is left out: it is defined for single inputs, not for groups.")
     if estimation is not None and estimation.choice.tried > 1:
         notes.append(
             f"The first distribution learned from the draws showed a bias on an output, so {estimation.choice.tried} "

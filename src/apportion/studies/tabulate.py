@@ -28,6 +28,7 @@ def tabulate(
     values: Floats | None = None,
     weights: Floats | None = None,
     owners: Ints | None = None,
+    unordered: Sequence[str] = (),
     statuses: Sequence[str] | None = None,
     reasons: Sequence[str] | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
@@ -45,6 +46,7 @@ def tabulate(
         values: (runs, outputs), the finite outputs at those rows. They also give each output's mean and sd.
         weights: of the runs.
         owners: for groups, the position in `inputs` of each column of `rows`.
+        unordered: the categorical inputs, along which an output has no direction.
         statuses: "ok", "withheld" or "undefined" for each output. By default "ok", unless its `values` are constant.
         reasons: for each output that is not "ok", the cause and the remedy.
         columns: more columns of `Result.outputs`, or a better `mean` and `sd`.
@@ -60,6 +62,8 @@ def tabulate(
     pooled = {name: _stacked(triple)[:, None] for name, triple in overall.items() if trusted.any()}
     if rows is not None:
         fields = _rank_trends(inputs, outputs, rows, values, weights, owners) | fields
+        if values is not None:
+            fields["directions"] = fields["directions"].assign(**dict.fromkeys(unordered, np.nan))
     return Result(
         indices=_long(numbers, inputs, outputs),
         overall=_long(pooled, inputs, [""]).drop(columns="output"),

@@ -1,0 +1,104 @@
+"""The tables behind a result's further figures: direction of effect, convergence and the sampler's fidelity."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from apportion.arrays import Floats, Ints
+from apportion.draws.evidence import resample
+from apportion.draws.ranks import mid_ranks
+from apportion.measures.anchors import Pool
+from apportion.randomness import stream
+from apportion.report.findings import DETAILS
+from apportion.studies.estimation import Estimation
+
+_MOST_OUTPUTS, _MOST_INPUTS = 24, 8
+_BINS, _EFFECT_ROWS = 12, 20_000
+_SHOWN_ROWS, _QUANTILE_ROWS = 600, 4_000
+_PROBABILITIES = np.linspace(0.005, 0.995, 45)
+
+
+def details(estimation: Estimation) -> dict[str, pd.DataFrame]:
+    """For the leading inputs of evenly spread outputs, so that a result stays small whatever the study's size."""
+    live = int(estimation.assessment.fit.live.sum())
+    outputs = np.unique(np.linspace(0, live - 1, _MOST_OUTPUTS).round().astype(int))
+    weight = np.nanmax([estimate.value for estimate in estimation.indices.values()], axis=0)
+    leading = np.argsort(-weight, axis=0, kind="stable")[:_MOST_INPUTS].T
+    records = {
+        "effects": _effects(estimation, outputs, leading),
+        "convergence": _convergence(estimation, outputs, leading),
+    }
+    tables = {name: pd.DataFrame(list(rows), columns=DETAILS[name]) for name, rows in records.items()}
+    return tables | (_fidelity(estimation, outputs, leading[-1]) if estimation.assessment.problem.learned else {})
+
+
+def _names(estimation: Estimation) -> list[str]:
+    return np.array(estimation.ledger.output_names, object)[estimation.assessment.fit.live].tolist()
+
+
+def _effects(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[tuple[object, ...]]:
+    assessment, names = estimation.assessment, _names(estimation)
+    pool, fit, players = assessment.population, assessment.fit, assessment.problem.players
+    assert pool.values is not None
+    used = slice(None, None, -(-len(pool.rows) // _EFFECT_ROWS))
+    clusters = assessment.problem.source.clusters[pool.segments[used]]
+    pool = Pool(pool.rows[used], pool.weights[used], clusters, pool.values[used][:, outputs])
+    for player in np.unique(leading[outputs]).tolist():
+        if len(columns := np.flatnonzero(players.owners == player)) > 1:
+            continue
+        places, means, halves = _binned_means(pool, columns[0])
+        for k, output in enumerate(outputs.tolist()):
+            if player in leading[output] and len(places) > 1:
+                curves = fit.centre[output] + fit.spread[output] * (means[:, k] + [[0], [-1], [1]] * halves[:, k])
+                yield from ((names[output], players.names[player], *row) for row in np.c_[places, curves.T].tolist())
+
+
+def _binned_means(pool: Pool, column: int) -> tuple[Floats, Floats, Floats]:
+    """The input's mean in each of its bins, the values' means there, and their intervals' half widths."""
+    assert pool.values is not None
+    x = pool.rows[:, column]
+    levels = np.unique(x)
+    key = x if len(levels) <= _BINS else (mid_ranks(x, pool.weights) * _BINS).astype(int)
+    bins, count = np.unique(key, return_inverse=True)[1], int(pool.segments.max()) + 1
+    sums = np.zeros((count, bins.max() + 1, 2 + pool.values.shape[1]))
+    np.add.at(sums, (pool.segments, bins), pool.weights[:, None] * np.c_[np.ones(len(x)), x, pool.values])
+    masses = sums[..., :1].sum(axis=0)
+    means = sums.sum(axis=0) / masses
+    errors = np.sqrt(count * ((sums - means * sums[..., :1]) / masses).var(axis=0, ddof=1))
+    return levels if len(levels) <= _BINS else means[:, 1], means[:, 2:], stdtrit(count - 1, 0.975) * errors[:, 2:]
+
+
+def _convergence(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[tuple[object, ...]]:
+    problem, names = estimation.assessment.problem, _names(estimation)
+    rows = int(problem.source.size) if problem.learned else estimation.ledger.runs
+    measure, path = estimation.convergence(outputs)
+    for k, output in enumerate(outputs.tolist()):
+        for player in leading[output].tolist():
+            for share, estimate in path.items():
+                numbers = (float(part[player, k]) for part in estimate)
+                yield names[output], problem.players.names[player], measure, round(share * rows), *numbers
+
+
+def _fidelity(estimation: Estimation, outputs: Ints, leading: Ints) -> dict[str, pd.DataFrame]:
+    """Both sets of rows go through the surrogate, so that the curves differ by the sampler alone."""
+    problem, fit, sampler = estimation.assessment.problem, estimation.assessment.fit, estimation.choice.whole
+    pool, rng = estimation.assessment.population, stream(problem.settings.seed, "fidelity")
+    sources = {
+        "draws": pool.rows[resample(pool.weights, _QUANTILE_ROWS, rng)],
+        "sampler": sampler.generate(rng.standard_normal((_QUANTILE_ROWS, sampler.noise_size))),
+    }
+    columns = np.concatenate([np.flatnonzero(problem.players.owners == player) for player in leading])[:_MOST_INPUTS]
+    shown = pd.DataFrame(np.vstack([rows[:_SHOWN_ROWS, columns] for rows in sources.values()]))
+    shown = shown.set_axis([problem.joint.names[column] for column in columns], axis=1)
+    shown.insert(0, "source", np.repeat(list(sources), _SHOWN_ROWS).tolist(), allow_duplicates=True)
+    names = _names(estimation)
+    curves = [
+        (names[output], source, probability, quantile)
+        for source, rows in sources.items()
+        for quantiles in [fit.centre + fit.spread * np.quantile(fit.surrogate(rows), _PROBABILITIES, axis=0)]
+        for output in outputs.tolist()
+        for probability, quantile in zip(_PROBABILITIES.tolist(), quantiles[:, output].tolist(), strict=True)
+    ]
+    return {"fidelity_rows": shown, "fidelity_outputs": pd.DataFrame(curves, columns=DETAILS["fidelity_outputs"])}
