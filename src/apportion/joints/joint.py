@@ -9,6 +9,7 @@ import pandas as pd
 from apportion.arrays import Bools, Floats, Ints, Seed
 from apportion.draws.categories import Categories, coded, labelled
 from apportion.errors import InputError
+from apportion.joints.rules import Constraint
 from apportion.joints.sampler import Sampler
 
 
@@ -49,6 +50,15 @@ class Joint(ABC):
     def conditionable(self, seed: int) -> "Joint":
         """This distribution or, if it has no exact conditionals, a large sample of it to learn them from."""
         return self
+
+    def where(self, constraint: Constraint) -> "Joint":
+        """This distribution, given that `constraint` holds. That changes the marginals and the correlations.
+
+        `constraint` takes a DataFrame and says which rows are possible: `joint.where(lambda x: x.flow < x.output)`.
+        """
+        from apportion.joints.stated.constrained import Constrained  # which is itself a Joint
+
+        return Constrained(self, constraint)
 
     def frame(self, rows: Floats) -> pd.DataFrame:
         """Rows as a model is given them."""

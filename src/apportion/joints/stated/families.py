@@ -1,0 +1,178 @@
+"""Marginals whose parameters are easy to mistake, and so can only be given by name."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainccinv, betaincinv, log_ndtr, ndtr, ndtri_exp
+
+from apportion.arrays import Floats
+from apportion.errors import InputError
+from apportion.joints.stated.adapters import as_marginal, fixed, on_levels
+from apportion.joints.stated.marginals import REACH, Discrete, Fixed, Lognormal, Marginal, Tabulated
+
+_LOGNORMAL_FORMS = "mean and cv, mean and sd, median and cv, median and gsd, or log_mean and log_sd"
+
+
+def pert(*, low: float, mode: float, high: float, shape: float = 4.0) -> Marginal:
+    """The beta distribution from `low` to `high` with this `mode`, and mean (low + shape mode + high) / (shape + 2)."""
+    text = _described("pert", low=low, mode=mode, high=high, **({} if shape == 4 else {"shape": shape}))
+    if not (low <= mode <= high and low < high and shape >= 0):
+        raise InputError(f"{text} needs low <= mode <= high, with low below high, and a shape from 0 up.")
+    a, b = 1 + shape * (mode - low) / (high - low), 1 + shape * (high - mode) / (high - low)
+
+    def quantile(scores: Floats) -> Floats:
+        tail = ndtr(-np.abs(scores))
+        return low + (high - low) * np.where(scores < 0, betaincinv(a, b, tail), betainccinv(a, b, tail))
+
+    return Tabulated.of(quantile, (float(low), float(high)), text)
+
+
+def lognormal(
+    *,
+    mean: float | None = None,
+    median: float | None = None,
+    cv: float | None = None,
+    sd: float | None = None,
+    gsd: float | None = None,
+    log_mean: float | None = None,
+    log_sd: float | None = None,
+) -> Marginal:
+    """A lognormal distribution, from one centre and one spread.
+
+    Args:
+        mean: the arithmetic mean; with `cv` or `sd`.
+        median: the geometric mean; with `cv`, `gsd` or `log_sd`.
+        cv: the standard deviation over the mean, as a fraction: 0.3 for 30%.
+        sd: the standard deviation of the input itself.
+        gsd: the geometric standard deviation, exp(`log_sd`).
+        log_mean: the mean of the natural logarithm.
+        log_sd: the standard deviation of the natural logarithm.
+    """
+    centres = {k: v for k, v in {"mean": mean, "median": median, "log_mean": log_mean}.items() if v is not None}
+    spreads = {k: v for k, v in {"cv": cv, "sd": sd, "gsd": gsd, "log_sd": log_sd}.items() if v is not None}
+    text = _described("lognormal", **centres, **spreads)
+    if len(centres) != 1 or len(spreads) != 1 or (sd is not None and mean is None):
+        raise InputError(f"{text} does not define a distribution. Give {_LOGNORMAL_FORMS}.")
+    [(centre_name, centre)], [(spread_name, spread)] = centres.items(), spreads.items()
+    if log_mean is None and centre <= 0:
+        raise InputError(f"{text} needs a positive {centre_name}. For the mean of the logarithm, give log_mean.")
+    if spread < (least := int(gsd is not None)):
+        raise InputError(f"{text} needs a {spread_name} of {least} or more.")
+    if spread_name in ("cv", "sd"):
+        sigma = float(np.sqrt(np.log1p((spread if sd is None else spread / centre) ** 2)))
+    else:
+        sigma = float(spread if gsd is None else np.log(spread))
+    mu = float(centre if log_mean is not None else np.log(centre) - (sigma**2 / 2 if mean is not None else 0))
+    if abs(mu) + sigma * max(REACH, sigma) > 700:
+        raise InputError(f"{text} reaches beyond what floating point holds. Check which scale the numbers are on.")
+    return Lognormal(mu, sigma, text) if sigma else fixed(float(centre if log_mean is None else np.exp(mu)))
+
+
+def loguniform(*, low: float, high: float) -> Marginal:
+    """The distribution whose logarithm is uniform. `low` and `high` are values of the input, not their logarithms."""
+    text = _described("loguniform", low=low, high=high)
+    if not 0 < low < high:
+        raise InputError(
+            f"{text} needs 0 < low < high. The limits are values of the input, not logarithms: "
+            "for 10^-1 to 10^3, give low=0.1 and high=1000."
+        )
+    width = np.log(high) - np.log(low)
+    return Tabulated.of(lambda scores: low * np.exp(width * ndtr(scores)), (float(low), float(high)), text)
+
+
+def truncated(distribution: Any, *, low: float | None = None, high: float | None = None) -> Marginal:
+    """`distribution`, given that it lies from `low` to `high`, both included. Its mean and spread change."""
+    limits = {k: v for k, v in {"low": low, "high": high}.items() if v not in (None, -np.inf, np.inf)}
+    text = _described("truncated", **limits)
+    least, most = float(-np.inf if low is None else low), float(np.inf if high is None else high)
+    if not limits or least >= most:
+        raise InputError(f"{text} needs `low`, `high` or both, with low below high.")
+    parent = as_marginal(distribution, "The distribution to truncate", (least, most))
+    text = f"{parent.description}, truncated to [{least:g}, {most:g}]"
+    empty = InputError(f"Nothing is left of {text}. Widen the limits, or check their units.")
+    if isinstance(parent, Discrete):
+        if parent.labels:
+            raise InputError("Categories cannot be truncated. Leave out those that cannot occur.")
+        weights = parent.probabilities * ((least <= parent.levels) & (parent.levels <= most))
+        if not weights.any():
+            raise empty
+        return on_levels(parent.levels, weights, text)
+    if isinstance(parent, Fixed):
+        if not least <= parent.value <= most:
+            raise empty
+        return parent
+    bounds = max(least, parent.support[0]), min(most, parent.support[1])
+    a, b = parent.forward(np.array(bounds))
+    if not (bounds[0] < bounds[1] and a < b) or (isinstance(parent, Tabulated) and max(a, -b) > 6):
+        raise empty
+
+    def quantile(scores: Floats) -> Floats:
+        # Each tail is worked out from its own side, in logarithms, to keep its digits.
+        below = np.logaddexp(log_ndtr(a) + log_ndtr(-scores), log_ndtr(b) + log_ndtr(scores))
+        above = np.logaddexp(log_ndtr(-a) + log_ndtr(-scores), log_ndtr(-b) + log_ndtr(scores))
+        return parent.inverse(np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above)))
+
+    return Tabulated.of(quantile, bounds, text)
+
+
+def Categorical(probabilities: Mapping[Any, float] | Sequence[Any], *, ordered: bool = False) -> Marginal:
+    """An input that takes labels: `Categorical({"fed": 0.3, "fasted": 0.7})`, or a list of equally likely ones.
+
+    The model is given the labels. Only categories that are `ordered`, as listed, can be correlated with other inputs.
+    """
+    if isinstance(probabilities, str) or not hasattr(probabilities, "__len__") or not len(probabilities):
+        raise InputError('Categorical needs labels with their probabilities, such as {"fed": 0.3, "fasted": 0.7}.')
+    pairs = list(probabilities.items()) if hasattr(probabilities, "items") else [(k, None) for k in probabilities]
+    labels = [label.item() if isinstance(label, np.generic) else label for label, _ in pairs]
+    if not all(isinstance(label, str | Real) for label in labels) or len(set(labels)) < len(labels):
+        raise InputError(f"Categorical needs distinct labels, each a text or a number; got {labels}.")
+    shares = numbers([1 / len(pairs) if share is None else share for _, share in pairs], "The probabilities")
+    if shares.min() < 0 or abs(shares.sum() - 1) > 1e-6:
+        raise InputError(
+            f"The probabilities of {labels} must be 0 or more and sum to 1, but they sum to {shares.sum():.7g}."
+        )
+    kept = tuple(label for label, share in zip(labels, shares, strict=True) if share)
+    text = f"categories {', '.join(map(str, kept))}"
+    return Discrete(np.arange(len(kept), dtype=float), shares[shares > 0] / shares.sum(), text, kept, ordered)
+
+
+def Empirical(values: ArrayLike, *, weights: ArrayLike | None = None, interpolate: bool = False) -> Marginal:
+    """The observed `values`, resampled. It takes them as the truth: their sampling error is in no interval.
+
+    Args:
+        values: finite numbers.
+        weights: how much each counts; equally by default.
+        interpolate: whether to spread the probability between neighbouring values, which makes the input continuous.
+    """
+    observed = numbers(values, "The values of Empirical")
+    shares = np.ones(len(observed)) if weights is None else numbers(weights, "The weights of Empirical")
+    if shares.shape != observed.shape or shares.min() < 0 or not shares.any():
+        raise InputError(f"Empirical needs {len(observed):,} weights, one for each value, from 0 up and not all 0.")
+    levels, level = np.unique(observed, return_inverse=True)
+    steps = on_levels(levels, np.bincount(level, shares), f"empirical, from {len(observed):,} values")
+    if not interpolate or not isinstance(steps, Discrete):
+        return steps
+    # The least and greatest values are the ends, so that no value is repeated.
+    places = np.concatenate([[0], (steps.cumulative[1:-2] + steps.cumulative[2:-1]) / 2, [1]])
+    text = f"{steps.description}, interpolated"
+    return Tabulated.of(lambda scores: np.interp(ndtr(scores), places, steps.levels), steps.support, text)
+
+
+def numbers(values: Any, subject: str) -> Floats:
+    try:
+        found = np.array(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{subject} must be numbers: {error}.") from error
+    if found.ndim != 1 or not len(found) or not np.isfinite(found).all():
+        raise InputError(f"{subject} must be a list of finite numbers, with none missing.")
+    return found
+
+
+def _described(family: str, **parameters: Any) -> str:
+    for name, value in parameters.items():
+        if isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise InputError(f"`{name}` of {family} must be a finite number; got {value!r}.")
+    return f"{family}({', '.join(f'{name}={value:g}' for name, value in parameters.items())})"

@@ -1,0 +1,56 @@
+"""Rejection sampling in which each row is a function of its own noise, so that batches make no difference."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtri
+
+from apportion.arrays import Bools, Floats, Ints
+from apportion.errors import InputError
+from apportion.joints.joint import Joint
+from apportion.joints.learned.fitted import Fitted
+from apportion.joints.sampler import Sampler
+from apportion.joints.stated.simulated import Generator
+
+LEAST_SHARE = 5e-4
+_BATCH_VALUES = 2**20
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def within(sampler: Sampler, admits: Callable[[Floats], Bools]) -> Generator:
+    """Whole rows of `sampler`, given that `admits` accepts them."""
+
+    def build(noise: Floats) -> Floats:
+        rows = sampler.generate(noise)
+        waiting, tried = np.flatnonzero(~admits(rows)), 1
+        while len(waiting):
+            if tried > 100 / LEAST_SHARE:
+                raise InputError(f"The constraint refused {tried:,} rows running. It must judge each row by itself.")
+            count = max(1, min(tried, _BATCH_VALUES // (len(waiting) * sampler.noise_size)))
+            candidates = sampler.generate(_retries(noise[waiting], np.arange(tried, tried + count)))
+            admitted = admits(candidates)
+            done = np.asarray(admitted.any(axis=1))
+            rows[waiting[done]] = candidates[done, admitted[done].argmax(axis=1)]
+            waiting, tried = waiting[~done], tried + count
+        return rows
+
+    return Generator(build, sampler.size, sampler.noise_size)
+
+
+def supported(joint: Joint) -> Sampler:
+    """The sampler of `joint`. A learned one is kept to the range of its draws."""
+    return within(joint.sampler, joint.supports) if isinstance(joint, Fitted) else joint.sampler
+
+
+def _retries(noise: Floats, attempts: Ints) -> Floats:
+    """Fresh noise for each attempt, (rows, attempts, columns), from SplitMix64 seeded by each row's own bits."""
+    columns = np.arange(noise.shape[1], dtype=np.uint64)
+    seeds = _mixed(np.ascontiguousarray(noise, float).view(np.uint64) + columns * _GOLDEN).sum(axis=1)
+    steps = attempts.astype(np.uint64)[:, None] * np.uint64(len(columns)) + columns
+    return ndtri(((_mixed(seeds[:, None, None] + steps * _GOLDEN) >> np.uint64(12)) + 0.5) / 2.0**52)
+
+
+def _mixed(bits: Ints) -> Ints:
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
