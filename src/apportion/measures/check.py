@@ -109,7 +109,7 @@ def check(
     changes = np.empty((*shape, outputs), np.float32)
     costs, own_costs = np.empty((2, segments, design.orders, outputs))
     kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
-    tails, excess = _tails(rows, kept), np.empty((segments, design.orders, len(_TAILS), outputs))
+    tails, excess = _tails(rows, kept), np.empty((segments, design.orders, 2 * len(_TAILS), outputs))
     blind = np.square((values - values.mean(axis=(0, 1))) / scale)
     for chosen, part, sampler, moved in moved_chunks(design, folds, tiles, outputs):
         redrawn = surrogate(moved) if importance is None else importance.means(sampler, moved, surrogate(moved))[1]
@@ -121,7 +121,8 @@ def check(
     bias, error = _predictable(rows, kept, changes.swapaxes(0, 1), costs.mean(axis=0), rng)
     # Far out, a few draws cannot teach the sampler, and its errors follow no pattern that a regression could find.
     # Whatever it costs there beyond what knowing nothing would cost is bias all the same.
-    stray = (excess.mean(axis=0) - excess.std(axis=0) / np.sqrt(segments) / 2).max(axis=1).clip(0)
+    stray = excess.mean(axis=0) - excess.std(axis=0) / np.sqrt(segments) / 2
+    stray = stray.reshape(design.orders, 2, len(_TAILS), outputs).max(axis=2).clip(0).sum(axis=1)
     likely = np.maximum(bias - error / 2, 0) + stray
     sizes = design.chosen.cuts[:, 0]
     typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
@@ -133,11 +134,12 @@ def check(
 
 
 def _tails(rows: Floats, kept: Bools) -> Bools:
-    """Which anchors have a kept input among its most extreme values: (segments, subsets, tails, anchors)."""
+    """Which anchors have a kept input among its lowest values, then its highest: (segments, subsets, tails, anchors)."""
     flat = rows.reshape(-1, rows.shape[-1])
-    depths = 0.5 - np.abs(np.array([mid_ranks(column, np.ones(len(flat))) for column in flat.T]) - 0.5)
-    least = np.array([depths[columns].min(axis=0, initial=0.5) * columns.sum() for columns in kept])
-    return least.reshape(len(kept), len(rows), 1, -1).swapaxes(0, 1) < _TAILS[:, None]
+    ranks = np.array([mid_ranks(column, np.ones(len(flat))) for column in flat.T], np.float32)
+    depths = np.array([[side[columns].min(axis=0, initial=1) for side in (ranks, 1 - ranks)] for columns in kept])
+    within = depths[:, :, None] * kept.sum(axis=1)[:, None, None, None] < _TAILS[:, None]
+    return np.moveaxis(within.reshape(len(kept), -1, *rows.shape[:2]), 2, 0)
 
 
 def _predictable(
