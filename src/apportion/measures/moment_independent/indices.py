@@ -68,10 +68,13 @@ class Indices(NamedTuple):
     error: Floats
     freedom: int
 
+    @property
+    def reach(self) -> Floats:
+        return stdtrit(self.freedom, 0.975) * self.error
+
     def bounds(self) -> tuple[Floats, Floats, Floats]:
         """The estimates, and the ends of their 95% intervals."""
-        reach = stdtrit(self.freedom, 0.975) * self.error
-        return self.centre.clip(0, 1), (self.floor - reach).clip(0, 1), (self.ceiling + reach).clip(0, 1)
+        return self.centre.clip(0, 1), (self.floor - self.reach).clip(0, 1), (self.ceiling + self.reach).clip(0, 1)
 
 
 def estimate(index: Index, sample: Sample, resamples: int, rng: np.random.Generator) -> Indices:

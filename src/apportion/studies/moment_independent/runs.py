@@ -1,0 +1,152 @@
+"""Choosing the rows, and getting their outputs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Floats, Ints
+from apportion.draws import Draws
+from apportion.draws.categories import Categories, coded, labelled
+from apportion.draws.evidence import FOLDS, Evidence, resample
+from apportion.errors import FailedRunsError, InputError, ModelError, require_whole
+from apportion.joints import Fitted, Joint
+from apportion.measures.moment_independent.indices import Sample
+from apportion.models import Runner
+from apportion.models.calls import Errors
+from apportion.randomness import stream
+from apportion.studies import intake
+from apportion.studies.problem import MOST_INPUTS, Constraint
+
+FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 100, 50_000, 1_000_000
+_MOST_VALUES = 20_000_000  # rows times inputs
+_SEGMENTS = 32
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Rows in the form that `Sample` describes, with their labels. `values` has no columns until they are run."""
+
+    names: tuple[str, ...]
+    categories: Categories
+    rows: Floats
+    weights: Floats
+    segments: Ints
+    clusters: Ints
+    output_names: tuple[str, ...]
+    values: Floats
+
+    @classmethod
+    def independent(cls, names: tuple[str, ...], categories: Categories, rows: Floats) -> Self:
+        count = len(rows)
+        segments = np.arange(count) * _SEGMENTS // count
+        return cls(names, categories, rows, np.ones(count), segments, np.arange(_SEGMENTS), (), rows[:, :0])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def failed(self) -> int:
+        return int(np.isnan(self.values).any(axis=1).sum())
+
+    def given(self, names: tuple[str, ...], values: Floats) -> Self:
+        # Ranks would make much of an output that varies only by rounding.
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        flat = (high / 2 - low / 2 <= _ROUNDING * np.abs(high)) & ~np.isnan(values)
+        return replace(self, output_names=names, values=np.where(flat, high, values))
+
+    def through(self, run: Runner, errors: Errors) -> Self:
+        table = run(labelled(self.rows, self.names, self.categories), errors)
+        if run.last_error and table.isna().any(axis=1).all():
+            raise ModelError(f"Every run failed. The last raised {run.last_error}")
+        return self.given(tuple(table.columns), table.to_numpy(float))
+
+    def successes(self) -> Self:
+        kept = ~np.isnan(self.values).any(axis=1)
+        left, segments = np.unique(self.segments[kept], return_inverse=True)
+        clusters = np.unique(self.clusters[left], return_inverse=True)[1]
+        if kept.sum() < FEWEST_ROWS or len(left) < FOLDS or not clusters.any():
+            raise FailedRunsError(
+                f"Only {kept.sum():,} of {len(self):,} runs succeeded: too few, or too close together, to analyse. "
+                "Repair the model, or make more runs."
+            )
+        rows, weights, values = self.rows[kept], self.weights[kept], self.values[kept]
+        return replace(self, rows=rows, weights=weights, values=values, segments=segments, clusters=clusters)
+
+    def sample(self) -> Sample:
+        categorical = np.array([name in self.categories for name in self.names])
+        return Sample(self.rows, self.values, self.weights, self.segments, categorical, self.clusters)
+
+
+class Supply:
+    """Where rows come from: the user's own draws, or else a stated distribution. Nothing is learned from draws."""
+
+    def __init__(self, inputs: Any, constraint: Constraint | None, seed: int) -> None:
+        given = intake.as_inputs(inputs) if constraint is None else intake.as_joint(inputs, "auto", constraint, seed)
+        if len(given.names) > MOST_INPUTS:
+            raise InputError(f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select fewer.")
+        self.names, self.categories = given.names, given.categories
+        self.joint = Fitted(_repeats_marked(given, seed), "auto", seed) if isinstance(given, Draws) else given
+        self.draws = given if isinstance(given, Draws) else given.draws if isinstance(given, Fitted) else None
+        self._inputs, self._seed = inputs, seed
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self.joint.evidence if isinstance(self.joint, Fitted) else None
+
+    @property
+    def notes(self) -> list[str]:
+        if not isinstance(self.joint, Fitted):
+            return []
+        notes = [*self.joint.draws.notes, *self.joint.draws.diagnostics.notes]
+        if len(set(self.joint.evidence.clusters)) < len(self.joint.evidence.clusters):
+            notes.append("Because the chains disagree, the intervals come from the differences between whole chains.")
+        return notes
+
+    def rows(self, budget: int | None) -> Runs:
+        if self.evidence is None:
+            return self._stated(self.joint, budget, "rows")
+        return self._drawn(self.evidence, self.evidence.spaced(budget or USUAL_ROWS))
+
+    def with_outputs(self, outputs: Any) -> Runs:
+        names, values = intake.given_outputs(self._inputs, self.joint, outputs)
+        assert self.evidence is not None
+        return self._drawn(self.evidence, np.arange(len(values))).given(names, values)
+
+    def independent_rows(self, budget: int | None) -> Runs:
+        """Rows with the same marginals and no dependence. From draws, each column is shuffled by itself."""
+        if (evidence := self.evidence) is None:
+            return self._stated(self.joint.independent(), budget, "independent rows")
+        # Beyond a few rows to a draw, the error of the draws' own marginals is all that is left.
+        count = min(budget or min(len(evidence.rows), USUAL_ROWS), 4 * len(evidence.rows))
+        rng = stream(self._seed, "independent rows")
+        columns = [evidence.rows[resample(evidence.weights, count, rng), i] for i in range(len(self.names))]
+        return Runs.independent(self.names, self.categories, np.column_stack(columns))
+
+    def _stated(self, joint: Joint, budget: int | None, stage: str) -> Runs:
+        count = min(budget or USUAL_ROWS, MOST_ROWS, _MOST_VALUES // len(self.names))
+        frame = joint.sample(count, stream(self._seed, stage))
+        return Runs.independent(self.names, self.categories, coded(frame, self.names, self.categories))
+
+    def _drawn(self, evidence: Evidence, picks: Ints) -> Runs:
+        rows = evidence.rows[picks, : len(self.names)]
+        arranged = evidence.weights[picks], evidence.segments[picks], evidence.clusters
+        return Runs(self.names, self.categories, rows, *arranged, (), rows[:, :0])
+
+
+def as_budget(budget: float | None, stages: int = 1) -> int | None:
+    whole: Any = int(budget) if isinstance(budget, float) and budget.is_integer() else budget
+    require_whole("budget", whole, least=stages * FEWEST_ROWS)
+    return whole
+
+
+def _repeats_marked(draws: Draws, seed: int) -> Draws:
+    """Equal rows are copies of one draw, unless every input is discrete. Then one more column tells them apart."""
+    head = pd.DataFrame(draws.values[:20_000])
+    whole = bool((head == head.round()).all(axis=None))
+    if not whole and 2 * head.nunique().max() > len(head.drop_duplicates()):
+        return draws
+    marks = stream(seed, "marks").random(len(draws))
+    return replace(draws, names=(*draws.names, "(row)"), values=np.column_stack([draws.values, marks]))
