@@ -43,4 +43,10 @@ def not_measured(peer: str) -> None:
 def _base_python(peer: str) -> str | None:
     if peer != "jaxgsa" or sys.version_info >= (3, 12):
         return sys.executable
-    return shutil.which(os.environ.get(NEWER_PYTHON, "python3.12"))
+    command = shutil.which(os.environ.get(NEWER_PYTHON, "python3.12"))
+    if command is None:
+        return None
+    # A pyenv shim is on PATH even when its version is not selected.
+    ask = [command, "-c", "import sys; print(sys.executable)"]
+    found = subprocess.run(ask, capture_output=True, text=True, env=os.environ | {"PYENV_VERSION": "3.12"})
+    return found.stdout.strip() or None
