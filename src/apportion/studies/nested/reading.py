@@ -58,7 +58,7 @@ def _split_sentences(share: Any, plan: Any, inner: int) -> Iterator[str]:
     gain = (share.high - share.low) / (2 * share.estimate * plan.half_width)
     if gain > 1.5 and not inner / 2 < plan.inner < 2 * inner:
         yield (
-            f"For the same runs, outer={plan.outer:,} and inner={plan.inner:,} would estimate the uncertainty component "
+            f"For the same runs, outer={plan.outer:,} and inner={plan.inner:,} would estimate the uncertainty "
             f"best, to about {percent(plan.half_width)}.{' Percentiles need a larger inner.' * (plan.inner < 100)}"
         )
 

@@ -68,7 +68,7 @@ class NestedResult(Outcome):
     given_success: bool
 
     def to_frame(self, withheld: bool = False) -> pd.DataFrame:
-        """The table: output, measure, estimate, low, high (95%), status. Withheld estimates are NaN unless asked for."""
+        """The table: output, measure, estimate, low, high (95%), status. What is withheld is NaN unless asked for."""
         table = self.variances.copy()
         table.loc[(table["status"] == "withheld") & (not withheld), NUMBERS] = np.nan
         return table

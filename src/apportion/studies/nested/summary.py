@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from apportion.arrays import Bools, Floats
 from apportion.errors import FailedRunsError
+from apportion.measures.jackknife import Interval, cluster_sums, jackknife
 from apportion.measures.nested import components as law
-from apportion.measures.nested.jackknife import Interval, cluster_sums, jackknife
 from apportion.measures.nested.statistics import Moments, quantiles
 from apportion.studies.nested import requests
 from apportion.studies.nested.populations import Populations
@@ -217,7 +217,7 @@ class Summary:
             )
         if short := [level for level in self._asked if level not in self._percentiles]:
             yield (
-                f"{self._plan.inner:,} individuals are too few to show {', '.join(map(_label, short))} of a population. "
+                f"{self._plan.inner:,} individuals are too few to show {', '.join(map(_label, short))}. "
                 f"That takes `inner` of {max(map(requests.least_inner, short)):,} or more."
             )
 
