@@ -45,7 +45,10 @@ _HOMES = {
     "studies.functions": ["analyze", "shapley", "sobol"],
     "studies.result": ["Result", "load"],
     "studies.study": ["Study"],
-    "joints.stated": ["LogNormal", "Copula", "Vine", "Blocks", "Driven", "Categorical", "Empirical", "pert", "lognormal", "loguniform", "truncated", "nearest_correlation", "complete_correlation"],
+    "joints.stated": [
+        *("LogNormal", "Copula", "Vine", "Blocks", "Driven", "Categorical", "Empirical"),
+        *("pert", "lognormal", "loguniform", "truncated", "nearest_correlation", "complete_correlation"),
+    ],
     "studies.dependence": ["linearised", "compare"],
     "studies.moment_independent": ["delta", "two_stage_delta", "pawn", "optimal_transport"],
     "studies.nested": ["nested", "population_model"],

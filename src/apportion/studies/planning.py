@@ -16,6 +16,7 @@ from apportion.studies.problem import Problem
 from apportion.studies.sampler_choice import Choice
 
 _FIRST_REPEATS = 8
+_FIRST_POINTS, _FIRST_POINTS_FOR_DELTA = 1_056, 4_032  # no surrogate can stand in for delta's runs
 _GROWTH = 4
 _MOST_POINTS, _MOST_POINTS_UNASKED = 100_000, 30_000
 _MOST_RUNS_UNASKED = 200_000
@@ -53,7 +54,8 @@ def require_budget(problem: Problem) -> None:
 
 
 def first_round(problem: Problem) -> list[Batch]:
-    count, budget = int(np.clip(200 * len(problem.joint.names), 1_056, 9_600)), problem.settings.budget
+    least = _FIRST_POINTS_FOR_DELTA if problem.wants_delta else _FIRST_POINTS
+    count, budget = int(np.clip(200 * len(problem.joint.names), least, 9_600)), problem.settings.budget
     if budget is not None and problem.settings.estimator is not None:
         count = min(count, max(budget // 10, 100 + 10 * len(problem.joint.names)))
         count = min(count, budget - least_budget(problem) + 100 + 10 * len(problem.joint.names))
@@ -84,7 +86,7 @@ class Planner:
     def next_round(self) -> list[Batch]:
         if self._problem.settings.estimator is not None:
             return self._classic() if self._units_left() else self._repeats()
-        return self._points() or self._repeats() or self._probes()
+        return self._points() or self._repeats() or self._probes() or self._for_delta()
 
     @property
     def _problem(self) -> Problem:
@@ -124,6 +126,13 @@ class Planner:
         if own < problem.source.size and target > 1.1 * count:
             return [problem.source.points(own, own + target - count)]
         return self._generated(target - count) if target > 1.5 * count else []
+
+    def _for_delta(self) -> list[Batch]:
+        """What is left of a stated budget, where it would narrow delta's intervals."""
+        problem, own = self._problem, int(self.ledger.known.own.sum())
+        stop = int(min(problem.source.size, _MOST_POINTS, own + self._room))
+        wanted = problem.wants_delta and problem.settings.budget is not None and stop > 1.25 * own
+        return [problem.source.points(own, stop)] if wanted else []
 
     def _generated(self, count: int) -> list[Batch]:
         """Training rows from the learned distribution, once every real draw has been run."""
