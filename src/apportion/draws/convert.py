@@ -105,7 +105,8 @@ def _array_frame(inputs: Any, source: str) -> pd.DataFrame:
         chains, draws, width = array.shape
         if chains > draws:
             raise InputError(
-                f"An array has the axes (chain, draw, input), so {source} would be {chains:,} chains of {draws:,} draws. "
+                f"An array has the axes (chain, draw, input), so {source} would be {chains:,} chains of "
+                f"{draws:,} draws. "
                 "If it is (step, walker, input), as emcee's is, swap the first two axes with `.swapaxes(0, 1)`."
             )
         return pd.DataFrame(array.reshape(chains * draws, width), index=_chains_and_draws(chains, draws))

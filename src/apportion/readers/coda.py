@@ -115,9 +115,9 @@ def _side_by_side(source: Source, stacked: pd.DataFrame, wanted: dict[str, range
     first, span = next(iter(wanted.items()))
     shared = iterations[span.start : span.stop]
     if (back := ~(np.diff(shared) > 0)).any():
+        place = source.at(stacked.index[span.start + back.argmax() + 1])
         raise InputError(
-            f"The iterations of {quote(first)} do not rise on {source.at(stacked.index[span.start + back.argmax() + 1])}."
-            " Check that the index belongs to this chain."
+            f"The iterations of {quote(first)} do not rise on {place}. Check that the index belongs to this chain."
         )
     for name, own in wanted.items():
         if not np.array_equal(iterations[own.start : own.stop], shared):

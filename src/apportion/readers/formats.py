@@ -1,21 +1,30 @@
 """Choosing each file's reader by its content."""
 
-import os
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from apportion.draws import Draws, Patterns
 from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.roles import assign_roles
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
-from apportion.readers import arrays, cmdstan, hdf5, mcsim, nonmem, parquet, psn, table, workbook
-from apportion.readers.source import Source, open_sources
-
-PathName: TypeAlias = str | os.PathLike[str]
+from apportion.readers import (
+    arrays,
+    cmdstan,
+    coda,
+    hdf5,
+    mcsim,
+    monolix,
+    nonmem,
+    parameter_lists,
+    parquet,
+    psn,
+    table,
+    workbook,
+)
+from apportion.readers.source import PathName, Source, as_paths, open_sources
 
 
 class Format(Protocol):
@@ -26,8 +35,10 @@ class Format(Protocol):
     def read(self, source: Source, choose: ChooseColumns) -> Table: ...
 
 
+_BINARY: tuple[Format, ...] = (hdf5, parquet, arrays, workbook)
+_WITH_PARTS: tuple[Format, ...] = (hdf5, arrays, workbook, nonmem)
 # The first that recognises a file reads it. Plain tables come last, because they take anything.
-FORMATS: tuple[Format, ...] = (hdf5, parquet, arrays, workbook, cmdstan, nonmem, mcsim, psn, table)
+FORMATS: tuple[Format, ...] = (*_BINARY, cmdstan, nonmem, mcsim, psn, monolix, parameter_lists, table)
 
 
 def read_draws(
@@ -35,14 +46,21 @@ def read_draws(
     select: Patterns | None = None,
     weights: str | None = None,
     burn_in: float = 0,
+    part: str | int | None = None,
 ) -> Draws:
-    """Read draws from plain tables or CmdStan CSV files. The result's `notes` say what was left out, and why.
+    """Read draws from files, whose format is told by their content. The `notes` say what was left out, and why.
+
+    It reads plain and long-form tables, Parquet, Excel and NumPy files, and the output of CmdStan, ArviZ and PyMC
+    (NetCDF), emcee, JAGS and BUGS (CODA), MCSim, PsN's bootstrap and SIR, and NONMEM's Bayesian steps.
 
     Args:
         paths: The files, or a list of them. Each holds one chain, or several that a `chain` column tells apart.
         select: The columns to read, such as `"theta*"` or `["a", "b[1]"]`. The others may hold anything.
             By default, every column but the chain and draw labels and the sampler's own.
         weights: The name of a column that holds the draws' weights.
+        burn_in: How many draws to drop from the start of each chain or, if below 1, what share of them.
+            Warm-up that the file marks is dropped first.
+        part: The sheet, NetCDF group, emcee run, .npz array or NONMEM table to read, where a file has several.
 
     Raises:
         InputError: A file cannot be read without guessing. The message names the file, the line and the remedy.
@@ -50,24 +68,18 @@ def read_draws(
     require_burn_in(burn_in)
     patterns = select if isinstance(select, str) or not isinstance(select, Iterable) else list(select)
     choose = partial(assign_roles, select=patterns, weights=weights)
-    return assemble([_read(source, choose) for source in open_sources(_flatten(paths))], burn_in)
+    sources = open_sources(as_paths(paths), part)
+    if not any(map(is_binary, sources)) and (found := coda.gather(sources)):
+        return assemble(coda.read(*found, choose), burn_in)
+    return assemble([_read(source, choose) for source in sources], burn_in)
+
+
+def is_binary(source: Source) -> bool:
+    return any(format.recognises(source) for format in _BINARY)
 
 
 def _read(source: Source, choose: ChooseColumns) -> Table:
-    found = next(format for format in FORMATS if format.recognises(source)).read(source, choose)
-    return replace(found, files=source.files)
-
-
-def _flatten(arguments: Iterable[object]) -> list[Path]:
-    paths = []
-    for argument in arguments:
-        for path in argument if isinstance(argument, list | tuple | Set | Iterator) else [argument]:
-            if not isinstance(path, str | os.PathLike):
-                raise InputError(
-                    f"`read_draws` takes the paths of files, not a {type(path).__name__}. "
-                    "Draws that are already in memory go straight to `analyze`."
-                )
-            paths.append(Path(path))
-    if not paths:
-        raise InputError("No file of draws was given. If a pattern was meant to find some, it matched nothing.")
-    return paths
+    reader = next(format for format in FORMATS if format.recognises(source))
+    if source.part is not None and reader not in _WITH_PARTS:
+        raise InputError(f"{source} holds one table, so it has no part {source.part!r}. Leave out `part`.")
+    return replace(reader.read(source, choose), files=source.files)

@@ -53,8 +53,8 @@ def _read_emcee(source: Source, runs: dict[str, Any], choose: ChooseColumns) -> 
     require_room(str(source), steps * walkers, parameters)
     table = as_table(run["chain"][:steps].transpose(1, 0, 2), str(source), choose)
     notes = [
-        f"emcee saves no names, so the parameters are called {list_names(list(table.frame.columns[2:]))}, in its order.",
-        f"Took the {count_of(walkers, 'walker')} as chains. They are not independent, and the diagnostics allow for it.",
+        f"emcee saves no names, so its parameters are called {list_names(list(table.frame.columns[2:]))}, in order.",
+        f"Took the {count_of(walkers, 'walker')} as chains. The diagnostics allow for their dependence.",
     ]
     if steps < planned:
         notes.append(f"The run stopped after {steps:,} of {planned:,} steps. The rest of the array was left out.")

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from apportion.draws.names import list_names, quote, require_unique
+from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.readers.fields import Fields, read_fields
 from apportion.readers.reported import AGREEMENT, Reported, split_covariance, square_matrix
@@ -15,6 +17,7 @@ from apportion.readers.variability import Variability
 
 FILE_NAME = "populationParameters.txt"
 _HEADER = re.compile(r"\W*parameter\W+value\b(?:\W*$|.*\b(?:r?se_(?:sa|lin)|CV)\b)")
+_MATRIX_START = re.compile(r"\w+_pop,-?\d[^,]*,-?\d")
 _METHODS = {"sa": "SA", "lin": "Lin"}  # Stochastic approximation is the more exact.
 _SPREAD = re.compile(r"(omega|gamma)(2?)_(.+)")
 _CORRELATION = re.compile(r"corr(\d?)_(.+)")
@@ -24,11 +27,27 @@ _RESIDUAL = re.compile(r"[ab](\d*|_.+)")
 def recognises(source: Source) -> bool:
     """A table in long form has the same first columns, but names each parameter many times."""
     names = [re.split(r"[,;\t ]", text.strip())[0] for _, text in source.head]
-    return any(_HEADER.match(text) for _, text in source.head[:5]) and len(set(names)) == len(names)
+    has_header = any(_HEADER.match(text) for _, text in source.head[:5])
+    return len(set(names)) == len(names) and (has_header or _is_matrix(source))
+
+
+def _is_matrix(source: Source) -> bool:
+    return bool(source.head and _MATRIX_START.match(source.head[0][1]))
+
+
+def estimates_in(path: Path) -> Path:
+    """The file of estimates, if `path` is a results folder."""
+    return path / FILE_NAME if (path / FILE_NAME).is_file() else path
+
+
+def read(source: Source, choose: ChooseColumns) -> Table:
+    raise InputError(f"{source} holds Monolix's estimates, not draws. Read it with `read_estimates`.")
 
 
 def read_reported(source: Source, covariance: Source | None) -> Reported:
     """The estimates, with the matrix that is given or lies beside them."""
+    if _is_matrix(source):
+        raise InputError(f"{source} is a matrix without its estimates. Give Monolix's results folder or {FILE_NAME}.")
     rows = read_fields(source)
     start = next(place for place, row in enumerate(rows) if place == len(rows) - 1 or "value" in row.cells)
     header, rows = rows[start].cells, rows[start + 1 :]
@@ -43,7 +62,7 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
     covariance = covariance or next((open_source(path) for path in beside if path.is_file()), None)
     notes = [f"Read Monolix's estimates, with the standard errors in `se_{method}`."]
     scales = {
-        name: "log"
+        name: "positive"
         for name in errors.index
         if _RESIDUAL.fullmatch(name) and values[name] > 0 and not name.endswith("_pop")
     }
@@ -53,7 +72,8 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
         spreads, correlations = split_covariance(square_matrix(covariance, matrix, [row.cell(0) for row in matrix]))
         if differing := list(spreads.index.symmetric_difference(errors.index)):
             raise InputError(
-                f"Only one of {source} and {covariance} has {list_names(differing)} as estimated. Give the files of one run."
+                f"Only one of {source} and {covariance} has {list_names(differing)} as estimated. "
+                "Give the files of one run."
             )
         correlations = correlations.loc[errors.index, errors.index]
         notes.append(f"Took the correlations between the estimates from {covariance}.")

@@ -45,9 +45,13 @@ def recognises(source: Source) -> bool:
     return _header(source) is not None
 
 
+def is_ext(source: Source) -> bool:
+    return (header := _header(source)) is not None and header[1] == "ITERATION"
+
+
 def holds_draws(source: Source) -> bool:
     """Whether the step that would be read is a Bayesian one."""
-    return _chosen(source, _steps(source)).has_draws
+    return is_ext(source) and _chosen(source, _steps(source)).has_draws
 
 
 def read(source: Source, choose: ChooseColumns) -> Table:
@@ -72,7 +76,7 @@ def read(source: Source, choose: ChooseColumns) -> Table:
 def read_reported(source: Source, covariance: Source | None) -> Reported:
     """The final estimates of one step, with the matrix that is given or lies beside them."""
     own_matrix = covariance is None
-    if (header := _header(source)) and header[1] == "NAME":
+    if not is_ext(source):
         source, covariance = _estimates_beside(source), covariance or source
     elif covariance is None:
         covariance = next((open_source(path) for path in _beside(source.path, _MATRICES)), None)

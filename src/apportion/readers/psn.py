@@ -58,7 +58,7 @@ def _resampled(source: Source, frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 def _bootstrapped(source: Source, frame: pd.DataFrame, parameters: list[str]) -> tuple[pd.DataFrame, str]:
     if (again := frame["model"].duplicated()).any():
         raise InputError(
-            f"Model {quote(str(frame['model'][again].iloc[0]))} has a second row on {source.at(frame.index[again][0])}. "
+            f"Model {quote(str(frame['model'][again].iloc[0]))} comes again on {source.at(frame.index[again][0])}. "
             "Keep only the rows of the problem or estimation step that you want."
         )
     reasons = {

@@ -1,7 +1,7 @@
 """An estimation run as its files report it, whatever program wrote them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,8 @@ class Reported:
         correlations: Between those estimates, or None if no file gives them.
         between: The covariance matrix of the individuals' random effects.
         residual: That of the residual errors.
-        scales: "log" or "logit", for each parameter known to be positive, or between 0 and 1.
+        scales: "log" or "logit" for an estimate that is normal on that scale, and "positive" for one that is only
+            known to be so.
     """
 
     source: str
@@ -39,6 +40,14 @@ class Reported:
     scales: Mapping[str, str]
     notes: Sequence[str]
     files: Mapping[str, str]
+
+    @property
+    def matrices(self) -> list[Variability]:
+        return [self.between, *([self.residual] if self.residual else [])]
+
+    def uncorrelated(self) -> "Reported":
+        identity = pd.DataFrame(np.eye(len(self.errors)), self.errors.index, self.errors.index)
+        return replace(self, correlations=identity, notes=[*self.notes, "Took the estimates as uncorrelated."])
 
 
 def square_matrix(source: Source, rows: Sequence[Fields], names: Sequence[str]) -> pd.DataFrame:

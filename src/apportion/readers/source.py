@@ -2,8 +2,9 @@
 
 import filecmp
 import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -22,6 +23,7 @@ _LONGEST_LINE = 20_000_000
 _HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 200, 200_000, 12
 
 Line: TypeAlias = tuple[int, str]
+PathName: TypeAlias = str | os.PathLike[str]
 
 # A spreadsheet quotes a comment that holds its separator. Its own `#N/A` and `#DIV/0!` are values, not comments.
 _COMMENT = re.compile(r'\s*"?#(?!N/A\b|[A-Z/0]+[!?])')
@@ -118,6 +120,22 @@ class Source:
     def unfinished_notes(self) -> list[str]:
         """After reading only the whole lines."""
         return [f"Dropped {self.at(self.unfinished)}, which is unfinished."] if self.unfinished else []
+
+
+def as_paths(arguments: Iterable[object]) -> list[Path]:
+    """Each argument is a path, or a collection of them."""
+    paths = []
+    for argument in arguments:
+        for path in argument if isinstance(argument, list | tuple | Set | Iterator) else [argument]:
+            if not isinstance(path, str | os.PathLike):
+                raise InputError(
+                    f"Give the paths of files, not a {type(path).__name__}. "
+                    "Draws that are already in memory go straight to `analyze`."
+                )
+            paths.append(Path(path))
+    if not paths:
+        raise InputError("No file was given. If a pattern was meant to find some, it matched nothing.")
+    return paths
 
 
 def open_sources(paths: Sequence[Path], part: str | int | None = None) -> list[Source]:

@@ -6,6 +6,7 @@ from apportion.draws.long_form import long_columns, widen
 from apportion.draws.names import require_unique
 from apportion.draws.roles import is_label
 from apportion.draws.table import ChooseColumns, Table
+from apportion.errors import InputError
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
 from apportion.readers.source import Source
@@ -16,6 +17,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, choose: ChooseColumns, separator: str | None = None) -> Table:
+    first = source.head[0][1].lstrip() if source.head else ""
+    if first.startswith(("<?xml", "<sbml")):
+        raise InputError(f"{source} is XML, not a table of draws. If it is an SBML model, load it with `sbml`.")
+    if first.startswith(('{"', "{\n")):
+        raise InputError(f"{source} is JSON, not a table. If it holds draws, load it with `json` and pass the mapping.")
     layout = find_layout(source, separator=separator)
     names = [name for name in layout.names if name]
     if long_columns(names):

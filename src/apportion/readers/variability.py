@@ -27,6 +27,12 @@ class Variability:
     deviations: bool = False
     correlations: bool = False
 
+    @property
+    def linked(self) -> list[str]:
+        """The parameters of the pairs, and of the spreads that they join."""
+        spreads = [self.diagonal[effect] for effect in sorted({effect for pair in self.pairs for effect in pair})]
+        return list(dict.fromkeys([*spreads, *self.pairs.values()]))
+
     def covariance(self, values: Mapping[str, Any]) -> Floats:
         """The matrix at one set of values."""
         spreads = self._spreads(values)

@@ -1,0 +1,171 @@
+"""An estimation run as two distributions: the uncertainty of its estimates, and the variability that they describe."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, final
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Bools, Floats
+from apportion.draws.names import Patterns, count_of, list_names, match_names
+from apportion.errors import InputError
+from apportion.joints import Gaussian, Joint
+from apportion.joints.sampler import Sampler
+from apportion.joints.stated.simulated import Generator, Stated
+from apportion.readers import monolix, nonmem
+from apportion.readers.formats import is_binary
+from apportion.readers.imported import Imported, ImportedCopula
+from apportion.readers.reported import Reported
+from apportion.readers.source import PathName, as_paths, open_source
+from apportion.readers.uncertainty import approximate, sign_notes
+from apportion.readers.variability import Variability
+
+
+@final
+class Estimates(Imported, Stated):
+    """The uncertainty of a run's population parameters, as `read_estimates` gives it.
+
+    Every row has positive variances and positive definite matrices. The variability between individuals is kept apart,
+    in `individual`, so `nested(estimates, estimates.individual, model)` tells the two from each other.
+
+    Attributes:
+        table: Each parameter's `estimate`, its standard error `se` (0 if it was fixed), and its `distribution`.
+        correlations: Those between the estimates, as reported, or None if no file gave them.
+    """
+
+    def __init__(self, run: Reported, names: list[str]) -> None:
+        self._run, self.names, self.files, self.correlations = run, tuple(names), run.files, run.correlations
+        marginals, latent, self._linked = approximate(run, names)
+        fixed = [name for name in names if name not in run.errors]
+        notes = [f"Read {count_of(len(names), 'parameter')} from {run.source}.", *run.notes, *sign_notes(marginals)]
+        if fixed:
+            notes.append(f"Fixed, and kept in case the model needs them: {list_names(fixed)}.")
+        if run.between.effects:
+            notes.append(
+                "The rows vary by the uncertainty of the estimates alone. The variability between individuals, in "
+                f"{list_names(run.between.effects)}, is a distribution of its own, `individual`."
+            )
+        self.notes = (*notes, *filter(None, [self._lack]))
+        self._coordinates = ImportedCopula(marginals, self.description, self.notes, self.files, latent)
+        errors = run.errors.reindex(names, fill_value=0.0)
+        self.table = self._coordinates.table.assign(estimate=run.values, se=errors)[["estimate", "se", "distribution"]]
+
+    def individual(self, population: "Mapping[str, float] | pd.Series | None" = None) -> Gaussian:
+        """The individuals' random effects, given one row of population values. By default, given the estimates."""
+        return self._effects(self._run.between, population, "variability between individuals")
+
+    def residual(self, population: "Mapping[str, float] | pd.Series | None" = None) -> Gaussian:
+        """NONMEM's residual errors `EPS1`, `EPS2`, ..., in the same way."""
+        return self._effects(self._run.residual, population, "SIGMA")
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        own = self._usable.sampler
+        return Generator(self._rows, own.size, own.noise_size) if self._linked else own
+
+    @property
+    def description(self) -> str:
+        return f"the uncertainty of the estimates in {self._run.source}"
+
+    @property
+    def obstacle(self) -> str:
+        return "the elements of a matrix that must stay positive definite" if self._linked else ""
+
+    @property
+    def dependent(self) -> tuple[str, ...]:
+        tied = {*self._coordinates.dependent, *(name for matrix in self._linked for name in matrix.linked)}
+        return tuple(name for name in self.names if name in tied)
+
+    def conditionable(self, seed: int) -> Joint:
+        return super().conditionable(seed) if self._linked else self._usable
+
+    def supports(self, rows: Floats) -> Bools:
+        return self._coordinates.supports(rows)
+
+    def independent(self) -> "Estimates":
+        if self._linked:
+            raise InputError(
+                f"{list_names(self._linked[0].linked)} cannot be independent and still make a valid matrix. "
+                "Leave them out with `select=`, or use a method that allows dependence."
+            )
+        return Estimates(self._run.uncorrelated(), list(self.names))
+
+    @property
+    def _lack(self) -> str:
+        if self._run.correlations is not None or sum(name in self._run.errors for name in self.names) < 2:
+            return ""
+        return (
+            f"{self._run.source} has standard errors, but there is no matrix beside it to give their correlations, so "
+            'it cannot be sampled. Name the matrix with `covariance=`, or pass `covariance="diagonal"` to assume none.'
+        )
+
+    @property
+    def _usable(self) -> ImportedCopula:
+        if self._lack:
+            raise InputError(self._lack)
+        return self._coordinates
+
+    def _rows(self, noise: Floats) -> Floats:
+        columns = dict(zip(self.names, self._coordinates.sampler.generate(noise).T, strict=True))
+        for matrix in self._linked:
+            held = {name: np.full(len(noise), self._run.values[name]) for name in matrix.diagonal}
+            columns |= matrix.constrained(held | columns)
+        return np.column_stack(list(columns.values()))
+
+    def _effects(self, matrix: Variability | None, population: Any, kind: str) -> Gaussian:
+        if matrix is None or not matrix.effects:
+            raise InputError(f"{self._run.source} has no {kind}. State the distribution yourself, as a `Gaussian`.")
+        given = {} if population is None else dict(population.items())
+        return Gaussian(dict.fromkeys(matrix.effects, 0.0), matrix.covariance(self._values | given))
+
+    @cached_property
+    def _values(self) -> dict[Any, float]:
+        return self._run.values.to_dict()
+
+
+def read_estimates(
+    path: PathName,
+    *,
+    covariance: PathName | None = None,
+    select: Patterns | None = None,
+    positive: Patterns | None = None,
+    part: str | int | None = None,
+) -> Estimates:
+    """Read the estimates of a NONMEM or Monolix run, with their uncertainty, as a joint distribution.
+
+    It is the usual normal approximation, made on scales where every value is valid. A variance is lognormal, with the
+    estimate as its mean and the standard error as its standard deviation.
+
+    Args:
+        path: NONMEM's .ext file, or Monolix's results folder or its populationParameters.txt.
+        covariance: The file of the estimates' matrix: NONMEM's .cov, .cor or .coi, the .cov of PsN's SIR, or Monolix's
+            covariance or correlation matrix. By default, the one beside `path`. "diagonal" assumes no correlations.
+        select: The parameters to keep. `individual` takes the others at their estimates.
+        positive: Parameters that cannot be negative, such as a clearance. They become lognormal, as variances are.
+        part: The number of NONMEM's table, by default the last; or Monolix's "sa" (the default) or "lin".
+    """
+    source = open_source(monolix.estimates_in(as_paths([path])[0]), part)
+    program = None if is_binary(source) else next((own for own in (nonmem, monolix) if own.recognises(source)), None)
+    if program is None:
+        raise InputError(
+            f"{source} is neither NONMEM's .ext file nor Monolix's {monolix.FILE_NAME}. "
+            "Read draws, such as those of a bootstrap, with `read_draws`."
+        )
+    matrix = None if covariance is None or covariance == "diagonal" else open_source(as_paths([covariance])[0])
+    run: Reported = program.read_reported(source, matrix)
+    if covariance == "diagonal":
+        run = run.uncorrelated()
+    names = list(run.values.index)
+    if positive is not None:
+        run = replace(run, scales={**run.scales, **dict.fromkeys(match_names(names, positive), "positive")})
+    if select is not None:
+        chosen = set(match_names(names, select))
+        whole = {name for own in run.matrices if chosen & set(own.linked) for name in own.linked}
+        if added := [name for name in names if name in whole - chosen]:
+            run = replace(
+                run, notes=[*run.notes, f"Also kept {list_names(added)}, without which a matrix could be invalid."]
+            )
+        names = [name for name in names if name in chosen | whole]
+    return Estimates(run, names)
