@@ -2,54 +2,82 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import islice
-from typing import Any, final
+from itertools import count, islice
+from os import PathLike
+from typing import Any, TypeAlias, final
 
 import numpy as np
-import pandas as pd
 
 from apportion.arrays import Bools, Floats, Seed
 from apportion.draws import Draws, as_draws
 from apportion.draws.categories import Categories
-from apportion.draws.evidence import Evidence, resample
+from apportion.draws.evidence import Evidence
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
+from apportion.joints.learned.independence import blocks_of, marginals, unlinked
 from apportion.joints.learned.mixture_learner import Learned, gaussian_copula, mixtures
+from apportion.joints.learned.neural import Autoregressive, Diffusion, Strategy, Trained
 from apportion.joints.learned.selection import has_atoms
 from apportion.joints.sampler import Sampler
 from apportion.randomness import as_seed, repeatable, stream
 
 Learner = Callable[[Evidence, np.random.Generator], Iterator[Learned]]
+Method: TypeAlias = str | Strategy
+
+
+def _vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+    from apportion.joints.learned.vine import vines
+
+    return vines(evidence, rng)
+
 
 # A learner yields its best fit first, and then others for a study to try if an output rejects that one.
-METHODS: dict[str, Learner] = {"auto": mixtures, "mixture": mixtures, "gaussian-copula": gaussian_copula}
+METHODS: dict[str, Learner] = {
+    "auto": mixtures,
+    "mixture": mixtures,
+    "autoregressive": Autoregressive(),
+    "diffusion": Diffusion(),
+    "gaussian-copula": gaussian_copula,
+    "vine": _vines,
+    "independent": marginals,
+}
 
 
 @final
 class Fitted(Joint):
     """A learned distribution. It keeps its draws, so that studies can check it and allow for their number."""
 
-    def __init__(self, draws: Draws, method: str, seed: int) -> None:
-        if method not in METHODS:
-            raise InputError(f"There is no sampler {method!r}. Choose from: {', '.join(METHODS)}.")
+    def __init__(self, draws: Draws, method: Method, seed: int) -> None:
+        if not (isinstance(method, Strategy) or (isinstance(method, str) and method in METHODS)):
+            raise InputError(
+                f"There is no sampler {method!r}. Choose from: {', '.join(METHODS)}; "
+                "or pass `Autoregressive(...)` or `Diffusion(...)`."
+            )
         self.names, self.draws, self.method, self.seed = draws.names, draws, method, seed
         self.evidence = Evidence.of(draws)
-        self._learned: list[Learned] = []
+        self.learned: list[Learned] = []
+        self._learner: Iterator[Learned] | None = None
 
     def candidates(self) -> Iterator[Learned]:
         """The fits of this method, the likeliest first. Each is made when it is first asked for."""
-        yield from self._learned
-        while True:
-            with repeatable():
-                fresh = list(islice(self._learner, 1))
-            if not fresh:
+        for place in count():
+            if place == len(self.learned):
+                self.learned.extend(self._next_fit())
+            if place == len(self.learned):
                 return
-            self._learned += fresh
-            yield from fresh
+            yield self.learned[place]
 
-    @cached_property
-    def _learner(self) -> Iterator[Learned]:
-        return METHODS[self.method](self.evidence, stream(self.seed, "fit"))
+    def _next_fit(self) -> list[Learned]:
+        if self.learned and isinstance(self.learned[-1], Trained):
+            return []
+        learn = METHODS[self.method] if isinstance(self.method, str) else self.method
+        # A learner that is interrupted cannot carry on, so it is put back only once it has answered.
+        learner, self._learner = self._learner, None
+        learner = learner or islice(learn(self.evidence, stream(self.seed, "fit")), len(self.learned), None)
+        with repeatable():
+            fresh = list(islice(learner, 1))
+        self._learner = learner
+        return fresh
 
     @property
     def sampler(self) -> Sampler:
@@ -71,22 +99,38 @@ class Fitted(Joint):
         low, high = self.evidence.bounds
         return ((low <= rows) & (rows <= high)).all(axis=-1)
 
+    @cached_property
+    def dependent(self) -> tuple[str, ...]:
+        """The inputs that the draws show to depend on another. Independent draws show a false link 1 time in 100."""
+        if self.method == "independent":
+            return ()
+        linked = {j for block in blocks_of(self.evidence) if len(block) > 1 for j in block}
+        return tuple(name for j, name in enumerate(self.names) if j in linked)
+
     def independent(self) -> "Fitted":
-        # Sliding each column along the chain by its own distance breaks the dependence and keeps the autocorrelation.
-        evidence = self.evidence
-        rows = evidence.rows[np.sort(resample(evidence.weights, len(evidence.rows), stream(self.seed, "independent")))]
-        slid = {name: np.roll(rows[:, j], j * len(rows) // len(self.names)) for j, name in enumerate(self.names)}
-        return Fitted(as_draws(pd.DataFrame(slid)), "gaussian-copula", self.seed)
+        if self.method == "independent":
+            return self
+        return Fitted(unlinked(self.draws, self.evidence, stream(self.seed, "independent")), "independent", self.seed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit and its draws to one file, which `load_joint` opens with no training. Nothing is pickled."""
+        from apportion.joints.storage import save_joint
+
+        next(self.candidates())
+        save_joint(self, path)
 
 
-def fit(draws: Any, method: str = "auto", *, rng: Seed = None) -> Fitted:
+def fit(draws: Any, method: Method = "auto", *, rng: Seed = None) -> Fitted:
     """Learn a joint distribution from draws.
 
     Args:
         draws: a `Draws`, a DataFrame, an array, or an ArviZ or xarray object.
-        method: "mixture" is a Gaussian mixture, with each input's scale, the independent blocks and the number of
-            components chosen by held-out likelihood. "gaussian-copula" keeps only the marginals and one correlation
-            per pair. "auto" chooses for you.
+        method: "auto" starts with a mixture, and a study moves on from it only if an output shows a bias.
+            "mixture" is a Gaussian mixture, with each input's scale, the independent blocks and the number of
+            components chosen by held-out likelihood. "autoregressive" and "diffusion" are neural networks; pass
+            `Autoregressive(...)` or `Diffusion(...)` to change their settings. "vine" is a vine copula.
+            "gaussian-copula" keeps only the marginals and one correlation per pair, and "independent" only the
+            marginals.
         rng: a seed or generator.
     """
     joint = Fitted(as_draws(draws), method, as_seed(rng))

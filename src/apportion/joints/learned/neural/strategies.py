@@ -1,0 +1,105 @@
+"""The settings of the neural samplers."""
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Literal, final
+
+import numpy as np
+
+from apportion.draws.evidence import Evidence
+from apportion.errors import InputError, require_whole
+from apportion.joints.learned.mixture_learner import Learned
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Trained(Learned):
+    """A neural fit. It is always a method's last, so a loaded one is never trained again in search of another."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strategy:
+    """What every neural sampler can be told.
+
+    Attributes:
+        width: the units in each hidden layer.
+        depth: the number of hidden layers.
+        adapt: whether to choose each input's scale, and give each independent block of inputs its own network.
+            Without it one network sees all the inputs, standardised, as in Wang 2026.
+        rate: the learning rate. A run that diverges is retried with a smaller one.
+        most_steps: a cap on each network's training steps. Held-out draws stop training sooner if it no longer helps.
+    """
+
+    width: int = 64
+    depth: int = 3
+    adapt: bool = True
+    rate: float = 0.01
+    most_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        _require_within("width", self.width, 1, 1_024)
+        _require_within("depth", self.depth, 1, 12)
+        require_whole("most_steps", self.most_steps, least=100)
+        if not (isinstance(self.rate, Real) and 0 < self.rate < np.inf):
+            raise InputError(f"`rate` must be a positive number; got {self.rate!r}.")
+
+    def __call__(self, evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+        from apportion.joints.learned.neural.learner import learn
+
+        yield learn(self, evidence, rng)
+
+
+@final
+@dataclass(frozen=True)
+class Autoregressive(Strategy):
+    """One masked network gives each input's distribution given any others, and so a Rosenblatt map for every order.
+
+    Attributes:
+        head: the form of each such distribution: a "mixture" of Gaussians, or one "gaussian" as in Wang 2026.
+    """
+
+    head: Literal["mixture", "gaussian"] = "mixture"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_choice("head", self.head, ("mixture", "gaussian"))
+
+
+@final
+@dataclass(frozen=True)
+class Diffusion(Strategy):
+    """A network turns noise into the redrawn inputs, step by step.
+
+    Attributes:
+        conditioning: "masks" trains on random sets of kept inputs, and draws the rest in a few long steps.
+            "repaint" trains a denoising diffusion model (DDPM) on whole rows, and pastes the kept inputs in at every
+            step (Lugmayr et al. 2022), as in Wang 2026.
+        steps: from noise to a draw: 8 for "masks" and 100 for "repaint", unless given.
+        resampling: how often RePaint repeats each step: 5 times, unless given.
+    """
+
+    conditioning: Literal["masks", "repaint"] = "masks"
+    _: KW_ONLY
+    steps: int | None = None
+    resampling: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_choice("conditioning", self.conditioning, ("masks", "repaint"))
+        if self.steps is not None:
+            _require_within("steps", self.steps, 2, 10_000)
+        if self.resampling is not None:
+            _require_within("resampling", self.resampling, 1, 1_000)
+            if self.conditioning != "repaint":
+                raise InputError('`resampling` belongs to RePaint. Pass conditioning="repaint", or leave it out.')
+
+
+def _require_within(name: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise InputError(f"`{name}` must be a whole number from {least} to {most:,}; got {value!r}.")
+
+
+def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"There is no {name} {value!r}. Choose from: {', '.join(choices)}.")
