@@ -1,0 +1,1 @@
+"""Tumour growth and cachexia in treated mice: a dynamic energy budget model with correlated parameters."""
