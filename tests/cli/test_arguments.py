@@ -12,7 +12,7 @@ from apportion.cli.parser import parse
 ANALYZE = "analyze draws.csv --model model.py:f --out out"
 
 
-@pytest.mark.parametrize("command", ["--help", "analyze --help", "example --help", "analyze"])
+@pytest.mark.parametrize("command", ["--help", "analyze --help", "example --help", "run --help", "analyze"])
 def test_help_imports_only_the_standard_library(command):
     code = (
         "import sys\n"
@@ -34,14 +34,14 @@ def test_version_through_python_m():
 def test_a_windows_path_keeps_its_drive():
     arguments = parse(["analyze", "d.csv", "--model", r"C:\fits\lv.py:model", "--out", "o", "--budget", "1e4"])
     assert arguments.model == (Path(r"C:\fits\lv.py"), "model")
-    assert (arguments.budget, arguments.seed) == (10_000, 0)
+    assert arguments.budget == 10_000
 
 
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("", "COMMAND"),
-        ("analyze draws.csv --out out", "--model --outputs"),
+        ("analyze draws.csv --out out", "--model --command --outputs"),
         (f"{ANALYZE} --outputs c", "not allowed with"),
         ("analyze draws.csv --outputs c --workers 2 --out out", "does not go with --outputs"),
         ("analyze draws.csv --model model.py --out out", "as in model.py:predict"),
@@ -57,7 +57,14 @@ def test_a_windows_path_keeps_its_drive():
         ("analyze absent.csv --model model.py:f --out out", "absent.csv"),
         ("analyze draws.csv --model absent.py:f --out out", "no file absent.py"),
         ("analyze draws.csv --outputs * --out out", "leaves no inputs"),
-        ("example nothing --out out", "oral-dose"),
+        ("example nothing --out out", "wuhan-sir"),
+        (f"{ANALYZE} --command sim", "not allowed with"),
+        (f"{ANALYZE} --timeout 5", "only with --command"),
+        ("analyze draws.csv --command no-such-program --out out", "there is no no-such-program"),
+        (f"{ANALYZE} --burn-in -1", "burn_in"),
+        (f"{ANALYZE} --log-density model.py:absent", "has no `absent`"),
+        ("design draws.csv --budget 5 --out out", "too small"),
+        ("collect . --out out", "no design in"),
     ],
 )
 def test_bad_commands(cli, command, message):

@@ -1,64 +1,78 @@
-"""The bundled example, from the checkout and once installed."""
+"""Running and copying a worked case. What the cases find is tested with them."""
 
 import os
-import shlex
+import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from apportion.examples import copy_example
-from apportion.examples.oral_dose.make_draws import make_draws
+from apportion import examples
 
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_the_example_prints_a_command_that_repeats_it(cli, folder):
-    status, out, _ = cli("example oral-dose --out out")
-    assert status == 0
-    first = pd.read_csv("out/indices.csv")
-    shapley = first[first["measure"] == "shapley"].pivot(index="input", columns="output", values="estimate")
-    assert shapley.idxmax().to_dict() == {"auc": "cl", "peak": "v", "time_to_peak": "ka"}
+@pytest.fixture
+def toy(folder, monkeypatch):
+    """A stand-in for a case, which takes no time."""
+    package = folder / "installed" / "toy_case"
+    (package / "data").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "data" / "dose.txt").write_text("100")
+    (package / "model.py").write_text(
+        "from pathlib import Path\nDOSE = (Path(__file__).parent / 'data' / 'dose.txt').read_text()\n"
+    )
+    (package / "analysis.py").write_text(
+        "from apportion.examples.toy_case.model import DOSE\n"
+        "def main(out, seed=0):\n"
+        "    print('found')\n"
+        "    out.mkdir(exist_ok=True)\n"
+        "    (out / 'found.txt').write_text(f'{DOSE} {seed}')\n"
+    )
+    monkeypatch.setitem(examples.EXAMPLES, "toy-case", "a toy")
+    monkeypatch.setattr(examples, "__file__", str(package.parent / "__init__.py"))
+    monkeypatch.setattr(examples, "__path__", [str(package.parent)])
 
-    (folder / "out/indices.csv").unlink()
-    command = next(line for line in out.splitlines() if "apportion analyze" in line)
-    assert cli(" ".join(shlex.split(command, posix=os.name != "nt")[1:])).status == 0
-    pd.testing.assert_frame_equal(pd.read_csv("out/indices.csv"), first)
+
+def test_an_edit_to_the_copy_counts_and_is_never_overwritten(toy, cli, folder):
+    status, out, _ = cli("example toy-case --seed 3 --out out")
+    assert (status, (folder / "out/found.txt").read_text()) == (0, "100 3")
+    assert "run_toy_case.py" in out
+    assert cli("example toy-case --seed 3 --out out --quiet") == (0, "", "")
+
+    (folder / "out/toy_case/data/dose.txt").write_text("250")
+    sys.path.insert(0, str(folder / "out"))  # as Python does for a script
+    runpy.run_path(str(folder / "out/run_toy_case.py"), run_name="__main__")
+    assert (folder / "out/rerun/found.txt").read_text() == "250 3"
+
+    status, _, err = cli("example toy-case --out out")
+    assert (status, (folder / "out/toy_case/data/dose.txt").read_text()) == (2, "250")
+    assert "dose.txt exists and differs" in err
 
 
-def test_the_example_never_overwrites_a_different_file(cli, folder):
-    (folder / "draws.csv").unlink()
-    mine = (folder / "model.py").read_text()
-    status, _, err = cli("example oral-dose --out .")
-    assert status == 2
-    assert "model.py exists and differs" in err
-    assert (folder / "model.py").read_text() == mine
-    assert not (folder / "draws.csv").exists()
-
-
-def test_the_script_makes_the_shipped_draws_and_copying_can_be_repeated(tmp_path):
-    for _ in range(2):
-        draws, _ = copy_example("oral-dose", tmp_path)
-    pd.testing.assert_frame_equal(pd.read_csv(draws), make_draws(), rtol=1e-5)
+@pytest.mark.parametrize("name", examples.EXAMPLES)
+def test_every_listed_example_exists(name):
+    assert find_spec(f"apportion.examples.{name.replace('-', '_')}.analysis")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_example(tmp_path, source):
-    def run(*command, cwd=tmp_path):
-        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def test_an_installed_copy_runs_an_example_and_its_copy(tmp_path):
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
-    if source == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", CHECKOUT)
-        (requirement,) = (tmp_path / "dist").glob("*.whl")
-    else:
-        requirement = f"git+{CHECKOUT.as_uri()}"
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", CHECKOUT)
     run(sys.executable, "-m", "venv", "fresh")
     programs = tmp_path / "fresh" / ("Scripts" if os.name == "nt" else "bin")
-    run(shutil.which("python", path=programs), "-m", "pip", "install", requirement)
-    run(shutil.which("apportion", path=programs), "example", "oral-dose", "--out", "out")
-    assert pd.read_csv(tmp_path / "out/indices.csv")["estimate"].notna().any()
+    run(shutil.which("python", path=programs), "-m", "pip", "install", *(tmp_path / "dist").glob("*.whl"))
+    run(shutil.which("apportion", path=programs), "example", "pbpk", "--out", "out")
+    run(shutil.which("python", path=programs), "out/run_pbpk.py")
+    copies = list((tmp_path / "out/rerun").rglob("indices.csv"))
+    assert copies
+    for copy in copies:
+        original = tmp_path / "out" / copy.relative_to(tmp_path / "out/rerun")
+        pd.testing.assert_frame_equal(pd.read_csv(copy), pd.read_csv(original))

@@ -1,109 +1,147 @@
 """What each command calls."""
 
-import os
+import io
+import logging
+import signal
 import sys
+import threading
 from argparse import Namespace
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
-import pandas as pd
-
 import apportion as ap
-from apportion.cli.parser import parse
+from apportion.cli.options import code_options, given, read_inputs, read_with_outputs, running, study_options
+from apportion.cli.results import hand_over, require_writable
 from apportion.cli.terminal import ExitStatus, as_typed, say
 from apportion.cli.user_code import load_function
-from apportion.draws import list_names, match_names
 from apportion.errors import InputError
-from apportion.examples import EXAMPLES, copy_example
-from apportion.models import as_model
+from apportion.examples import copy_example, run_example
+
+
+def carry_out(arguments: Namespace) -> ExitStatus:
+    commands = {command.__name__: command for command in (analyze, run, inspect, design, collect, example)}
+    with _as_a_program(quiet=getattr(arguments, "quiet", False)):
+        return commands[arguments.verb](arguments)
 
 
 def analyze(arguments: Namespace) -> ExitStatus:
-    from apportion.report.text import render
-
     out = arguments.out.absolute()  # before the user's code can change the working directory
-    draws, outputs = _read(arguments)
-    model = constraint = None
+    sources = [named[0].absolute() for named in (arguments.model, arguments.constraint, arguments.log_density) if named]
+    model = outputs = None
     if arguments.model:
-        model = replace(as_model(load_function(*arguments.model)), **_given(arguments, "takes", "workers"))
-    if arguments.constraint:
-        constraint = load_function(*arguments.constraint)
-    _require_writable(out)
+        inputs, model = read_inputs(arguments), load_function(*arguments.model)
+    elif arguments.command is not None:
+        inputs = read_inputs(arguments)
+        model = ap.command(arguments.command, **given(arguments, "timeout", "outputs", "depends_on"))
+    else:
+        inputs, outputs = read_with_outputs(arguments)
+    options = {"rng": 0} | study_options(arguments)
+    require_writable(out)
+    with running(model, arguments, out) as runnable:
+        result = ap.analyze(inputs, runnable, outputs=outputs, progress=_progress(arguments), **options)
+    return hand_over(result, arguments, out, sources)
 
-    result = ap.analyze(
-        draws,
-        model,
-        outputs=outputs,
-        groups=dict(arguments.group) or None,
-        rng=arguments.seed,
-        failures="drop" if arguments.drop_failed else "stop",
-        constraint=constraint,
-        progress=False if arguments.quiet else None,
-        **_given(arguments, "budget", "sampler", "threshold"),
-    )
-    result.save(out, withheld=arguments.show_withheld)
 
-    any_withheld = (result.outputs["status"] == "withheld").any()
-    if not arguments.quiet:
-        say(f"{render(result, withheld=arguments.show_withheld).rstrip()}\n\nSaved in {arguments.out}")
-    elif any_withheld:
-        say(f"apportion: some outputs were withheld; {arguments.out / 'result.json'} says why", sys.stderr)
-    return ExitStatus.WITHHELD if any_withheld else ExitStatus.DONE
+def run(arguments: Namespace) -> ExitStatus:
+    from apportion.cli.study_file import StudyFile
+
+    out = arguments.out.absolute()
+    study = StudyFile(arguments.study, given(arguments, "budget", "seed"))
+    options = study.arguments()
+    require_writable(out)
+    with running(options.get("model"), arguments, out) as model:
+        result = study.call(options, model, _progress(arguments))
+    return hand_over(result, arguments, out, study.sources)
 
 
 def inspect(arguments: Namespace) -> ExitStatus:
-    draws = ap.read_draws(*arguments.draws, select=arguments.inputs, weights=arguments.weights)
-    table = draws.diagnostics.table.reset_index().to_string(
-        index=False, na_rep="-", formatters={"ess": "{:,.0f}".format, "rhat": "{:.3f}".format}
-    )
-    say("\n".join([*draws.notes, "", table, "", *draws.diagnostics.notes]))
+    from apportion.cli.inspection import describe
+
+    study = _study_file(arguments)
+    say(describe(read_inputs(arguments) if study is None else study.inputs()))
     return ExitStatus.DONE
 
 
+def design(arguments: Namespace) -> ExitStatus:
+    from apportion.studies import exchange
+
+    out, study = arguments.out.absolute(), _study_file(arguments)
+    options = {"inputs": read_inputs(arguments), "rng": 0} if study is None else study.design_arguments()
+    standing = exchange.design(folder=out, **options | study_options(arguments) | given(arguments, "shards"))
+    if not arguments.quiet:
+        say(f"{standing}\n{_next_step(arguments.out, Path('RESULTS'), standing.result is None, arguments)}")
+    return ExitStatus.DONE
+
+
+def collect(arguments: Namespace) -> ExitStatus:
+    from apportion.studies import exchange
+
+    out = arguments.out.absolute()
+    options = given(arguments, "outputs", "budget") | code_options(arguments)
+    require_writable(out)
+    standing = exchange.collect(
+        arguments.design, *arguments.results, failures="drop" if arguments.drop_failed else None, **options
+    )
+    if standing.result is None:
+        say(f"{standing}\n{_next_step(arguments.design, arguments.out, True, arguments)}", sys.stderr)
+        return ExitStatus.MORE_RUNS
+    if not arguments.quiet:
+        say(f"{standing}\n")
+    return hand_over(standing.result, arguments, out, [])
+
+
 def example(arguments: Namespace) -> ExitStatus:
-    draws, model = copy_example(arguments.name, arguments.out)
-    command = ["analyze", _as_argument(draws), "--model", f"{_as_argument(model)}:model"]
-    command += ["--out", _as_argument(arguments.out)]
-    if arguments.quiet:
-        return analyze(parse([*command, "--quiet"]))
-    say(f"{EXAMPLES[arguments.name]}\nThis runs:\n\n    {as_typed(['apportion', *command])}\n")
-    return analyze(parse(command))
+    require_writable(arguments.out)
+    script = copy_example(arguments.name, arguments.out, arguments.seed)
+    with redirect_stdout(io.StringIO() if arguments.quiet else sys.stdout):
+        run_example(arguments.name, arguments.out, arguments.seed)
+        say(
+            f"\nSaved in {arguments.out}, with a copy of the code and the data. To run that copy after you edit it:\n\n"
+            f"    {as_typed([sys.executable, str(script.absolute())])}"
+        )
+    return ExitStatus.DONE
 
 
-COMMANDS = {"analyze": analyze, "inspect": inspect, "example": example}
+def _study_file(arguments: Namespace) -> Any:
+    """The study file that is given in place of draws, if one is."""
+    if not any(path.suffix.lower() == ".toml" for path in arguments.draws):
+        return None
+    if len(arguments.draws) > 1 or given(arguments, "inputs", "weights", "burn_in", "part"):
+        raise InputError("A study file states its own inputs. Give it alone, without the options that read draws.")
+    from apportion.cli.study_file import StudyFile
+
+    return StudyFile(arguments.draws[0], {})
 
 
-def _read(arguments: Namespace) -> tuple["ap.Draws", pd.DataFrame | None]:
-    """The inputs and, with --outputs, the outputs, row for row."""
-    select = [*(arguments.inputs or ["*"]), *arguments.outputs] if arguments.outputs else arguments.inputs
-    draws = ap.read_draws(*arguments.draws, select=select, weights=arguments.weights)
-    if not arguments.outputs:
-        return draws, None
-    outputs = match_names(draws.names, arguments.outputs)
-    inputs = [name for name in draws.names if name not in outputs]
-    if not inputs:
-        raise InputError(f"--outputs takes every column ({list_names(outputs)}), which leaves no inputs. Narrow it.")
-    notes = (*draws.notes, f"Took {list_names(outputs)} as outputs, not inputs.")
-    # The outputs were put in order with the inputs, so the rows' places in the files no longer matter.
-    return replace(draws.select(inputs), notes=notes, source_rows=None), draws.to_frame()[outputs]
+def _next_step(design: Path, out: Path, needs_runs: bool, arguments: Namespace) -> str:
+    words = ["apportion", "collect", str(design), *["results.csv"] * needs_runs, "--out", str(out)]
+    for option in ("constraint", "log_density"):
+        if named := getattr(arguments, option):
+            words += [f"--{option.replace('_', '-')}", f"{named[0]}:{named[1]}"]
+    first = "Write a table of their `run_id` and outputs, and then" if needs_runs else "For the indices"
+    return f"{first}:\n\n    {as_typed(words)}"
 
 
-def _given(arguments: Namespace, *options: str) -> dict[str, Any]:
-    return {option: value for option in options if (value := getattr(arguments, option)) is not None}
+def _progress(arguments: Namespace) -> bool | None:
+    return False if arguments.quiet else None
 
 
-def _require_writable(folder: Path) -> None:
-    """Fail now, and not after the model runs."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        reason = "it is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise InputError(f"Cannot write to {folder}: {reason}. Choose another --out.") from error
+class _ToTerminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"apportion: {record.getMessage()}", sys.stderr)
 
 
-def _as_argument(path: Path) -> str:
-    """Never so that it reads as an option."""
-    return f"{os.curdir}{os.sep}{path}" if str(path).startswith("-") else str(path)
+@contextmanager
+def _as_a_program(*, quiet: bool) -> Iterator[None]:
+    """Show the library's messages, and take `kill` as Ctrl-C, so that workers and the model's programs end too."""
+    log, handler = logging.getLogger("apportion"), _ToTerminal()
+    with ExitStack() as undo:
+        undo.callback(log.setLevel, log.level)
+        undo.callback(log.removeHandler, handler)
+        log.setLevel(logging.WARNING if quiet else logging.INFO)
+        log.addHandler(handler)
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield

@@ -1,15 +1,19 @@
 """The commands and their options. An option left out is None, so that the library's default applies."""
 
-from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from apportion.cli.terminal import say
+from apportion.cli.values import at_least, function_in_file, group
 from apportion.examples import EXAMPLES
 
-_EXIT_STATUSES = "Exit status: 0 done, 2 bad input, 3 some output withheld, 130 interrupted."
-_NEED_A_MODEL = ("takes", "workers")
+_EXIT_STATUSES = "Exit status: 0 done, 2 bad input, 3 some output withheld, 4 more runs needed."
+_SAMPLERS = ("auto", "mixture", "autoregressive", "diffusion", "gaussian-copula", "vine")
+_FUNCTION: dict[str, Any] = {"type": function_in_file, "metavar": "FILE.py:FUNC"}
+_COUNT: dict[str, Any] = {"type": at_least(1), "metavar": "N"}
+_PATTERNS: dict[str, Any] = {"action": "append", "metavar": "PATTERN"}
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
@@ -17,64 +21,148 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(
         prog="apportion",
         description="Which uncertain inputs drive a prediction, when the inputs depend on each other?",
-        epilog=f"To start: apportion example oral-dose --out out. {_EXIT_STATUSES}",
+        epilog=f"To start: apportion example pbpk --out out. {_EXIT_STATUSES}",
     )
     parser.add_argument("--version", action=_PrintVersion, nargs=0, default=SUPPRESS, help="show the version and exit")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=_EXIT_STATUSES)
-
-    analyze = command("analyze", "share the variance of each output among the inputs")
-    _add_draws(analyze)
-    _add_analysis(analyze)
-    _add_results(analyze)
-    _add_draws(command("inspect", "show what is read from the draws, what is left out, and what they are worth"))
-    example = command("example", "copy a worked case into a folder, and analyze it")
-    example.add_argument("name", choices=EXAMPLES, help=" ".join(f"{name}: {text}" for name, text in EXAMPLES.items()))
-    _add_results(example)
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    for name, summary, add_arguments in (
+        ("analyze", "find which inputs drive each output, from draws", _analyze),
+        ("run", "carry out a study file: stated distributions, and any method", _run),
+        ("inspect", "show what is read from the draws, what is left out, and why", _inspect),
+        ("design", "write the runs that a simulator is to make elsewhere", _design),
+        ("collect", "take a design's results, and give the indices or further runs", _collect),
+        ("example", "run a worked case, and copy its code and data", _example),
+    ):
+        description = f"{summary[0].upper()}{summary[1:]}."
+        add_arguments(verbs.add_parser(name, help=summary, description=description, epilog=_EXIT_STATUSES))
 
     arguments = parser.parse_args(argv)
-    if arguments.command == "analyze":
-        for option in _NEED_A_MODEL:
-            if arguments.outputs and getattr(arguments, option):
-                analyze.error(f"--{option} says how to run a model, so it does not go with --outputs")
-        if len(dict(arguments.group)) < len(arguments.group):
-            analyze.error("each --group needs its own name; list several members as NAME=a,b")
+    if clash := _clash(arguments):
+        verbs.choices[arguments.verb].error(clash)
     return arguments
 
 
-def _add_draws(parser: ArgumentParser) -> None:
+def _analyze(parser: ArgumentParser) -> None:
+    _add_draws(parser)
+    model = parser.add_argument_group("model")
+    add = model.add_mutually_exclusive_group().add_argument
+    add("--model", **_FUNCTION, help="a function of the inputs, or an ap.Model")
+    add("--command", metavar="TEXT", help="a program to run on each batch, as in 'Rscript m.R {inputs} {outputs}'")
+    add = model.add_argument
+    add("--outputs", **_PATTERNS, help="in place of a model, the columns that hold its outputs; or those of --command")
+    add("--takes", choices=["frame", "array", "row"], help="what the function is given (default: frame)")
+    add("--timeout", type=float, metavar="SECONDS", help="the command's time limit for one batch")
+    add("--depends-on", action="append", metavar="FILE", help="a file that the command reads; a change voids its runs")
+    _add_running(parser)
+    _add_analysis(parser)
+    _add_results(parser)
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.add_argument("study", type=Path, metavar="STUDY.toml", help="the inputs, the model and the method")
+    _add_running(parser)
+    add = parser.add_argument_group("in place of the file's own").add_argument
+    add("--budget", **_COUNT, help="the most model runs")
+    add("--seed", type=at_least(0), metavar="S", help="the same seed gives the same numbers")
+    _add_results(parser)
+
+
+def _inspect(parser: ArgumentParser) -> None:
+    _add_draws(parser, or_study=True)
+
+
+def _design(parser: ArgumentParser) -> None:
+    _add_draws(parser, or_study=True)
+    _add_analysis(parser)
+    add = parser.add_argument_group("design").add_argument
+    add("--shards", **_COUNT, help="also cut the runs into this many files, for an array job")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for runs.csv and the study's state")
+    add("--quiet", action="store_true", help="print only errors")
+
+
+def _collect(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("design", type=Path, metavar="DIR", help="the folder that `design` wrote")
+    add("results", nargs="*", type=Path, metavar="RESULTS", help="tables of run_id and the outputs, in any order")
+    add("--outputs", **_PATTERNS, help="the columns that are outputs (default: all but run_id and the inputs)")
+    add("--budget", **_COUNT, help="a larger total, to extend the study")
+    add("--drop-failed", action="store_true", help="go on without the runs that failed, instead of stopping")
+    add("--constraint", **_FUNCTION, help="the one that `design` was given")
+    add("--log-density", **_FUNCTION, help="the one that `design` was given")
+    _add_results(parser)
+
+
+def _example(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", choices=EXAMPLES, metavar="NAME", help="; ".join(f"{name}: {text}" for name, text in EXAMPLES.items()))
+    add("--seed", type=at_least(0), default=0, metavar="S", help="the same seed gives the same numbers (default: 0)")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    add("--quiet", action="store_true", help="print only errors")
+
+
+def _add_draws(parser: ArgumentParser, *, or_study: bool = False) -> None:
     add = parser.add_argument_group("draws").add_argument
-    add("draws", nargs="+", type=Path, metavar="DRAWS", help="tables or CmdStan CSV files, all from one fit")
-    add("--inputs", action="append", metavar="PATTERN", help="the input columns, as in 'theta*,sigma' (default: all)")
+    files = "the files of one fit: its draws, or its estimates with their covariance"
+    add("draws", nargs="+", type=Path, metavar="DRAWS", help=f"{files}; or a study file" if or_study else files)
+    add("--inputs", **_PATTERNS, help="the input columns, as in 'theta*,sigma' (default: all)")
     add("--weights", metavar="COLUMN", help="the column that holds the draws' weights")
+    add("--burn-in", type=float, metavar="B", help="the draws to drop from each chain: a count, or a share below 1")
+    add("--part", metavar="NAME", help="the sheet, group or table to read, in a file that has several")
+
+
+def _add_running(parser: ArgumentParser) -> None:
+    running = parser.add_argument_group("running the model")
+    add = running.add_mutually_exclusive_group().add_argument
+    add("--workers", **_COUNT, help="processes that share the runs (default: 1)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler's address, or its .json file")
+    running.add_argument("--batch-size", **_COUNT, help="the most runs in one call of the model")
+    add = running.add_mutually_exclusive_group().add_argument
+    add("--store", type=Path, metavar="DIR", help="where finished runs are kept, to resume from (default: OUT/runs)")
+    add("--no-store", action="store_true", help="neither keep runs nor reuse them")
 
 
 def _add_analysis(parser: ArgumentParser) -> None:
-    model = parser.add_argument_group("model")
-    add = model.add_mutually_exclusive_group(required=True).add_argument
-    add("--model", type=_function_in_file, metavar="FILE.py:FUNC", help="a function of the inputs, or an ap.Model")
-    add("--outputs", action="append", metavar="PATTERN", help="without a model: the columns that hold its outputs")
-    add = model.add_argument
-    add("--takes", choices=["frame", "array", "row"], help="what the function is given (default: frame)")
-    add("--workers", type=_at_least(1), metavar="N", help="processes that share the runs (default: 1)")
-    add("--drop-failed", action="store_true", help="go on without the runs that fail, instead of stopping")
-
     add = parser.add_argument_group("analysis").add_argument
-    add("--budget", type=_at_least(1), metavar="N", help="the most model runs (default: until more would help little)")
-    add("--seed", type=_at_least(0), default=0, metavar="S", help="the same seed gives the same numbers (default: 0)")
-    add("--group", type=_group, action="append", default=[], metavar="NAME=PATTERN", help="treat these inputs as one")
-    add("--constraint", type=_function_in_file, metavar="FILE.py:FUNC", help="true for the rows that are possible")
-    add("--sampler", choices=["auto", "mixture", "gaussian-copula"], help="what to fit to the draws (default: auto)")
+    add("--budget", **_COUNT, help="the most model runs (default: until more would help little)")
+    add("--seed", type=at_least(0), metavar="S", help="the same seed gives the same numbers (default: 0)")
+    add("--group", type=group, action="append", metavar="NAME=PATTERN", help="treat these inputs as one")
+    add("--drop-failed", action="store_true", help="go on without the runs that fail, instead of stopping")
+    add("--constraint", **_FUNCTION, help="true for the rows that are possible")
+    add("--log-density", **_FUNCTION, help="the draws' unnormalised log density, to correct the learned distribution")
+    add("--sampler", choices=_SAMPLERS, metavar="NAME", help=f"what to fit to the draws: {', '.join(_SAMPLERS)}")
     add("--threshold", type=float, metavar="T", help="an input with an index above this is influential (default: 0.1)")
-    add("--show-withheld", action="store_true", help="show and save the estimates that failed their check")
 
 
 def _add_results(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    add("--show-withheld", action="store_true", help="show and save the estimates that failed their check")
     add("--quiet", action="store_true", help="print no progress and no table")
+
+
+def _clash(arguments: Namespace) -> str | None:
+    """Why these options do not go together, if they do not."""
+
+    def first_given(*options: str) -> str | None:
+        values = ((option, getattr(arguments, option.replace("-", "_"))) for option in options)
+        return next((f"--{option}" for option, value in values if value is not None), None)
+
+    if (groups := getattr(arguments, "group", None)) and len(dict(groups)) < len(groups):
+        return "each --group needs its own name; list several members as NAME=a,b"
+    if arguments.verb != "analyze":
+        return None
+    if not first_given("model", "command", "outputs"):
+        return "one of the arguments --model --command --outputs is required"
+    if arguments.model and arguments.outputs:
+        return "--outputs is not allowed with --model, which gives its own"
+    if arguments.command is None and (option := first_given("timeout", "depends-on")):
+        return f"{option} goes only with --command"
+    if arguments.command is not None and arguments.takes:
+        return "--takes goes only with --model"
+    running = first_given("takes", "workers", "scheduler", "batch-size", "store", "budget")
+    if running and not first_given("model", "command"):
+        return f"{running} says how to run a model, so it does not go with --outputs"
+    return None
 
 
 class _PrintVersion(Action):
@@ -85,32 +173,3 @@ class _PrintVersion(Action):
 
         say(f"apportion {version('apportion')}")
         parser.exit()
-
-
-def _function_in_file(text: str) -> tuple[Path, str]:
-    # The last colon, since a Windows path has one of its own.
-    path, _, name = text.rpartition(":")
-    if not path or not name.isidentifier():
-        raise ArgumentTypeError(f"expected a file and a function, as in model.py:predict, not '{text}'")
-    return Path(path), name
-
-
-def _group(text: str) -> tuple[str, str]:
-    name, _, pattern = text.partition("=")
-    if not name or not pattern:
-        raise ArgumentTypeError(f"expected a name and its columns, as in rates=alpha,beta, not '{text}'")
-    return name, pattern
-
-
-def _at_least(least: int) -> Callable[[str], int]:
-    def whole_number(text: str) -> int:
-        try:
-            # Floats let in 1e5; digits alone are read exactly, however long a seed they make.
-            number = int(text) if text.isdecimal() else float(text)
-            if number >= least and number == int(number):
-                return int(number)
-        except (ValueError, OverflowError):
-            pass
-        raise ArgumentTypeError(f"expected a whole number of at least {least}, not '{text}'")
-
-    return whole_number

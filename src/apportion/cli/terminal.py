@@ -10,8 +10,10 @@ from typing import TextIO
 
 class ExitStatus(IntEnum):
     DONE = 0
+    FAULT = 1
     BAD_INPUT = 2
     WITHHELD = 3
+    MORE_RUNS = 4
     INTERRUPTED = 130
 
 

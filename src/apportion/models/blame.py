@@ -38,7 +38,7 @@ def explain(error: BaseException, argument: object, columns: Sequence[str]) -> s
     elif isinstance(argument, Row):
         lines.append(f"Its inputs were {listing([f'{name}={argument[name]!r}' for name in columns])}.")
     elif isinstance(argument, np.ndarray) and argument.dtype == object and not deliberate:
-        lines.append("Some inputs are text labels, so the array holds objects. Use `x[:, j].astype(float)` for numbers.")
+        lines.append("Some inputs are labels, so the array holds objects. Use `x[:, j].astype(float)` for numbers.")
     elif isinstance(error, _WRONG_FORM_ERRORS) and not deliberate:
         form = "a DataFrame" if isinstance(argument, pd.DataFrame) else "an array"
         lines.append(f"It was given {form} with a row per run. {OTHER_FORMS}")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from apportion.errors import InputError
@@ -47,6 +48,8 @@ def connected(scheduler: str) -> Iterator[Any]:
         raise InputError("Running on a cluster needs Dask. Install it: pip install 'apportion[dask]'.") from None
     where = {"scheduler_file" if scheduler.endswith(".json") else "address": scheduler}
     try:
+        if "scheduler_file" in where:
+            Path(scheduler).stat()  # Dask would wait for it for ever
         client = Client(**where, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(

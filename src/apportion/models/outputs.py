@@ -174,7 +174,7 @@ def _as_number(item: Any, name: str) -> complex:
 
 
 def as_table(outputs: Any, index: pd.Index, inputs: Sequence[str]) -> pd.DataFrame:
-    """Outputs that were computed elsewhere for the rows labelled `index`, with NaN wherever there is no finite value."""
+    """Outputs that were computed elsewhere for the rows labelled `index`, with NaN where there is no finite value."""
     if isinstance(outputs, pd.Series | pd.DataFrame) and len(outputs) == len(index):
         if outputs.index.equals(index):
             outputs = outputs.reset_index(drop=True)

@@ -34,7 +34,7 @@ def fingerprint(model: object) -> str:
     except RecursionError:
         raise ModelError(
             "The model's objects are nested too deeply to tell whether it has changed. Say so yourself, with "
-            '`ap.Model(f, store=folder, version="1")`.'
+            '`ap.Model(f, store=folder, version="1")`, or keep no runs (--no-store).'
         ) from None
 
 

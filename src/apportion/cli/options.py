@@ -1,0 +1,75 @@
+"""Turning the command line's options into the library's arguments."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from apportion import readers
+from apportion.cli.user_code import load_function
+from apportion.draws import Draws, Patterns, list_names, match_names
+from apportion.errors import InputError
+from apportion.joints import Joint
+from apportion.models import Model, as_model
+from apportion.models.cluster import connected
+
+_READING = ("weights", "burn_in", "part")
+
+
+def given(arguments: Namespace, *options: str) -> dict[str, Any]:
+    return {option: value for option in options if (value := getattr(arguments, option, None)) is not None}
+
+
+def read_inputs(arguments: Namespace) -> Draws | Joint:
+    return readers.read_inputs(*arguments.draws, select=arguments.inputs, **given(arguments, *_READING))
+
+
+def read_with_outputs(arguments: Namespace) -> tuple[Draws, pd.DataFrame]:
+    select = [*(arguments.inputs or ["*"]), *arguments.outputs]
+    draws = readers.read_draws(*arguments.draws, select=select, **given(arguments, *_READING))
+    return split_off_outputs(draws, arguments.outputs)
+
+
+def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataFrame]:
+    """The inputs and the outputs, row for row."""
+    outputs = match_names(draws.names, patterns)
+    inputs = [name for name in draws.names if name not in outputs]
+    if not inputs:
+        raise InputError(f"The outputs take every column ({list_names(outputs)}), which leaves no inputs. Name fewer.")
+    notes = (*draws.notes, f"Took {list_names(outputs)} as outputs, not inputs.")
+    # The outputs were put in order with the inputs, so the rows' places in the files no longer matter.
+    return replace(draws.select(inputs), notes=notes, source_rows=None), draws.to_frame()[outputs]
+
+
+def code_options(arguments: Namespace) -> dict[str, Any]:
+    return {name: load_function(*named) for name, named in given(arguments, "constraint", "log_density").items()}
+
+
+def study_options(arguments: Namespace) -> dict[str, Any]:
+    """The arguments of `analyze` that the command line sets."""
+    options = {
+        "rng": arguments.seed,
+        "groups": arguments.group and dict(arguments.group),
+        "failures": "drop" if arguments.drop_failed else None,
+    }
+    options = {name: value for name, value in options.items() if value is not None}
+    return options | given(arguments, "budget", "sampler", "threshold") | code_options(arguments)
+
+
+@contextmanager
+def running(function: Any, arguments: Namespace, out: Path) -> Iterator[Model | None]:
+    """The model, as the options say to run it. Unless they say otherwise, its runs are kept beside the results."""
+    if function is None:
+        yield None
+        return
+    model = as_model(function)
+    settings = given(arguments, "takes", "workers", "batch_size")
+    settings["store"] = None if arguments.no_store else arguments.store or model.store or out / "runs"
+    with ExitStack() as stack:
+        if arguments.scheduler is not None:
+            settings["executor"] = stack.enter_context(connected(arguments.scheduler))
+        yield replace(model, **settings)

@@ -1,0 +1,42 @@
+"""Saving and printing what a command found."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
+
+from apportion.cli.terminal import ExitStatus, say
+from apportion.errors import InputError
+from apportion.models.stored.data_files import sha256
+
+if TYPE_CHECKING:
+    from apportion.studies.outcome import Outcome
+
+
+def require_writable(folder: Path) -> None:
+    """Fail now, and not after the model runs."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"Cannot write to {folder}: {reason}. Choose another --out.") from error
+
+
+def hand_over(result: "Outcome", arguments: Namespace, out: Path, sources: Iterable[Path]) -> ExitStatus:
+    """Save the result in `out`, with the hashes of the user's `sources` in its audit trail, and print it."""
+    from apportion.report.text import render
+
+    hashes = {str(path): digest for path in sources if (digest := sha256(path))}
+    result = replace(result, files={**result.files, **hashes})
+    result.save(out, withheld=arguments.show_withheld)
+    table = result.to_frame()
+    any_withheld = "status" in table and (table["status"] == "withheld").any()
+    if not arguments.quiet:
+        say(f"{render(result, withheld=arguments.show_withheld).rstrip()}\n\nSaved in {arguments.out}")
+    elif any_withheld:
+        say(f"apportion: some outputs were withheld; {arguments.out / 'report.html'} says why", sys.stderr)
+    return ExitStatus.WITHHELD if any_withheld else ExitStatus.DONE

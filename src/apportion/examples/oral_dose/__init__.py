@@ -1,1 +1,0 @@
-"""One oral dose of a drug, in a one-compartment model fitted to simulated concentrations."""

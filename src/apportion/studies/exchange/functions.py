@@ -1,0 +1,210 @@
+"""`design` and `collect`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Bools
+from apportion.draws.names import Patterns, count_of
+from apportion.errors import FailedRunsError, InputError, require_whole
+from apportion.models.run_tables import RUN_ID, RunResults, read_results, runs_csv
+from apportion.models.stored.data_files import sha256
+from apportion.models.stored.fingerprint import fingerprint
+from apportion.studies.exchange import receipts
+from apportion.studies.exchange.folder import RETRY, RUNS, Folder, Terms, inert_rows, with_files
+from apportion.studies.exchange.rounds import Round
+from apportion.studies.exchange.standing import Standing
+from apportion.studies.settings import Failures
+from apportion.studies.study import Study
+
+_CODE = ("constraint", "log_density")  # functions are not saved with a study
+
+
+def design(
+    inputs: Any,
+    folder: str | PathLike[str],
+    *,
+    budget: int | None = None,
+    shards: int = 1,
+    fewest_rounds: bool = True,
+    **options: Any,
+) -> Standing:
+    """Plan a study for a simulator that runs elsewhere, and write its runs to `folder`/runs.csv.
+
+    Asking again for the same design is safe, and with a larger budget extends it.
+
+    Args:
+        inputs: a joint distribution, or draws.
+        budget: the most runs, over all rounds.
+        shards: also cut each round into this many files, `folder`/shards/runs-1.csv and so on, for an array job.
+        fewest_rounds: put as much of the budget in the first round as can be planned without outputs. If false, the
+            rounds are those of `analyze`, which often stops well short of its budget.
+        options: the other arguments of `Study`, such as `rng` and `groups`.
+    """
+    require_whole("shards", shards or 0, least=1)
+    place = Folder(Path(folder))
+    options = {name: value for name, value in options.items() if value is not None}
+    code = {name: options[name] for name in _CODE if name in options}
+    # `collect` can be told to drop failures later, so that option does not make another design.
+    fixed = sorted((name, name in code or value) for name, value in options.items() if name != "failures")
+    asked = fingerprint([fewest_rounds, fixed])
+    earlier = place.terms() if place.exists() else None
+    study = Study(inputs, budget=earlier.budget if earlier else budget, fewest_rounds=fewest_rounds, **options)
+    rows = study.plan()
+    if rows is None:
+        raise InputError("With `outputs` there is nothing to run. Use `analyze`.")
+    first = Round.of(rows, [])
+
+    if earlier is None:
+        if (place.path / RUNS).exists():
+            raise InputError(f"{place.path / RUNS} exists and is not part of a design. Move it, or use another folder.")
+        runs_csv(first.ids[:1], rows[:1])  # refuses a clash of names before anything is written
+        place.add_round(first)
+        study.save(place.study)
+    elif earlier.options != asked or first.first_id != place.rounds()[0].first_id:
+        raise InputError(
+            f"{place.path} holds a design with other inputs, options or seed, and its results must not be mixed with "
+            "this one's. Use another folder."
+        )
+    place.set_terms(Terms(asked, earlier.budget if earlier else budget, shards))
+    return collect(folder, budget=budget, failures=options.get("failures"), **code)
+
+
+def collect(
+    folder: str | PathLike[str],
+    *results: str | PathLike[str] | pd.DataFrame,
+    outputs: Patterns | None = None,
+    budget: int | None = None,
+    failures: Failures | None = None,
+    **code: Callable[..., Any],
+) -> Standing:
+    """Add results to the design in `folder`, and give the indices or the runs that are still needed.
+
+    Results are kept in the folder, so each needs giving only once. They may come in any order and in part. Identical
+    repeats are accepted, and a success replaces a failure.
+
+    Args:
+        results: tables, or their paths, with `run_id` and the outputs. NA, NaN or an empty cell marks a failed run.
+        outputs: the columns that are outputs. By default, those of earlier results, or else all but the inputs.
+        budget: a new total, to extend the study. Every run so far is reused.
+        failures: "drop", to go on without the runs that failed.
+        code: the `constraint` or `log_density` that the design was given, since functions are not saved.
+
+    Raises:
+        InputError: if results conflict or belong to another design. None of the tables is then taken.
+        FailedRunsError: if a round is complete but runs failed on your own draws. They are listed in retry.csv.
+    """
+    place = Folder(Path(folder))
+    shards = place.terms().shards
+    study = Study.load(place.study, **code)
+    if budget is not None:
+        study.extend(budget)
+    if failures is not None:
+        problem = study._problem
+        study._problem = replace(problem, settings=replace(problem.settings, failures=failures))
+
+    rounds, (stored, files) = place.rounds(), place.results()
+    known = receipts.merged(stored)
+    given, notes = _read(results, rounds[0].rows, outputs or list(known.columns) or None)
+    for round_ in rounds:
+        receipts.require_echoes_match(given, round_)
+    news = receipts.news(known, given)
+    if late := sum(round_.has(news.index.to_numpy()).sum() for round_ in rounds if round_.start < study.runs):
+        notes.append(f"The study had gone on without {count_of(late, 'failed run')}, whose new results are not used.")
+    known = receipts.merged([known, news] if len(known) else [news])
+
+    # Nothing is written until every id is known, and those of later rounds become known only by planning them.
+    saved, refusal = len(rounds), None
+    try:
+        _advance(study, rounds, known, given)
+    except FailedRunsError as error:
+        refusal = error
+    receipts.require_planned(given, rounds)
+    if len(news):
+        paths = [path for path in results if not isinstance(path, pd.DataFrame)]
+        hashes = {str(path): digest for path in paths if (digest := sha256(Path(path)))}
+        place.add_results(news, hashes)
+        files = with_files(files, hashes)
+    for round_ in rounds[saved:]:
+        place.add_round(round_)
+    study.save(place.study)
+
+    standing = _standing(study, place, shards, rounds, known, files, notes)
+    if refusal is not None:
+        raise FailedRunsError(
+            f"{refusal} The results are kept. To try the failed runs again, make those in {standing.file}."
+        )
+    return standing
+
+
+def _read(results: Sequence[Any], inputs: pd.DataFrame, outputs: Patterns | None) -> tuple[list[RunResults], list[str]]:
+    tables, notes = [], []
+    for item in results:
+        if not isinstance(item, str | PathLike | pd.DataFrame):
+            raise InputError(f"Results are DataFrames or paths, each its own argument; got a {type(item).__name__}.")
+        given = item if isinstance(item, pd.DataFrame) else Path(item)
+        if isinstance(given, Path) and given.is_file() and not given.stat().st_size:
+            notes.append(f"{given} is empty.")  # as a job leaves it that has not finished, or never will
+            continue
+        table = read_results(given, inputs, outputs)
+        if table.ids is None:
+            raise InputError(
+                f"There is no `run_id` column in {table.source}, and the order of rows is not trusted. "
+                f"Copy that column from {RUNS}."
+            )
+        tables.append(table)
+        notes += table.notes
+    return tables, list(dict.fromkeys(notes))
+
+
+def _advance(study: Study, rounds: list[Round], known: pd.DataFrame, given: Sequence[RunResults]) -> None:
+    """Tell the study each round whose results are all in, and add to `rounds` those that it then plans."""
+    while (rows := study.plan()) is not None:
+        if rows.index[0] > rounds[-1].start:
+            rounds.append(Round.of(rows, rounds))
+            receipts.require_echoes_match(given, rounds[-1])
+        round_ = next(round_ for round_ in rounds if round_.start == rows.index[0])
+        if Round.of(rows, rounds[: rounds.index(round_)]).first_id != round_.first_id:
+            raise InputError("The design's files do not match each other. Design again in a new folder, and collect.")
+        if not np.isin(round_.ids, known.index).all():
+            return
+        study.tell(known.loc[round_.ids].set_axis(rows.index))
+
+
+def _standing(
+    study: Study,
+    place: Folder,
+    shards: int,
+    rounds: Sequence[Round],
+    known: pd.DataFrame,
+    files: dict[str, str],
+    notes: list[str],
+) -> Standing:
+    round_, result, file = rounds[-1], None, None
+    if study.plan() is None:
+        missing: Bools = np.zeros(len(round_.rows), bool)
+        failed = missing
+        place.ask_for_nothing()
+        result = study.result()
+        result = replace(result, files={**result.files, **files})
+    else:
+        missing = ~np.isin(round_.ids, known.index)
+        failed = np.isin(round_.ids, known.index[known.isna().any(axis=1)])
+        file = place.ask_for(round_, missing | failed, shards)
+        if not inert_rows(round_.rows).equals(round_.rows):
+            notes.append(f"In {RUNS} and {RETRY}, text that a spreadsheet would run has an apostrophe before it.")
+    runs = round_.rows.set_axis(pd.Index(round_.ids, name=RUN_ID))[missing | failed].reset_index()
+    return Standing(
+        result=result,
+        runs=runs,
+        file=file,
+        missing=tuple(round_.ids[missing].tolist()),
+        failed=tuple(round_.ids[failed].tolist()),
+        received=len(known),
+        notes=tuple(notes),
+    )
