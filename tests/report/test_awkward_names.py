@@ -5,7 +5,7 @@ import html
 
 import pytest
 from matplotlib.text import Text
-from report.report_cases import additive, build, handover
+from report.report_cases import additive, build, handover, with_details
 
 from apportion.report.wording import spreadsheet_cell
 from apportion.studies.result import load
@@ -18,15 +18,18 @@ EVERYTHING = " ".join(NAMES)
 @pytest.fixture(scope="module")
 def result():
     shares = additive(*[1 / len(NAMES)] * len(NAMES))
-    return build(
+    plain = build(
         {"$y_$<script>": shares, "@z\x07": shares},
         inputs=NAMES,
         untrusted={"@z\x07": ("withheld", EVERYTHING)},
         threshold=0.01,
-        notes=(EVERYTHING,),
+        notes=(EVERYTHING, "Read `<script>` and a`b`."),
         sampler=EVERYTHING,
         versions={EVERYTHING: EVERYTHING},
+        method=EVERYTHING,
+        files={EVERYTHING: EVERYTHING},
     )
+    return with_details(plain)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +48,7 @@ def test_terminal_text_has_no_control_characters(result):
 def test_html_is_escaped(result, folder):
     for page in (result._repr_html_(), (folder / "report.html").read_text(encoding="utf-8")):
         assert "<script" not in page
+        assert "Read <code>&lt;script&gt;</code> and a`b`." in page
         assert page.replace("\n", "").isprintable()
         assert all(html.escape(name) in page for name in [*VISIBLE, "体重", "{{ 7 * 7 }}"])
 
@@ -74,4 +78,6 @@ def test_figure_labels_are_literal(result, caplog):
     series.png()
     assert {"_a", "$x_$"} <= {text.get_text() for text in series.legends[-1].get_texts()}
     assert set(VISIBLE) <= {text.get_text() for text in result.plot().findobj(Text)}
+    for kind in ("direct", "effects", "convergence", "fidelity"):
+        assert {"<script>", "$x_$", "_a"} <= {text.get_text() for text in result.plot(kind=kind).findobj(Text)}
     assert not [record for record in caplog.records if record.levelname == "WARNING"]

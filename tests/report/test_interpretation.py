@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from report.report_cases import CANCELLING, FAILED_CHECK, FIXED_SUM, PROXY, additive, build, handover, mixed, prose
 
-FIXING = "two small total independent indices do not allow fixing both inputs"
+FIXING = "two inputs that each add little cannot always both be fixed"
 
 
 def test_names_influential_inputs_with_their_shares():
@@ -59,6 +59,24 @@ def test_near_copies_stand_in_for_each_other_beside_a_needed_input():
     text = prose(build({"y": indices}, correlations={(0, 1): 0.999, (0, 2): 0.15, (1, 2): 0.15}))
     assert "X1 and X2 stand in for each other" in text
     assert "only through" not in text
+
+
+def test_every_input_that_passes_on_an_effect_is_named():
+    # Y = X1 + X2, and X3 follows both.
+    indices = {"shapley": [0.39, 0.39, 0.22], "first_full": [0.5, 0.5, 0.72], "total_independent": [0.22, 0.22, 0]}
+    text = prose(build({"y": indices}, correlations={(0, 2): 0.6, (1, 2): 0.6}))
+    assert "X3 acts only through its correlation with X1 and X2" in text
+
+
+def test_loosely_tied_bystanders_neither_lead_nor_stand_in_for_each_other():
+    # A hierarchy: X2 and X3 tell how widely X1 varies, and do not enter the model.
+    indices = {"shapley": [0.97, 0.015, 0.015], "total_independent": [0.8, 0, 0], "total_full": [1, 0.15, 0.15]}
+    text = prose(build({"y": indices}, correlations={(1, 2): 0.35}))
+    assert "by share of the variance: X1 (97%)." in text
+    assert "another index above 0.1: X2 and X3." in text
+    assert "X2 and X3 act only through their dependence on other inputs" in text
+    assert "stand in" not in text
+    assert "not settled" not in text
 
 
 def test_small_independent_effects_are_not_blamed_on_dependence():
@@ -131,6 +149,12 @@ def test_series_reports_how_the_leader_changes_in_numerical_order(pattern):
     assert f"X1 has the largest share of the variance at {names[0]} to {names[9]} (52% to 90%)" in text
     assert f"X2 leads at {names[10]} to {names[19]}" in text
     assert f"do not settle which input leads at {names[9]} to {names[10]}." in text
+
+
+def test_series_gives_a_leaders_direction_only_where_it_is_clear():
+    text = prose(build(handover([f"c[{t}]" for t in range(8)]), directions=[-0.6, 0.1, 0]))
+    assert "c[3] (56% to 90%), where the output falls as it rises." in text
+    assert "c[7] (56% to 90%)." in text
 
 
 def test_series_groups_equal_reasons_and_reads_no_withheld_output():

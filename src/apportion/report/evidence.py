@@ -15,7 +15,7 @@ NEGLIGIBLE = 0.02  # a share of the variance that counts as "about 0"
 SMALL = 0.05  # counts as about 0 too, beside a share that is FAR_LARGER times as large
 FAR_LARGER = 5
 CORRELATED = 0.25
-MOST_CARRIERS = 3
+DETERMINED = 0.75  # the R squared, on ranks, from which other inputs can stand in for one
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class Evidence:
             correlations=np.where(np.eye(len(correlations), dtype=bool), 0.0, np.nan_to_num(correlations)),
         )
 
+    def leading(self) -> list[int]:
+        """The influential inputs, less those that owe this to another index while their leading one is small."""
+        return [i for i in self.influential if self.lead.estimate[i] > min(SMALL, self.threshold)] or self.influential
+
     def borderline(self) -> list[int]:
         """Inputs that the intervals place on neither side of the threshold."""
         settled = (self.peak.low > self.threshold) | (self.peak.high <= self.threshold)
@@ -78,47 +82,45 @@ class Evidence:
 
     def redundant(self) -> list[int]:
         """Inputs that add about nothing once the others are known."""
-        small = (self.total.high < NEGLIGIBLE) | ((self.total.high < SMALL) & self._mostly_shared(self.first))
+        small = (self.total.high < NEGLIGIBLE) | ((self.total.high < SMALL) & self._mostly_shared())
         return [i for i in self.ranking if small[i]]
 
     def all_stand_in(self) -> bool:
         """Whether something matters, and yet no influential input is needed once the others are known."""
         redundant = self.redundant()
-        clear = bool(self._mostly_shared(self.peak)[self.influential].any())
+        clear = bool(self._mostly_shared()[self.influential].any())
         return clear and all(i in redundant for i in self.influential)
 
     def proxies(self) -> list[int]:
         """Redundant inputs that nevertheless tell something about the output."""
-        shared = self._mostly_shared(self.first)
+        shared = self._mostly_shared()
         return [i for i in self.redundant() if shared[i]]
 
-    def _mostly_shared(self, effect: Intervals) -> Bools:
-        return effect.low > np.maximum(NEGLIGIBLE, FAR_LARGER * self.total.high)
+    def _mostly_shared(self) -> Bools:
+        return self.peak.low > np.maximum(NEGLIGIBLE, FAR_LARGER * self.total.high)
 
     def carriers(self, proxy: int) -> list[int]:
-        """The fewest needed inputs whose correlations with `proxy` are strong enough to account for its effect.
+        """The needed inputs that `proxy` mainly correlates with, if that is enough to account for its effect.
 
-        An input with correlation r passes on at most about r squared of the variance.
+        An input with correlation r passes on at most about r squared of its share. Several add as amplitudes.
         """
         strength = np.where(self.total.low > ZERO, np.abs(self.correlations[proxy]), 0.0)
         strength[self.redundant()] = 0.0
         passed_on = strength**2 * np.clip(np.nan_to_num(self.peak.high), 0.0, 1.0)
-        candidates = [int(i) for i in np.argsort(-passed_on)[:MOST_CARRIERS] if strength[i] > 0.1]
-        for size in range(1, len(candidates) + 1):
-            # Rank correlations understate linear ones a little.
-            if passed_on[candidates[:size]].sum() >= 0.75 * self.first.low[proxy]:
-                return candidates[:size]
-        return []
+        found = np.flatnonzero((strength > 0.1) & (FAR_LARGER * passed_on >= passed_on.max())).tolist()
+        # Rank correlations understate linear ones a little.
+        enough = np.sqrt(passed_on[found]).sum() ** 2 >= 0.75 * self.peak.low[proxy]
+        return found if enough else []
 
     def stand_ins(self) -> list[int]:
         """Inputs that are redundant because of each other, so that none of them is the true cause."""
         if self.all_stand_in():
             return self.influential
-        return self.correlated_among([i for i in self.proxies() if not self.carriers(i)])
-
-    def correlated_among(self, inputs: list[int]) -> list[int]:
-        """Those of `inputs` that correlate with another of them."""
-        return [i for i in inputs if (np.abs(self.correlations[i, inputs]) >= CORRELATED).any()]
+        redundant = self.redundant()
+        matrix = self.correlations[np.ix_(redundant, redundant)] + np.eye(len(redundant))
+        # The inverse's diagonal is 1 / (1 - R squared). The ridge keeps exact copies finite.
+        inflation = dict(zip(redundant, np.linalg.pinv(matrix + 1e-6 * np.eye(len(matrix))).diagonal(), strict=True))
+        return [i for i in self.proxies() if inflation[i] > 1 / (1 - DETERMINED) and not self.carriers(i)]
 
     def only_together(self) -> list[int]:
         """Influential inputs that leave far more variance when unknown than learning them alone would remove."""

@@ -10,6 +10,7 @@ from apportion.report.provenance import Provenance
 NUMBERS = ["estimate", "low", "high"]
 
 # The tables of `details` that reports read. A result may hold any others too.
+# `effects` may also have a column `label`, which names the levels of a categorical input and is otherwise missing.
 DETAILS = {
     "effects": ["output", "input", "x", "mean", "low", "high"],
     "convergence": ["output", "input", "measure", "runs", *NUMBERS],

@@ -13,11 +13,10 @@ from apportion.report.glossary import MEASURES
 from apportion.report.views import Single
 from apportion.report.wording import agree, full_stop, listing, percent, percent_bound, percent_range
 
+MOST_CARRIERS = 3
 MOST_PROXY_SENTENCES = 3
 
-FIXING_CAUTION = (
-    "That holds for one input at a time: two small total independent indices do not allow fixing both inputs."
-)
+FIXING_CAUTION = "That holds for one input at a time: two inputs that each add little cannot always both be fixed."
 
 
 def interpret(view: Single, findings: Findings) -> list[str]:
@@ -57,19 +56,21 @@ def _names(evidence: Evidence, inputs: list[int]) -> str:
 
 
 def _influence(evidence: Evidence) -> Iterator[str]:
-    grid, found, threshold = evidence.grid, evidence.influential, f"{evidence.threshold:g}"
+    grid, found, threshold = evidence.grid, evidence.leading(), f"{evidence.threshold:g}"
     if found:
         shares = listing([f"{grid.inputs[i]} ({percent(evidence.lead.estimate[i])})" for i in found], 8)
         yield f"Influential, by {MEASURES[grid.lead].noun}: {shares}."
     else:
         yield f"No input has an estimated index above the threshold of {threshold}."
+    if rest := [i for i in evidence.influential if i not in found]:
+        yield f"Also influential, with a small share but another index above {threshold}: {_names(evidence, rest)}."
     if unsure := evidence.borderline():
         passes = agree(unsure, "passes", "pass")
         yield f"The intervals leave open whether {_names(evidence, unsure)} {passes} the threshold of {threshold}."
 
 
 def _order(evidence: Evidence) -> Iterator[str]:
-    if tied := evidence.grid.tied(evidence.influential):
+    if tied := evidence.grid.tied(evidence.leading()):
         yield f"The intervals of {_names(evidence, tied)} overlap, so their order is not settled."
 
 
@@ -84,7 +85,7 @@ def _direction(evidence: Evidence, output: str) -> Iterator[str]:
     if trends:
         # With dependence, this trend can be the opposite of the model's response to that input alone.
         dragged = (np.abs(evidence.correlations[monotone]) >= CORRELATED).any()
-        yield f"On average, {output} {', and '.join(trends)}{' (correlated inputs moving along)' if dragged else ''}."
+        yield f"On average, {output} {', and '.join(trends)}{' (correlated inputs change too)' * bool(dragged)}."
 
 
 def _dependence(evidence: Evidence) -> Iterator[str]:
@@ -93,7 +94,8 @@ def _dependence(evidence: Evidence) -> Iterator[str]:
     if not evidence.all_stand_in():
         by_carriers: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for proxy in evidence.proxies():
-            by_carriers[tuple(sorted(evidence.carriers(proxy)))].append(proxy)
+            found = evidence.carriers(proxy)
+            by_carriers[tuple(found) if len(found) <= MOST_CARRIERS else ()].append(proxy)
         others = [i for i in by_carriers.pop((), []) if i not in mutual]
         for place, (carriers, proxies) in enumerate(by_carriers.items()):
             if place < MOST_PROXY_SENTENCES:
@@ -131,7 +133,7 @@ def _together(evidence: Evidence) -> Iterator[str]:
     left = percent_range(evidence.total.estimate[inputs].min(), evidence.total.estimate[inputs].max())
     # If the part of an input that no other explains has the effect by itself, no interaction is needed for it.
     if (evidence.own.low > evidence.total.estimate / 2)[inputs].all():
-        cause = "The effects of correlated inputs cancel"
+        cause = "The effects of correlated inputs partly cancel"
     elif (np.abs(evidence.correlations[inputs]) >= CORRELATED).any():
         cause = "This points to correlated effects that cancel, or to an interaction"
     else:
@@ -157,7 +159,8 @@ def _interactions(evidence: Evidence) -> Iterator[str]:
 def _zero(evidence: Evidence) -> Iterator[str]:
     if inputs := evidence.slight():
         most = percent_bound(evidence.peak.high[inputs].max())
-        yield f"{_names(evidence, inputs)} {agree(inputs, 'matters', 'matter')} little: no variance index exceeds {most}."
+        matter = agree(inputs, "matters", "matter")
+        yield f"{_names(evidence, inputs)} {matter} little: no variance index exceeds {most}."
     if inputs := evidence.indistinct_from_zero():
         most = evidence.peak.high[inputs].max()
         bound = f" (at most {percent_bound(most)}{agree(inputs, '', ' each')})" if np.isfinite(most) else ""

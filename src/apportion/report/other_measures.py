@@ -44,9 +44,10 @@ def beyond_variance(view: Single, findings: Findings, influential: list[int]) ->
     slight = grid.peak().high < findings.threshold / 2
     found = [i for i in _ranked(grid, slight & (grid.measure("delta").low[0] > floor)) if i not in influential]
     if found:
+        deltas = [spoken("delta", grid.measure("delta").estimate[0, i]) for i in found]
         yield (
             f"Despite small variance indices, learning {listing(grid.names(found), last='or')} would move the output's "
-            f"distribution, with delta at {listing([spoken('delta', grid.measure('delta').estimate[0, i]) for i in found])}."
+            f"distribution, with delta at {listing(deltas)}."
         )
 
 
@@ -137,11 +138,11 @@ def _units(view: Single, findings: Findings) -> Iterator[str]:
     if trends:
         yield f"Nearly everywhere, {view.output} {', and '.join(trends)}."
     if uneven := grid.names([i for i in large if sigma[i] > UNEVEN * mu_star[i]]):
-        yield f"The {agree(uneven, 'effect', 'effects')} of {listing(uneven)} {agree(uneven, 'varies', 'vary')} " + (
-            "from place to place, which points to curvature or interactions."
-        )
+        varies = agree(uneven, "The effect of {} varies", "The effects of {} vary").format(listing(uneven))
+        yield f"{varies} from place to place, which points to curvature or interactions."
     if inputs := grid.names(_ranked(grid, small)):
-        yield f"{listing(inputs)} {agree(inputs, 'matters', 'matter')} little: {noun} is under {SMALL:.0%} of the largest."
+        matter = agree(inputs, "matters", "matter")
+        yield f"{listing(inputs)} {matter} little: {noun} is under {SMALL:.0%} of the largest."
 
 
 _READERS: dict[str, Callable[[Single, Findings], Iterator[str]]] = {

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
+from platform import python_version
 
 
 @cache
@@ -12,8 +13,9 @@ def _version(package: str) -> str:
 
 
 def library_versions(*others: str) -> dict[str, str]:
-    """The installed versions of apportion, NumPy, SciPy and any `others` that computed the numbers."""
-    return {package: _version(package) for package in ("apportion", "numpy", "scipy", *others)}
+    """The installed versions of apportion, NumPy, SciPy and any `others` that computed the numbers, and of Python."""
+    packages = ("apportion", "numpy", "scipy", *others)
+    return {package: _version(package) for package in packages} | {"Python": python_version()}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

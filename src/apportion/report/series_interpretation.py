@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from apportion.report.evidence import CORRELATED
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.interpretation import condition
@@ -24,11 +25,11 @@ def interpret_series(view: Series, findings: Findings) -> list[str]:
     salvaged = np.flatnonzero((statuses == "withheld") & rest.has_numbers()).tolist()
     return [
         *_influence(view, trusted, findings),
-        *_leaders(view, trusted, grid.lead),
+        *_leaders(view, trusted, grid.lead, findings),
         *_unexplained(view, trusted),
         *(condition(findings) if trusted else ()),
         *_reasons(view),
-        *_leaders(view, salvaged, rest.lead),
+        *_leaders(view, salvaged, rest.lead, findings),
     ]
 
 
@@ -62,7 +63,7 @@ def _influence(view: Series, trusted: list[int], findings: Findings) -> Iterator
         yield f"No input has an estimated index above the threshold of {findings.threshold:g}."
 
 
-def _leaders(view: Series, rows: list[int], measure: str) -> Iterator[str]:
+def _leaders(view: Series, rows: list[int], measure: str, findings: Findings) -> Iterator[str]:
     grid = view.grid
     values, sizes = grid.measure(measure), grid.sizes(measure)
     signed = MEASURES[measure].scale == "signed"
@@ -82,13 +83,23 @@ def _leaders(view: Series, rows: list[int], measure: str) -> Iterator[str]:
     for leader in [leader for leader in led if leader in main]:
         estimates = values.estimate[led[leader], leader]
         extent = spoken_range(measure, estimates.min(), estimates.max())
-        yield f"{grid.inputs[leader]} {claim} at {_where(view, led[leader])} ({extent})."
+        trend = "" if signed else _trend(findings, [grid.outputs[row] for row in led[leader]], grid.inputs[leader])
+        yield f"{grid.inputs[leader]} {claim} at {_where(view, led[leader])} ({extent}){trend}."
         claim = "leads"
     if rest := [leader for leader in led if leader not in main]:
         outputs = count(sum(len(led[leader]) for leader in rest), "other output")
         yield f"At {outputs}, the largest estimates belong to {listing(grid.names(rest))}."
     if doubtful:
         yield f"The intervals do not settle which input leads at {_where(view, doubtful)}."
+
+
+def _trend(findings: Findings, outputs: list[str], leader: str) -> str:
+    """The direction, if all these outputs clearly share it."""
+    correlations = findings.directions.reindex(index=outputs, columns=[leader]).to_numpy(dtype=float)
+    for verb, sign in (("rises", 1), ("falls", -1)):
+        if (sign * correlations >= CORRELATED).all():
+            return f", where the output {verb} as it rises"
+    return ""
 
 
 def _unexplained(view: Series, trusted: list[int]) -> Iterator[str]:

@@ -8,7 +8,6 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -71,7 +70,6 @@ def damaged(path: Path, fault: str) -> InputError:
     return InputError(f"{path} is damaged: {fault}. Restore it from a copy, or run the study again.")
 
 
-@cache
 def _hints(cls: type) -> dict[str, Any]:
     hints = get_type_hints(cls)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}

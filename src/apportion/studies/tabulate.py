@@ -63,12 +63,13 @@ def tabulate(
     if rows is not None:
         fields = _rank_trends(inputs, outputs, rows, values, weights, owners) | fields
         if values is not None:
-            fields["directions"] = fields["directions"].assign(**dict.fromkeys(unordered, np.nan))
+            fields["directions"].loc[:, list(unordered)] = np.nan
+    fields["notes"] = tuple(fields.get("notes", ()))
     return Result(
         indices=_long(numbers, inputs, outputs),
         overall=_long(pooled, inputs, [""]).drop(columns="output"),
         outputs=summary,
-        **fields | {"notes": tuple(fields.get("notes", ()))},
+        **fields,
     )
 
 
@@ -80,7 +81,7 @@ def _long(numbers: Mapping[str, Floats], inputs: Sequence[str], outputs: Sequenc
     """Rows by output, then measure, then input."""
     measures = sorted(numbers, key=list(MEASURES).index)
     names = {measure: [""] if measure == UNEXPLAINED else list(inputs) for measure in measures}
-    blocks = [np.empty((3, len(outputs), 0))]
+    blocks: list[Floats] = [np.empty((3, len(outputs), 0))]
     for measure in measures:
         blocks.append(numbers[measure][..., None] if measure == UNEXPLAINED else numbers[measure])
         if blocks[-1].shape[1:] != (len(outputs), len(names[measure])):

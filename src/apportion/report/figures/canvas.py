@@ -88,7 +88,8 @@ class ReportFigure(Figure):
     def heading(self, box: Box, title: str, status: str = "ok") -> None:
         room = box.width - 2 * MARGIN
         if status != "ok":
-            title = f"{lettering(title, size=TITLE_SIZE, room=room - width(status, size=TITLE_SIZE) - 0.2)['text']} ({status})"
+            short = lettering(title, size=TITLE_SIZE, room=room - width(status, size=TITLE_SIZE) - 0.2)["text"]
+            title = f"{short} ({status})"
         color = {} if status == "ok" else {"color": WARNING}
         self.write(box.left + MARGIN, box.top + 0.1, title, size=TITLE_SIZE, room=room, **color)
 

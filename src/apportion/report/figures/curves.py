@@ -80,8 +80,10 @@ class EffectPanel:
                 # Levels may have no order, so a line between them would invent a trend.
                 axes.vlines(x, values[1], values[2], color=COLORS[0], linewidth=1.4)
                 axes.plot(x, values[0], "o", color=COLORS[0], markersize=4)
-                axes.margins(x=0.5 / len(x))
+                axes.set_xlim(x[0] - 0.5, x[-1] + 0.5)
                 axes.locator_params(axis="x", integer=True, nbins=4)
+                if "label" in curve and curve["label"].notna().all():
+                    _name_levels(axes, x, curve["label"].astype(str).tolist(), cell.width - MARGIN - 0.1)
             else:
                 _band(axes, x, values, 0)
                 number_axis(axes.xaxis, 3)
@@ -122,6 +124,13 @@ class ConvergencePanel:
         axes.yaxis.label.set(**letters.lettering(measure.label, color=letters.QUIET))
         figure.name_axis(area, "Rows used")
         figure.key(area.left + area.width + 0.1, area.top, key, room=1.1)
+
+
+def _name_levels(axes: Axes, x: Floats, labels: list[str], room: float) -> None:
+    axes.set_xticks(x, labels=[""] * len(x))
+    for place, label in zip(x, labels, strict=True):
+        text = axes.text(place, -0.05, "", transform=axes.get_xaxis_transform(), ha="center", va="top")
+        text.set(**letters.lettering(label, size=8, room=0.95 * room / len(x), color=letters.QUIET))
 
 
 def _band(axes: Axes, x: Floats, values: Floats, style: int) -> Artist:

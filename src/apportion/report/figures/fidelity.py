@@ -1,6 +1,7 @@
 """The draws against the rows that a learned distribution generates."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,23 @@ from apportion.report.wording import significant
 
 MOST_OUTPUTS = 3
 MOST_INPUTS = 6
+MOST_MISSED = 0.05  # of an output's variance
 BINS = 20
 TAIL = 0.002  # the axes leave out this much at either end, so that one far row does not squeeze the rest
 INSET = 0.05  # of a cell
 
-# The colour, width and dashes of each source. The draws' wider line shows from under the sampler's.
-_SOURCES = {"draws": (COLORS[0], 2.6, "-"), "sampler": (COLORS[1], 1.4, "-"), "swapped columns": ("#777777", 1.2, "--")}
+# The draws' wider line shows from under the sampler's.
+_SOURCES: dict[str, dict[str, Any]] = {
+    "draws": {"color": COLORS[0], "linewidth": 2.4},
+    "sampler": {"color": COLORS[1], "linewidth": 1.2},
+    "swapped columns": {"color": "#777777", "linewidth": 1.2, "linestyle": "--"},
+}
 
 
 def fidelity(request: Request) -> Sheet:
     details = request.findings.details
     # A poor fit may be why an output is withheld, so those outputs are shown too.
-    outputs = request.featured("fidelity_outputs", MOST_OUTPUTS, withheld=True)
+    outputs = request.featured("fidelity_outputs", MOST_OUTPUTS, withheld=True, without=_poorly_predicted(request))
     width = WIDE / min(len(outputs), MOST_OUTPUTS) if len(outputs) > 1 else NARROW
     panels: list[Panel] = [
         DistributionPanel(name, request.findings.detail("fidelity_outputs", name), width) for name in outputs
@@ -36,12 +42,15 @@ def fidelity(request: Request) -> Sheet:
     if "fidelity_rows" in details and len(rows := details["fidelity_rows"]) and rows.shape[1] > 1:
         panels.append(PairsPanel(rows.iloc[:, : MOST_INPUTS + 1], WIDE if len(outputs) > 1 else NARROW))
         sources |= set(rows.iloc[:, 0])
-    key: Key = [
-        (Line2D([], [], color=color, linewidth=thickness, linestyle=dashes), source.capitalize())
-        for source, (color, thickness, dashes) in _SOURCES.items()
-        if source in sources
-    ]
-    return Sheet(panels, key)
+    key: Key = [(Line2D([], [], **style), name.capitalize()) for name, style in _SOURCES.items() if name in sources]
+    caption = "Swapping columns between draws shows what ignoring their dependence would do."
+    return Sheet(panels, key, caption * ("swapped columns" in sources))
+
+
+def _poorly_predicted(request: Request) -> set[str]:
+    """The curves come through a surrogate, and would not show the distribution of an output that it misses."""
+    summary = request.findings.outputs
+    return set(summary["output"][summary["surrogate_error"] > MOST_MISSED]) if "surrogate_error" in summary else set()
 
 
 @dataclass(frozen=True)
@@ -56,10 +65,10 @@ class DistributionPanel:
     def draw(self, figure: ReportFigure, box: Box) -> None:
         figure.heading(box, f"Output {self.output}")
         axes = figure.axes_in(box.inset(0.65, TITLE_HEIGHT, MARGIN + 0.1, 0.4))
-        for source, (color, thickness, dashes) in _SOURCES.items():
+        for source, style in _SOURCES.items():
             curve = self.table[self.table["source"] == source].sort_values("probability")
             x, y = curve[["quantile", "probability"]].to_numpy(dtype=float).T
-            axes.plot(x, y, color=color, linewidth=thickness, linestyle=dashes)
+            axes.plot(x, y, **style)
         # Swapped columns can spread an output so far that the other two curves would be one vertical line.
         own = self.table.loc[self.table["source"] == "draws", "quantile"]
         if 0 < (span := own.max() - own.min()) < np.inf:
@@ -120,7 +129,8 @@ class PairsPanel:
         across, up = np.triu_indices(size, 1)
         column, row = (across, up) if source == "draws" else (up, across)
         x, y = column + inside[:, across], size - 1 - row + inside[:, up]
-        axes.plot(x.ravel(), y.ravel(), "o", color=_SOURCES[source][0], markersize=1.6, markeredgewidth=0, alpha=0.5)
+        color = _SOURCES[source]["color"]
+        axes.plot(x.ravel(), y.ravel(), "o", color=color, markersize=1.6, markeredgewidth=0, alpha=0.5)
 
     def _marginal(self, axes: Axes, unit: Floats, sources: dict[str, Bools], k: int, size: int) -> None:
         edges = np.linspace(0, 1, BINS + 1)
@@ -129,7 +139,7 @@ class PairsPanel:
         x = k + INSET + (1 - 2 * INSET) * edges.repeat(2)
         for name, share in shares.items():
             y = size - 1 - k + INSET + 0.6 * np.pad(share.repeat(2), 1) / tallest
-            axes.plot(x, y, color=_SOURCES[name][0], linewidth=0.8 * _SOURCES[name][1])
+            axes.plot(x, y, **_SOURCES[name])
 
 
 def _span(low: float, high: float) -> str:

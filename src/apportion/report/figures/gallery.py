@@ -54,8 +54,7 @@ _KINDS = {
     ),
     "fidelity": _Kind(
         "Sampler fidelity",
-        "Generated rows should look like the draws, and give the same distribution of each output. Swapping columns "
-        "between draws removes their dependence, and shows what ignoring it would do.",
+        "Generated rows should look like the draws, and give the same distribution of each output.",
         "a distribution that was learned from draws",
         fidelity.fidelity,
     ),

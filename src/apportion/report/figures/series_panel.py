@@ -124,7 +124,7 @@ class SeriesPanel:
         entries: list[tuple[Artist, str]] = []
         edges = self.edges
         missing = np.isnan(self.view.grid.measure(self.measure).estimate).all(axis=1)
-        affected = missing | MEASURES[self.measure].is_variance_index
+        affected = np.logical_or(missing, MEASURES[self.measure].is_variance_index)
         for status, hatch, color in (("withheld", "///", "#E0B08C"), ("undefined", "...", "#C4C4C4")):
             rows = [row for row, found in enumerate(self.view.statuses) if found == status and affected[row]]
             if spans := [(edges[run[0]], edges[run[-1] + 1] - edges[run[0]]) for run in stretches(rows)]:

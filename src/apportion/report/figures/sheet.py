@@ -1,6 +1,6 @@
 """Panels placed in one figure, under one key."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -45,7 +45,7 @@ class Request:
     def status(self, output: str) -> str:
         return self.findings.outputs["status"].iloc[self._grid.outputs.index(output)]
 
-    def featured(self, detail: str, most: int, *, withheld: bool = False) -> list[str]:
+    def featured(self, detail: str, most: int, *, withheld: bool = False, without: Collection[str] = ()) -> list[str]:
         """The outputs to draw from a table of `details`: those asked for, or else `most` that are spread evenly."""
         names, summary = self._grid.outputs, self.findings.outputs
         if self.outputs is not None:
@@ -53,7 +53,7 @@ class Request:
         if detail not in self.findings.details:
             return []
         usable = summary["status"].isin(["ok", "withheld"] if withheld or self.withheld else ["ok"])
-        recorded = set(self.findings.details[detail]["output"].unique())
+        recorded = set(self.findings.details[detail]["output"].unique()).difference(without)
         found = [name for name in summary.loc[usable, "output"] if name in recorded]
         if self.outputs is None and len(found) > most:
             return [found[k] for k in np.linspace(0, len(found) - 1, most).round().astype(int)]

@@ -1,0 +1,39 @@
+"""The papers that a methods paragraph can cite."""
+
+import re
+
+_EMS, _JUQ = "Environmental Modelling & Software", "SIAM/ASA Journal on Uncertainty Quantification"
+_RESS = "Reliability Engineering & System Safety"
+
+_REFERENCES = [
+    f"Borgonovo (2007). A new uncertainty importance measure. {_RESS} 92, 771-784.",
+    "Borgonovo, Figalli, Plischke and Savaré (2024). Global sensitivity analysis via optimal transport. "
+    "Management Science 71, 3809-3828.",
+    "Campolongo, Cariboni and Saltelli (2007). An effective screening design for sensitivity analysis of large "
+    f"models. {_EMS} 22, 1509-1518.",
+    "Mara, Tarantola and Annoni (2015). Non-parametric methods for global sensitivity analysis of model output with "
+    f"dependent inputs. {_EMS} 72, 173-183.",
+    "Morris (1991). Factorial sampling plans for preliminary computational experiments. Technometrics 33, 161-174.",
+    f"Owen (2014). Sobol' indices and Shapley value. {_JUQ} 2, 245-251.",
+    "Pianosi and Wagener (2018). Distribution-based sensitivity analysis from a generic input-output sample. "
+    f"{_EMS} 108, 197-207.",
+    "Plischke, Borgonovo and Smith (2013). Global sensitivity measures from given data. "
+    "European Journal of Operational Research 226, 536-550.",
+    "Saltelli, Tarantola and Chan (1999). A quantitative model-independent method for global sensitivity analysis of "
+    "model output. Technometrics 41, 39-56.",
+    "Sobol' and Kucherenko (2009). Derivative based global sensitivity measures and their link with global "
+    "sensitivity indices. Mathematics and Computers in Simulation 79, 3009-3017.",
+    "Song, Nelson and Staum (2016). Shapley effects for global sensitivity analysis: theory and computation. "
+    f"{_JUQ} 4, 1060-1083.",
+]
+
+
+def cited_in(text: str) -> list[str]:
+    """The references that `text` cites by year and by all their authors, or by the first "and others"."""
+    found = []
+    for reference in _REFERENCES:
+        authors, year = re.split(r" \(|\)", reference)[:2]
+        first = re.split(", | and ", authors)[0]
+        if re.search(rf"({re.escape(authors)}|{re.escape(first)} and others),? \(?{year}", text):
+            found.append(reference)
+    return found
