@@ -1,7 +1,8 @@
 """Named inputs with a distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from apportion.draws.categories import Categories, coded, labelled
 from apportion.errors import InputError
 from apportion.joints.rules import Constraint
 from apportion.joints.sampler import Sampler
+
+if TYPE_CHECKING:
+    from apportion.joints.checks.check import Check
 
 
 class Joint(ABC):
@@ -60,6 +64,25 @@ class Joint(ABC):
 
         return Constrained(self, constraint)
 
+    def check(
+        self,
+        observed: Any = None,
+        *,
+        plausible: Constraint | Mapping[str, Constraint] | None = None,
+        rng: Seed = None,
+    ) -> "Check":
+        """What this distribution implies: its marginals, its correlations on each scale, and its joint tails.
+
+        Args:
+            observed: data to compare the dependence with: a DataFrame of independent rows, or draws. It needs columns
+                for at least two of the inputs. Rows with a missing value are left out.
+            plausible: takes a DataFrame and says which rows are plausible; or several such rules, by name.
+            rng: a seed or generator.
+        """
+        from apportion.joints.checks.check import check  # which knows every kind of Joint
+
+        return check(self, observed, plausible, rng)
+
     def frame(self, rows: Floats) -> pd.DataFrame:
         """Rows as a model is given them."""
         return labelled(rows, self.names, self.categories)
@@ -89,7 +112,7 @@ class Joint(ABC):
         raise InputError(f"Row {rows.index[waiting[0]]} lies outside the distribution. Pass rows that it could give.")
 
     def to_normal(self, rows: pd.DataFrame, order: Sequence[str] | None = None) -> pd.DataFrame:
-        """The Rosenblatt variables of `rows`, as independent standard normal scores, one column per input of `order`."""
+        """The Rosenblatt variables of `rows`, as independent normal scores, one column per input of `order`."""
         names = list(self.names if order is None else order)
         scores = self.sampler.to_normal(self._values(rows), self._order(names))
         return pd.DataFrame(scores, index=rows.index, columns=names)

@@ -2,20 +2,16 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.draws import Draws, as_draws
-from apportion.draws.categories import coded
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.models.outputs import as_table
-from apportion.randomness import stream
 from apportion.studies.problem import MOST_INPUTS, Constraint, satisfies
 
 MOST_INDICES = 300_000  # inputs times outputs
-_CONSTRAINED_ROWS, _CONSTRAINED_TRIES = 50_000, 40
 
 
 def as_inputs(inputs: Any) -> Joint | Draws:
@@ -37,35 +33,17 @@ def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int
             f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. "
             "Select the columns that the model reads."
         )
-    joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given.conditionable(seed)
+    if isinstance(given, Joint) and not isinstance(given, Fitted):
+        return (given if constraint is None else given.where(constraint)).conditionable(seed)
+    joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given
     if constraint is None:
         return joint
-    if not isinstance(joint, Fitted):
-        return _constrained(joint, constraint, seed)
     broken = ~satisfies(constraint, joint.draws.to_frame())
     if broken.any():
         raise InputError(
             f"{broken.sum():,} of the {len(broken):,} draws break the constraint. Correct it, or remove those draws."
         )
     return joint
-
-
-def _constrained(joint: Joint, constraint: Constraint, seed: int) -> Fitted:
-    """A stated distribution within a constraint has no simple conditionals, so they are learned from its rows."""
-    rng, kept = stream(seed, "constraint"), []
-    for tries in range(1, _CONSTRAINED_TRIES + 1):
-        rows = joint.sample(_CONSTRAINED_ROWS, rng)
-        kept.append(rows[satisfies(constraint, rows.copy())])
-        count, tried = sum(map(len, kept)), tries * _CONSTRAINED_ROWS
-        if count >= _CONSTRAINED_ROWS:
-            break
-    if count < _CONSTRAINED_ROWS / 50:
-        raise InputError(f"Only {count:,} of {tried:,} rows meet the constraint. Check it against the distribution.")
-    note = f"The constraint keeps {count / tried:.1%} of {joint.description}; {count:,} such rows were used as draws."
-    values = coded(pd.concat(kept), joint.names, joint.categories)
-    return Fitted(
-        Draws(joint.names, values, np.zeros(count, int), notes=(note,), categories=joint.categories), "auto", seed
-    )
 
 
 def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, ...], Floats]:

@@ -49,7 +49,8 @@ class Constrained(Implied):
 
     @property
     def description(self) -> str:
-        return f"{self.base.description}, within a constraint that keeps {100 * self.share:.3g}% of it"
+        percent = float(f"{100 * self.share:.2g}")
+        return f"{self.base.description}, within a constraint that keeps about {percent:g}% of it"
 
     @property
     def obstacle(self) -> str:

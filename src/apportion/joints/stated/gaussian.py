@@ -8,11 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats
+from apportion.draws.names import require_unique
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.mixture import THINNEST, Mixture
-
-_ROUNDING = 1e-9  # asymmetry or a negative eigenvalue, of the correlations, that arithmetic alone can cause
+from apportion.joints.stated.adapters import fixed
+from apportion.joints.stated.copula import Copula
+from apportion.joints.stated.marginals import Normal
+from apportion.joints.stated.matrices import as_array, contradiction, labelled_square, require_symmetric, root
 
 
 @final
@@ -25,6 +28,7 @@ class Gaussian(Joint):
     def __init__(self, mean: "Mapping[str, float] | pd.Series", cov: ArrayLike | pd.DataFrame) -> None:
         if not isinstance(mean, Mapping | pd.Series) or not len(mean):
             raise InputError('`mean` names the inputs: pass a mapping such as {"a": 0, "b": 1}.')
+        require_unique((str(name) for name, _ in mean.items()), "`mean`")
         means = dict(mean.items())
         self.names = tuple(map(str, means))
         self.mean = _numbers(list(means.values()), "mean", (len(means),))
@@ -47,27 +51,29 @@ class Gaussian(Joint):
     def independent(self) -> "Gaussian":
         return Gaussian(dict(zip(self.names, self.mean, strict=True)), np.diag(np.diag(self.cov)))
 
+    def as_copula(self) -> Copula:
+        """The same distribution, as normal marginals in a Gaussian copula."""
+        spreads = np.sqrt(np.diag(self.cov))
+        marginals = {
+            name: Normal(mean, sd, f"normal(mean={mean:g}, sd={sd:g})") if sd else fixed(mean)
+            for name, mean, sd in zip(self.names, self.mean.tolist(), spreads.tolist(), strict=True)
+        }
+        units = np.outer(spreads, spreads)
+        corr = np.where(np.eye(len(spreads)), 1.0, self.cov / np.where(units > 0, units, np.inf))
+        return Copula(marginals, corr, scale="latent")
+
 
 def _aligned(cov: ArrayLike | pd.DataFrame, names: Sequence[str]) -> ArrayLike:
-    if not isinstance(cov, pd.DataFrame):
-        return cov
-    labelled = cov.set_axis(cov.columns, axis=0) if isinstance(cov.index, pd.RangeIndex) and cov.ndim == 2 else cov
-    if isinstance(labelled.columns, pd.RangeIndex):
-        return labelled.to_numpy()
-    labelled = labelled.rename(index=str, columns=str)
-    missing = [name for name in names if name not in labelled.index or name not in labelled.columns]
-    if missing:
+    labelled = labelled_square(cov, "cov")
+    if not isinstance(labelled, pd.DataFrame):
+        return labelled
+    if missing := [name for name in names if name not in labelled]:
         raise InputError(f"`cov` has no row and column for `{missing[0]}`. Label it with the names in `mean`.")
     return labelled.loc[list(names), list(names)].to_numpy()
 
 
 def _numbers(values: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
-    try:
-        numbers = np.array(values, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"`{name}` must hold numbers only: {error}.") from error
-    if numbers.shape != shape:
-        raise InputError(f"`{name}` has shape {numbers.shape}, but {shape[0]} inputs need {shape}.")
+    numbers = as_array(values, name, shape)
     if not np.isfinite(numbers).all():
         raise InputError(f"`{name}` holds a missing or infinite value. Give every entry a number.")
     return numbers
@@ -79,21 +85,11 @@ def _root(cov: Floats, mean: Floats, names: Sequence[str]) -> Floats:
         raise InputError(f"The variance of `{names[variances.argmin()]}` is negative. Correct the diagonal of `cov`.")
     # A fixed input gets a spread that rounding removes.
     spreads = np.where(variances > 0, np.sqrt(variances), np.maximum(np.abs(mean), 1e-100) * THINNEST)
-    correlations = cov / np.outer(spreads, spreads)
-    asymmetry = np.abs(correlations - correlations.T)
-    if asymmetry.max() > _ROUNDING:
-        a, b = np.unravel_index(asymmetry.argmax(), cov.shape)
+    units = np.outer(spreads, spreads)
+    require_symmetric(cov, units, names, "cov")
+    if trouble := contradiction(cov / units, names):
         raise InputError(
-            f"`cov` is not symmetric: it gives `{names[a]}` and `{names[b]}` both {cov[a, b]:g} and {cov[b, a]:g}. "
-            "Fill in both triangles alike."
+            f"No distribution has this `cov`: {trouble}. Check them, and give them with more digits if they were "
+            "rounded. nearest_correlation gives the nearest valid correlations."
         )
-    values, vectors = np.linalg.eigh(correlations)
-    if values[0] < -_ROUNDING:
-        loadings = np.abs(vectors[:, 0])
-        involved = ", ".join(f"`{names[j]}`" for j in np.flatnonzero(loadings > loadings.max() / 3))
-        raise InputError(
-            f"No distribution has this `cov`: the correlations of {involved} contradict each other "
-            f"(eigenvalue {values[0]:.3g}). Check them, and give them with more digits if they were rounded."
-        )
-    exact = values < len(values) * np.finfo(float).eps * values[-1]
-    return spreads[:, None] * vectors * np.sqrt(np.where(exact, THINNEST**2, values))
+    return spreads[:, None] * root(cov / units)

@@ -52,7 +52,9 @@ def labelled_square(matrix: Any, name: str) -> Any:
     if not isinstance(matrix, pd.DataFrame):
         return matrix
     sides = [list(map(str, axis)) for axis in matrix.axes if not isinstance(axis, pd.RangeIndex)]
-    if not sides or matrix.shape[0] != matrix.shape[1]:
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"`{name}` has {len(matrix)} rows and {matrix.shape[1]} columns. Put its labels in its index.")
+    if not sides:
         return matrix.to_numpy()
     require_unique(sides[0], f"`{name}`")
     if lone := sorted(set(sides[0]) ^ set(sides[-1])):

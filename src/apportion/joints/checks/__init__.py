@@ -1,0 +1,1 @@
+"""Checking a joint distribution against its statement, against rules of plausibility, and against data."""

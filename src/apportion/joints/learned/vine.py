@@ -1,0 +1,70 @@
+"""Learning a vine copula from draws."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyvinecopulib as pv
+from scipy.special import ndtr, ndtri
+
+from apportion.arrays import Floats
+from apportion.draws.evidence import FOLDS, Evidence, resample
+from apportion.errors import InputError
+from apportion.joints.learned.mixture_learner import Learned
+from apportion.joints.learned.selection import Option, Selection, scale_options
+from apportion.joints.mixture import Mixture
+from apportion.joints.scales import Raw, Scaled
+from apportion.joints.stated.vine import vine_description, vine_scores
+
+MOST_INPUTS = 30
+_FITTING_ROWS, _FITTING_VALUES = 10_000, 100_000  # the second counts rows times pairs
+_VINE_ROWS = 2**14
+_MOST_COMPONENTS = 48
+_CONTROLS = {"family_set": [*pv.itau, pv.BicopFamily.tll], "parametric_method": "itau", "selection_criterion": "bic"}
+
+
+def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+    """A vine's conditionals are exact only along its own trees, so a mixture fitted to its rows supplies them."""
+    varying = np.ptp(evidence.rows, axis=0) > 0
+    size = int(varying.sum())
+    if not 2 <= size <= MOST_INPUTS:
+        raise InputError(f'A vine takes 2 to {MOST_INPUTS} inputs that vary, and there are {size}. Use "mixture".')
+    plan = [scale_options(column, evidence, rng)[-1] for column in evidence.rows.T]
+    scores = np.column_stack([option.values for option in plan])
+    # The criterion counts rows, so take no more than the draws are worth.
+    count = min(evidence.effective, _FITTING_ROWS, max(_FITTING_VALUES / (size * (size - 1) / 2), 1_000))
+    picks = resample(evidence.weights, int(count), rng)
+    ranks = ndtr(scores[picks][:, varying])
+    vine = pv.Vinecop.from_data(ranks, pv.FitControlsVinecop(**_CONTROLS))
+    noise = ndtri(rng.permutation(pv.sobol(_VINE_ROWS, size, [int(rng.integers(2**31))])).clip(1e-10, 1 - 1e-10))
+
+    def rows_of(copula: Any) -> Floats:
+        rows = np.tile(scores[0], (_VINE_ROWS, 1))
+        rows[:, varying] = vine_scores(copula, noise)
+        return rows
+
+    others = (rows_of(_refitted(vine, ranks[evidence.folds[picks] != fold])) for fold in range(FOLDS))
+    whole, *folds = mixtures = _mixtures(rows_of(vine), others)
+    scales = tuple(option.scale for option in plan)
+    description = f"{vine_description(vine)}, conditioned through a mixture of {len(mixtures[0].weights)} Gaussians"
+    yield Learned(Scaled(scales, whole), tuple(Scaled(scales, fold) for fold in folds), description)
+
+
+def _refitted(vine: Any, ranks: Floats) -> Any:
+    copy = pv.Vinecop.from_json(vine.to_json())
+    copy.fit(ranks, pv.FitControlsBicop(**_CONTROLS))
+    return copy
+
+
+def _mixtures(rows: Floats, others: Iterator[Floats]) -> list[Mixture]:
+    """The mixture that suits `rows`, and then the same one adjusted to each of `others`."""
+    places, weights = np.arange(len(rows)), np.ones(len(rows))
+    segments = places * FOLDS // len(rows)
+    plan = tuple(Option(Raw(), column, 0.0) for column in rows.T)
+    search = Selection(
+        [[option] for option in plan], Evidence(rows, weights, segments, np.arange(FOLDS), places, len(rows))
+    )
+    best = search.grown(search.single(plan, places), _MOST_COMPONENTS, patience=2)
+    whole = best.space.improve(best.components, weights, steps=40, tolerance=2e-4)
+    fits = [whole, *(best.space.at(own).improve(whole, weights, steps=8) for own in others)]
+    return [best.space.mixture(fit) for fit in fits]
