@@ -27,15 +27,19 @@ class Pawn:
         gaps = table.excess.cumsum(axis=2)
         furthest = np.abs(gaps).argmax(axis=2, keepdims=True)
         widest = np.take_along_axis(gaps, furthest, axis=2)
-        witness = np.sign(widest) * (np.arange(len(levels)) <= furthest) * self._emphasis(np.abs(widest), table.across)
-        found = table.cross(witness.astype(np.float32))
-        return found.reading(unseen=(len(levels) < len(y.levels)) * found.middle / _LEVELS)
+        witness = (np.sign(widest) * (np.arange(len(levels)) <= furthest)).astype(np.float32)
 
-    def _emphasis(self, gaps: Floats, masses: Floats) -> Floats | float:
-        """The factor on each slice that turns a weighted mean over the slices into the statistic."""
+        def read(witness: Floats) -> Reading:
+            found = table.cross(witness)
+            return found.reading(unseen=(len(levels) < len(y.levels)) * found.middle / _LEVELS)
+
         if self.statistic == "mean":
-            return 1.0
-        inverse = np.divide(1, masses, out=np.zeros_like(masses), where=masses > 1e-7)
-        places, last = (gaps * inverse).argsort(axis=1).argsort(axis=1), gaps.shape[1] - 1
-        chosen = places == last if self.statistic == "max" else np.abs(places - last / 2) < 1
-        return inverse * chosen / chosen.sum(axis=1, keepdims=True)
+            return read(witness)
+        witness *= np.divide(1, table.across, out=np.zeros_like(table.across), where=table.across > 1e-7)
+        slices = np.arange(gaps.shape[1])[:, None]
+        if self.statistic == "max":
+            # The slice is chosen on the other rows too, or noise would pick it.
+            return read(witness * (slices == (witness * gaps).max(axis=2, keepdims=True).argmax(axis=1, keepdims=True)))
+        each = sorted((read(witness * (slices == k)) for k in slices), key=lambda reading: reading.estimate)
+        middle = each[(len(each) - 1) // 2 : len(each) // 2 + 1]
+        return Reading(*(np.mean(parts, axis=0) for parts in zip(*middle, strict=True)))

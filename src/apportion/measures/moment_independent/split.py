@@ -96,11 +96,11 @@ class Table:
         self.excess = seen - self.across * self.down  # over independence, in the other folds
         expected = own.sum(axis=2, keepdims=True) * self.down
         expected += self.across * (own.sum(axis=1, keepdims=True) - shares * self.down)
-        self._own_excess, self._shares = (own - expected).ravel(), shares
+        self.own_excess, self._shares = own - expected, shares
 
     def held_out(self, witnesses: Floats) -> Floats:
         """The value of each of several witnesses, on the rows that it never saw."""
-        return witnesses.reshape(len(witnesses), -1) @ self._own_excess
+        return witnesses.reshape(len(witnesses), -1) @ self.own_excess.ravel()
 
     def cross(self, witness: Floats) -> Crossed:
         split, fitted = self._split, float(np.vdot(witness, self.excess * self._shares))

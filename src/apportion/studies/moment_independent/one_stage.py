@@ -2,19 +2,22 @@
 
 from typing import Any, TypedDict, Unpack, get_args
 
+import numpy as np
+
 from apportion.arrays import Seed
 from apportion.errors import InputError, require_whole
 from apportion.measures.moment_independent.indices import Index
 from apportion.measures.moment_independent.pawn import Pawn, Statistic
-from apportion.measures.moment_independent.transport import transport
+from apportion.measures.moment_independent.transport import too_heavy, transport
 from apportion.models import as_model
 from apportion.randomness import as_seed
 from apportion.studies.functions import ModelLike
-from apportion.studies.moment_independent.runs import Supply, as_budget
+from apportion.studies.moment_independent.runs import Runs, Supply, as_budget
 from apportion.studies.moment_independent.stage import (
     DeltaEstimator,
     Method,
     Null,
+    Stage,
     conclude,
     delta_index,
     measure,
@@ -25,6 +28,10 @@ from apportion.studies.result import Result
 from apportion.studies.settings import Failures
 
 _MOST_SLICES = 100
+_HEAVY = (
+    "It is too heavy-tailed, or too rare an event, for its variance to be estimated from these runs. Analyse its "
+    "logarithm or another bounded form of it, or use delta."
+)
 
 
 class Options(TypedDict, total=False):
@@ -104,8 +111,8 @@ def optimal_transport(
     """The work of moving the output's distribution once each input is learned, from 0 to 1 (Borgonovo and others 2024).
 
     It is E over X of the squared 2-Wasserstein distance between P(Y) and P(Y | X), over twice the variance of Y, and
-    at least half of `first_full`. Unlike delta it depends on the output's scale, and needs a variance that the runs
-    can estimate. The arguments are `delta`'s.
+    at least half of `first_full`. Unlike delta it depends on the output's scale, and is withheld when a few runs
+    make most of the variance. The arguments are `delta`'s.
     """
     description = (
         "The optimal-transport index (Borgonovo, Figalli, Plischke and Savaré 2024) is estimated from the output's "
@@ -146,6 +153,17 @@ def _study(
         with as_model(model).running(progress) as run:
             made = supply.rows(budget).through(run, "raise" if failures == "stop" else "fail")
     own, notes = usable(supply, made, failures)
-    stages = {name: measure(method, own, name)}
-    counts = {"runs": 0 if model is None else len(made), "failed_runs": made.failed}
-    return conclude(method, supply, own, stages, notes, {}, given_success=bool(made.failed), **counts)
+    stage = measure(method, own, name)
+    fields: dict[str, Any] = {}
+    if index is transport:
+        stage, fields = _without_heavy(stage, own)
+    fields |= {"runs": 0 if model is None else len(made), "failed_runs": made.failed, "given_success": made.failed > 0}
+    return conclude(method, supply, own, {name: stage}, notes, {}, **fields)
+
+
+def _without_heavy(stage: Stage, own: Runs) -> tuple[Stage, dict[str, Any]]:
+    heavy = too_heavy(own.values, own.weights)
+    statuses = np.select([np.isnan(stage.levels), heavy], ["undefined", "withheld"], "ok").tolist()
+    blank = np.where(heavy, np.nan, 0)
+    found = stage.indices._replace(centre=stage.indices.centre + blank, error=stage.indices.error + blank)
+    return stage._replace(indices=found), {"statuses": statuses, "reasons": [_HEAVY * bool(h) for h in heavy]}

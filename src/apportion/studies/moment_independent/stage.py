@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats
@@ -132,7 +131,8 @@ def conclude(
         {name: [ends.T for ends in stage.indices.bounds()] for name, stage in stages.items()},
         inputs=own.names,
         outputs=own.output_names,
-        rows=own.rows * ~own.sample().categorical,  # categories have no direction
+        rows=own.rows,
+        unordered=list(own.categories),
         values=own.values,
         weights=own.weights,
         details={"noise": pd.concat(noise, ignore_index=True), **details},

@@ -78,7 +78,7 @@ def two_stage_delta(
         first = measure(method, apart.successes() if failures == "drop" else apart, "stage 1", stages=2)
         second = measure(method, own, "stage 2", stages=2)
     if supply.evidence is not None:
-        # Shuffled rows are independent of each other, but their marginals are known only as well as the draws give them.
+        # Shuffled rows are independent, but their marginals are known only as well as the draws give them.
         error = first.indices.error * np.sqrt(1 + len(apart) / supply.evidence.effective)
         first = first._replace(indices=first.indices._replace(error=error))
     if apart.failed:
