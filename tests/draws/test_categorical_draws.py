@@ -40,7 +40,7 @@ def test_numbering_follows_the_rows_that_are_kept_in_draw_order():
     ("column", "message"),
     [
         ([f"run {number}" for number in range(6)], "identifiers"),
-        ([f"{number}.5%" for number in range(6)], "remove their units"),
+        ([f"{number}.5%" for number in range(6)], "remove units"),
         (["1.5", "1.5", "2", "oops", "2", "2"], "`oops` on row 3"),
         ([*LABELS[:5], None], "missing on row 5"),
         (pd.Categorical(range(101)), "up to 100 labels"),

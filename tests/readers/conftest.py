@@ -15,3 +15,16 @@ def read(tmp_path_factory):
         return read_draws(*paths, **options)
 
     return write_and_read
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write texts by their file names, and give the first one's path."""
+
+    def write_files(texts):
+        for name, text in texts.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / next(iter(texts))
+
+    return write_files

@@ -1,5 +1,6 @@
 """A table's columns as numbers or as the labels of categories, and the errors for those that are neither."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ from apportion.errors import InputError
 
 LEAVE_OUT = "If it is not an input, name the inputs with `select=` (`--inputs` on the command line)."
 MOST_CATEGORIES = 100
+_GROUPED = re.compile(r"-?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 
 
 def input_column(tables: Sequence[Table], name: str) -> tuple[Floats, list[Any] | None]:
@@ -39,7 +41,7 @@ def input_column(tables: Sequence[Table], name: str) -> tuple[Floats, list[Any] 
             f"Column {quote(name)} holds {quote(str(labels[0]))} on {tables[0].locate(0)}, which is not a plain "
             f"number. With {len(labels):,} different values in {count_of(len(column), 'row')} it looks like "
             f"identifiers: a categorical input has up to {MOST_CATEGORIES} labels, which repeat. "
-            f"If the values are numbers, remove their units and other marks. {LEAVE_OUT}"
+            f"If the values are numbers, remove units and thousands separators. {LEAVE_OUT}"
         )
     return codes.astype(float), labels
 
@@ -58,6 +60,10 @@ def float_column(table: Table, name: str) -> Floats:
 
 
 def not_a_number(name: str, value: str, place: str) -> InputError:
+    if _GROUPED.fullmatch(value):
+        return InputError(
+            f"Column {quote(name)} holds {quote(value)} on {place}. Save it without thousands separators."
+        )
     return InputError(
         f"Column {quote(name)} holds {quote(value)} on {place}, which is not a plain number. Correct the value; "
         f"a categorical input must be text throughout. {LEAVE_OUT}"
@@ -72,7 +78,9 @@ def _holds_labels(column: pd.Series) -> bool:
     if kind != "string":
         return kind == "boolean"
     texts = column.dropna().unique()
-    return bool(len(texts)) and all(text.strip() and _number(text) is None for text in texts)
+    return bool(len(texts)) and all(
+        text.strip() and _number(text) is None and not _GROUPED.fullmatch(text) for text in texts
+    )
 
 
 def _number(value: Any) -> float | None:

@@ -41,7 +41,7 @@ def find_derived(draws: Draws) -> Search:
     spaced = np.unique(np.linspace(0, len(draws) - 1, 20 * _ROWS).astype(int))
     frame = pd.DataFrame(draws.values[spaced], columns=list(draws.names))[numeric].drop_duplicates()
     frame = frame.sample(min(len(frame), _ROWS), random_state=0)
-    varying = [name for name in frame if frame[name].min() < frame[name].max()]
+    varying = [name for name in frame.columns if frame[name].min() < frame[name].max()]
     count = min(MOST_COLUMNS, len(frame) // 3) if len(frame) >= _FEWEST_ROWS else 0
     frame = frame[varying[:count]]
 
@@ -64,7 +64,7 @@ def _linear(frame: pd.DataFrame, kind: str = "linear") -> Iterator[Derived]:
     values = _standard(frame.to_numpy())
     # The diagonal of R is what each column has left after regression on those before it.
     is_derived = np.abs(np.diag(np.linalg.qr(values, mode="r"))) < _TOLERANCE * np.sqrt(len(values))
-    for target in np.flatnonzero(is_derived):
+    for target in np.flatnonzero(is_derived).tolist():
         before = np.flatnonzero(~is_derived[:target])
         slopes = np.linalg.lstsq(values[:, before], values[:, target])[0]
         error = float((values[:, target] - values[:, before] @ slopes).std())
@@ -86,7 +86,7 @@ def _multiplicative(frame: pd.DataFrame) -> Iterator[Derived]:
 
 def _monotone(frame: pd.DataFrame) -> Iterator[Derived]:
     """Steps and thresholds too, which no smooth function fits."""
-    values, taken = frame.to_numpy(), set()
+    values, taken = frame.to_numpy(), set[int]()
     # A column that leaves its commonest value in only a few rows can be in order by chance.
     varied = np.array([len(frame) - frame[name].value_counts().iloc[0] >= 8 for name in frame])
     for parent in range(values.shape[1]):
@@ -95,9 +95,9 @@ def _monotone(frame: pd.DataFrame) -> Iterator[Derived]:
         # Rounding makes a few ties in the parent alone.
         follows = (steps[tied] != 0).sum(axis=0) <= 0.02 * len(steps)
         in_order = (steps[~tied] >= 0).all(axis=0) | (steps[~tied] <= 0).all(axis=0)
-        for target in np.flatnonzero(in_order & follows & varied):
+        for target in np.flatnonzero(in_order & follows & varied).tolist():
             if target != parent and not taken & {parent, target}:
-                taken.add(int(target))
+                taken.add(target)
                 yield Derived(frame.columns[target], (frame.columns[parent],), "monotone", 0.0)
 
 
@@ -110,7 +110,7 @@ def _smooth(frame: pd.DataFrame) -> Iterator[Derived]:
     terms, factors = _candidate_terms(clipped)
     for target in reversed(range(raw.shape[1])):
         others = [column for column in pool if column != target]
-        usable = np.isin(factors, others).all(axis=1)
+        usable = np.isin(factors[:, 0], others) & np.isin(factors[:, 1], others)
         likely = _likely_parents(clipped[:, target], terms, factors, usable) if _bulk(raw[:, target]) else []
         for count in range(1, len(likely) + 1):
             parents = sorted(likely[:count])

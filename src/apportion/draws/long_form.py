@@ -40,7 +40,7 @@ def widen(source: str, frame: pd.DataFrame, locate: Callable[[int], str], choose
             raise InputError(f"Column {quote(name)} is missing on {locate(int(missing.argmax()))}. Correct that row.")
     draws = _groups(frame, keys)
     firsts = np.unique(draws, return_index=True)[1]
-    others = [name for name in frame if name not in (*keys, *found) and not is_row_name(name)]
+    others = [name for name in frame.columns if name not in (*keys, *found) and not is_row_name(name)]
     indices = [name for name in others if ((codes := _groups(frame, [name])) != codes[firsts][draws]).any()]
     elements = _groups(frame, [variable, *indices])
     named_by = frame[[variable, *indices]].iloc[np.unique(elements, return_index=True)[1]]
@@ -74,10 +74,10 @@ def widen(source: str, frame: pd.DataFrame, locate: Callable[[int], str], choose
 
 def _keys(source: str, frame: pd.DataFrame, variable: str, value: str) -> list[str]:
     """The columns that say which draw a row belongs to. R's packages write NA throughout those that do not apply."""
-    keys = [name for name in frame if is_label(name) and frame[name].notna().any()]
+    keys = [name for name in frame.columns if is_label(name) and frame[name].notna().any()]
     if any("chain" not in name.lower() for name in keys):
         return keys
-    if counter := next((name for name in frame if name.lower() in _OTHER_COUNTERS), None):
+    if counter := next((name for name in frame.columns if name.lower() in _OTHER_COUNTERS), None):
         return [*keys, counter]
     raise InputError(
         f"{source} has the columns {quote(variable)} and {quote(value)} of the long form, but none that says which "

@@ -69,7 +69,8 @@ def read(source: Source, choose: ChooseColumns) -> Table:
 
 def _settings(source: Source) -> _Settings:
     settings: _Settings = {}
-    header = source.head[0][0] if source.head else inf
+    # Someone may have put a title above the settings.
+    header = next((line for line, text in source.head if "lp__" in text), source.head[0][0] if source.head else inf)
     for line, comment in source.comments.items():
         if line < header and (found := _SETTING.match(comment)):
             settings.setdefault(found[1].lower(), found[2].lower())

@@ -56,9 +56,13 @@ def read(index: Source, chains: Sequence[Source], choose: ChooseColumns) -> list
     for source in chains:
         layout = Layout(find_separator(source, source.head), ["iteration", "value"], [], None, 1, ())
         stacked, notes = read_columns(source, layout, layout.names, [], whole=True)
+        if source.unfinished:
+            raise InputError(
+                f"There is no line end on {source.at(source.unfinished)}, so it may be cut short. Copy the file again."
+            )
         if len(stacked) != ranges[-1].stop or any(dtype.kind != "f" for dtype in stacked.dtypes):
             raise InputError(
-                f"{source} has {count_of(len(stacked), 'whole line')}, but {index} describes {ranges[-1].stop:,} lines "
+                f"{source} has {count_of(len(stacked), 'line')}, but {index} describes {ranges[-1].stop:,} lines "
                 "of numbers. Check that the run finished, and that both files come from it."
             )
         frame = _side_by_side(source, stacked, wanted)
@@ -78,7 +82,9 @@ def _is_index(source: Source) -> bool:
     """The first variable starts at line 1, and the next where it ends. A list of bounds may look alike otherwise."""
     found = [_INDEX_LINE.fullmatch(text) for _, text in source.head[:2]]
     ends = [int(number) for match in found if match for number in match.groups()]
-    return all(found) and ends[:1] == [1] and (len(ends) == 2 or ends[2] == ends[1] + 1)
+    if not (found and found[0] and ends[0] == 1):
+        return False
+    return "index" in source.path.name.lower() or (all(found) and (len(ends) == 2 or ends[2] == ends[1] + 1))
 
 
 def _is_chain(source: Source) -> bool:
@@ -115,7 +121,7 @@ def _side_by_side(source: Source, stacked: pd.DataFrame, wanted: dict[str, range
     first, span = next(iter(wanted.items()))
     shared = iterations[span.start : span.stop]
     if (back := ~(np.diff(shared) > 0)).any():
-        place = source.at(stacked.index[span.start + back.argmax() + 1])
+        place = source.at(stacked.index[span.start + int(back.argmax()) + 1])
         raise InputError(
             f"The iterations of {quote(first)} do not rise on {place}. Check that the index belongs to this chain."
         )

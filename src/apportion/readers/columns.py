@@ -14,6 +14,7 @@ from apportion.draws.columns import not_a_number
 from apportion.draws.names import count_of, quote
 from apportion.draws.table import require_room
 from apportion.errors import InputError
+from apportion.readers.fields import plain_text
 from apportion.readers.layout import Layout
 from apportion.readers.numbers import MISSING, TRUTH, NumberReader, is_word, parse_number
 from apportion.readers.records import records
@@ -47,7 +48,7 @@ def read_columns(
         lines, cells = zip(*batch, strict=True)
         for index, (part, column) in enumerate(zip(parts, zip(*cells, strict=True), strict=False)):
             if index >= len(values) or (part[0].dtype == object if part else _only_words(column)):
-                part.append(np.array([intern(cell.strip()) for cell in column], dtype=object))
+                part.append(np.array([intern(plain_text(cell)) for cell in column], dtype=object))
             else:
                 part.append(reader.convert(values[index], column, lines))
         all_lines.extend(lines)

@@ -118,10 +118,10 @@ class Estimates(Imported, Stated):
         if matrix is None or not matrix.effects:
             raise InputError(f"{self._run.source} has no {kind}. State the distribution yourself, as a `Gaussian`.")
         given = {} if population is None else dict(population.items())
-        return Gaussian(dict.fromkeys(matrix.effects, 0.0), matrix.covariance(self._values | given))
+        return Gaussian(dict.fromkeys(matrix.effects, 0.0), matrix.covariance(self._estimates | given))
 
     @cached_property
-    def _values(self) -> dict[Any, float]:
+    def _estimates(self) -> dict[Any, float]:
         return self._run.values.to_dict()
 
 

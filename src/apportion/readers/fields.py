@@ -1,12 +1,13 @@
 """Small files that are read row by row: indexes, parameter lists, estimates and their matrices."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from apportion.draws.names import quote
 from apportion.errors import InputError
-from apportion.readers.numbers import TRUTH, parse_number
+from apportion.readers.numbers import TRUTH, NumberReader, is_word, parse_number
 from apportion.readers.records import find_separator, records
 from apportion.readers.source import Line, Source
 
@@ -21,7 +22,7 @@ class Fields(NamedTuple):
 
     @classmethod
     def of(cls, line: int, cells: Sequence[str]) -> "Fields":
-        stripped = [cell.strip() for cell in cells]
+        stripped = [plain_text(cell) for cell in cells]
         while stripped and not stripped[-1]:
             stripped.pop()
         return cls(line, stripped)
@@ -40,6 +41,19 @@ class Fields(NamedTuple):
 
     def cell(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""
+
+
+def plain_text(cell: str) -> str:
+    """Names that look the same must be the same, however their accents and spaces were typed."""
+    return unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
+def require_plain_marks(source: Source, rows: Sequence[Fields], positions: Sequence[int]) -> None:
+    """Refuse numbers in these columns whose commas or points may separate thousands."""
+    found = [(row.cell(at), row.line) for row in rows for at in positions if not is_word(row.cell(at))]
+    reader = NumberReader(source)
+    reader.convert("", [cell for cell, _ in found], [line for _, line in found])
+    reader.finish()
 
 
 def split_fields(source: Source, lines: Iterable[Line], separator: str | None = None) -> list[Fields]:

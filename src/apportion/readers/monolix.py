@@ -10,7 +10,7 @@ import pandas as pd
 from apportion.draws.names import list_names, quote, require_unique
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
-from apportion.readers.fields import Fields, read_fields
+from apportion.readers.fields import Fields, read_fields, require_plain_marks
 from apportion.readers.reported import AGREEMENT, Reported, split_covariance, square_matrix
 from apportion.readers.source import Source, open_source
 from apportion.readers.variability import Variability
@@ -26,7 +26,7 @@ _RESIDUAL = re.compile(r"[ab](\d*|_.+)")
 
 def recognises(source: Source) -> bool:
     """A table in long form has the same first columns, but names each parameter many times."""
-    names = [re.split(r"[,;\t ]", text.strip())[0] for _, text in source.head]
+    names = [name for _, text in source.head if (name := re.split(r"[,;\t ]", text.strip())[0])]
     has_header = any(_HEADER.match(text) for _, text in source.head[:5])
     return len(set(names)) == len(names) and (has_header or _is_matrix(source))
 
@@ -95,6 +95,7 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
 def _estimates(source: Source, header: list[str], rows: Sequence[Fields], column: str) -> tuple[pd.Series, pd.Series]:
     name_at, value_at, error_at = map(header.index, ("parameter", "value", column))
     require_unique([row.cell(name_at) for row in rows], str(source))
+    require_plain_marks(source, rows, (value_at, error_at))
     values, errors = {}, {}
     for row in rows:
         name = row.cell(name_at)

@@ -1,6 +1,7 @@
 """Recognising the files with a row for each parameter and its range: SALib's parameter files and PEtab's tables."""
 
 import re
+from itertools import dropwhile
 
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
@@ -25,19 +26,16 @@ def is_petab(source: Source) -> bool:
 
 
 def below_header(rows: list[Fields]) -> list[Fields]:
-    """SALib's files have no header, but people add one."""
+    """SALib's files have no title or header, but people add them."""
     starts = (place + 1 for place, row in enumerate(rows[:5]) if _BOUNDS_HEADER.fullmatch(" ".join(row.cells[1:3])))
-    return rows[next(starts, 0) :]
+    return list(dropwhile(lambda row: len(row.cells) == 1, rows[next(starts, 0) :]))
 
 
 def _is_salib(source: Source) -> bool:
     """Each row has a name of its own and two numbers. Draws would have a header, or no such names."""
     if any(len(text) > 1_000 for _, text in source.head):
         return False
-    every = split_fields(source, source.head)
-    rows = below_header(every)
-    if len(rows) < len(every):
-        return True
+    rows = below_header(split_fields(source, source.head))
     shaped = [3 <= len(row.cells) <= 5 and _has_name_and_bounds(row) for row in rows]
     return bool(rows) and shaped[0] and sum(shaped) > len(rows) / 2 and len({row.cells[0] for row in rows}) == len(rows)
 

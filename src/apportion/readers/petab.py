@@ -5,8 +5,9 @@ from typing import Any
 from apportion.draws.names import Patterns, count_of, list_names, match_names, quote, require_unique
 from apportion.errors import InputError
 from apportion.joints.stated.families import loguniform
-from apportion.readers.fields import Fields, read_fields
+from apportion.readers.fields import Fields, read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula, uniform
+from apportion.readers.numbers import parse_number
 from apportion.readers.source import PathName, Source, as_paths, open_source
 
 _COLUMNS = ("parameterId", "parameterScale", "lowerBound", "upperBound", "nominalValue", "estimate")
@@ -31,6 +32,7 @@ def read_petab(path: PathName, *, select: Patterns | None = None) -> ImportedCop
         raise InputError(f"{source} has no {lacking}. Give the parameter table of a problem in PEtab version 1.")
     names = [row.cell(header.index("parameterId")) for row in rows]
     require_unique(names, str(source))
+    require_plain_marks(source, rows, [header.index(name) for name in ("lowerBound", "upperBound", "nominalValue")])
     wanted = set(names if select is None else match_names(names, select))
     marginals = {name: _marginal(source, header, row) for name, row in zip(names, rows, strict=True) if name in wanted}
     estimated = sum(not isinstance(marginal, float) for marginal in marginals.values())
@@ -42,18 +44,20 @@ def read_petab(path: PathName, *, select: Patterns | None = None) -> ImportedCop
 
 
 def _marginal(source: Source, header: list[str], row: Fields) -> Any:
-    name, scale, estimate = (row.cell(header.index(column)) for column in ("parameterId", "parameterScale", "estimate"))
+    name, scale = (row.cell(header.index(column)) for column in ("parameterId", "parameterScale"))
+    estimate = parse_number(row.cell(header.index("estimate")))
     place = f"{quote(name)} on {source.at(row.line)}"
-    if not name or len(row.cells) > len(header) or estimate not in ("0", "1") or scale not in ("lin", "log", "log10"):
+    if not name or len(row.cells) > len(header) or estimate not in (0, 1) or scale not in ("lin", "log", "log10"):
         raise InputError(f"{place} needs an id, a scale of lin, log or log10, and an `estimate` of 0 or 1.")
-    if estimate == "0":
+    if estimate == 0:
         return row.number(source, header.index("nominalValue"), "the nominal value")
     kind, numbers = (row.cell(header.index(column)) if column in header else "" for column in _PRIORS)
     if numbers or kind not in ("", "parameterScaleUniform"):
         raise InputError(
-            f"{place} has a prior of its own, which is not read. State it with `Copula`, or leave it out with `select=`."
+            f"{place} has a prior of its own, which is not read. "
+            "Leave it out with `select=`, and state it with `Copula`."
         )
     low, high = row.numbers(source, map(header.index, ("lowerBound", "upperBound")), "a bound")
     if not low < high or (scale != "lin" and low <= 0):
-        raise InputError(f"{place} needs a lower bound below the upper. On a log scale, give positive values.")
+        raise InputError(f"{place} needs rising bounds, which on a log scale are positive, not logarithms.")
     return uniform(low, high) if scale == "lin" else loguniform(low=low, high=high)

@@ -62,7 +62,7 @@ def _bootstrapped(source: Source, frame: pd.DataFrame, parameters: list[str]) ->
             "Keep only the rows of the problem or estimation step that you want."
         )
     reasons = {
-        "of the original data": frame["model"] == "0",
+        "of the original data": pd.to_numeric(frame["model"], errors="coerce") == 0,
         "without estimates": frame[parameters].isna().all(axis=1),
         **{words: frame[name] != good for name, good, words in _FILTERS},
     }

@@ -64,7 +64,7 @@ def square_matrix(source: Source, rows: Sequence[Fields], names: Sequence[str]) 
     if len(rows) != len(names):
         raise InputError(
             f"The matrix in {source} has {count_of(len(rows), 'whole row')} for {count_of(len(names), 'column')}. "
-            "The file is cut short or damaged: copy it again."
+            "The file is cut short, or its last line has no line end: copy it again."
         )
     values = np.array([row.numbers(source, range(1, len(names) + 1), "an entry of the matrix") for row in rows])
     if (uneven := ~np.isclose(values, values.T, rtol=1e-3, atol=0)).any():
@@ -75,7 +75,7 @@ def square_matrix(source: Source, rows: Sequence[Fields], names: Sequence[str]) 
         )
     if (negative := np.diag(values) < 0).any():
         raise InputError(
-            f"The diagonal is negative on {source.at(rows[negative.argmax()].line)}, so the estimation of the "
+            f"The diagonal is negative on {source.at(rows[int(negative.argmax())].line)}, so the estimation of the "
             "standard errors failed. Run it again, or use a bootstrap."
         )
     matrix = pd.DataFrame((values + values.T) / 2, index=list(names), columns=list(names))

@@ -9,7 +9,7 @@ import numpy as np
 from apportion.draws.names import Patterns, count_of, list_names, match_names, quote
 from apportion.errors import InputError
 from apportion.joints.stated.families import lognormal, loguniform, truncated
-from apportion.readers.fields import read_fields
+from apportion.readers.fields import read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula, normal, uniform
 from apportion.readers.parameter_lists import below_header
 from apportion.readers.source import PathName, Source, as_paths, open_source
@@ -119,8 +119,9 @@ def read_salib(problem: PathName | Mapping[str, Any], *, select: Patterns | None
 
 
 def _from_file(source: Source) -> list[_Parameter]:
-    parameters = []
-    for row in below_header(read_fields(source)):
+    parameters, rows = [], below_header(read_fields(source))
+    require_plain_marks(source, rows, (1, 2))
+    for row in rows:
         if len(row.cells) > 5:
             raise InputError(
                 f"Found {len(row.cells)} values on {source.at(row.line)}, but SALib's files have a name, two bounds, a "

@@ -27,6 +27,7 @@ PathName: TypeAlias = str | os.PathLike[str]
 
 # A spreadsheet quotes a comment that holds its separator. Its own `#N/A` and `#DIV/0!` are values, not comments.
 _COMMENT = re.compile(r'\s*"?#(?!N/A\b|[A-Z/0]+[!?])')
+_EXCEL_HINT = re.compile(r"sep=.\s*")
 
 
 @dataclass(eq=False)
@@ -98,7 +99,7 @@ class Source:
                     )
                 if "#" in text and _COMMENT.match(text):
                     self.comments[number] = text.replace("#", "", 1).strip()
-                elif number >= first and not text.isspace():
+                elif number >= first and not text.isspace() and not (number == 1 and _EXCEL_HINT.fullmatch(text)):
                     if text[-1] != "\n":
                         self.unfinished = number
                         if whole:
@@ -119,7 +120,9 @@ class Source:
 
     def unfinished_notes(self) -> list[str]:
         """After reading only the whole lines."""
-        return [f"Dropped {self.at(self.unfinished)}, which is unfinished."] if self.unfinished else []
+        return (
+            [f"Dropped {self.at(self.unfinished)}, which has no line end, as if cut short."] if self.unfinished else []
+        )
 
 
 def as_paths(arguments: Iterable[object]) -> list[Path]:

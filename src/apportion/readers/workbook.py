@@ -40,7 +40,8 @@ def read(source: Source, choose: ChooseColumns) -> Table:
 
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names if source.part is None else [source.chosen(book.sheet_names, "sheet")]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            loaded = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+            sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in loaded.items()}
     # A sheet of remarks is no rival to the one with the numbers.
     numeric = [name for name, rows in sheets.items() if any(type(cell) in (int, float) for row in rows for cell in row)]
     name = source.chosen(numeric or [name for name, rows in sheets.items() if rows] or names[:1], "sheet")
