@@ -30,6 +30,13 @@ def test_an_input_that_only_delta_notices_is_pointed_out():
     assert "learning X2 would move the output's distribution, with delta at 0.30" in text
 
 
+def test_a_distance_counts_only_above_the_noise_and_with_an_interval_clear_of_zero():
+    noise = pd.DataFrame({"output": ["y"], "measure": "pawn", "level": 0.02})
+    for margin, third in ((0.005, 0.015), (0.03, 0.025)):
+        text = prose(build({"y": {"pawn": [0.5, 0.2, third]}}, margin=margin, details={"noise": noise}))
+        assert "The effect of X3 cannot be told from 0: noise alone can reach 0.02." in text
+
+
 def test_each_verdict_of_the_two_stages():
     text = prose(two_stages())
     assert "by delta: X1 (0.50), X3 (0.30) and X2 (0.10)." in text

@@ -64,7 +64,8 @@ def test_a_study_of_a_file_leaves_a_full_audit_trail(tmp_path):
 
 
 def test_figures_that_would_say_nothing_are_left_out(tmp_path):
-    assert figure_titles(saved(build({"y": additive(0.3, 0.7)}), tmp_path)) == ["Indices"]
+    noisy = build({"y": additive(0.3, 0.7) | {"first_full": [0.33, 0.67]}}, margin=0.02)
+    assert figure_titles(saved(noisy, tmp_path)) == ["Indices"]
     assert figure_titles(saved(two_stages(), tmp_path)) == ["Indices"]
 
 

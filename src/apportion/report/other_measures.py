@@ -76,7 +76,7 @@ def _order(grid: Grid, inputs: list[int]) -> Iterator[str]:
 def _distance(view: Single, findings: Findings) -> Iterator[str]:
     grid = view.grid
     values, level = grid.measure(grid.lead), noise_level(findings, view.output, grid.lead)
-    null = values.estimate[0] <= level if np.isfinite(level) else values.low[0] < ZERO
+    null = (values.estimate[0] <= level) | (values.low[0] < ZERO)
     verdicts = findings.detail("verdicts", view.output)
     null |= np.isin(grid.inputs, verdicts.loc[verdicts["verdict"] == "none", "input"].tolist())
     if found := _ranked(grid, ~null & np.isfinite(values.estimate[0])):

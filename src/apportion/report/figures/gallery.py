@@ -29,7 +29,8 @@ _KINDS = {
     "direct": _Kind(
         "Direct against indirect",
         "A full index includes what an input shares with the others, and an independent one leaves it out. Where the "
-        "full one is larger, the input borrows from correlated inputs. Where it is smaller, they mask it.",
+        "full one is larger, the input borrows from correlated inputs. Where it is smaller, they mask it, or, if a "
+        "first index stands beside a total one, they may interact with it.",
         "both full and independent indices, as from `analyze`, `shapley`, `sobol` or `two_stage_delta`",
         index_sheets.direct,
     ),
