@@ -4,10 +4,9 @@ After Broto, Bachoc and Depecker (2020). Rows that are close in the inputs outsi
 share those inputs, so the variance of their outputs estimates c(J) = E Var(Y | inputs outside J).
 """
 
-from math import comb
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from problems import members_of_subsets, shapley_from_costs
 from scipy.spatial import KDTree
 
 
@@ -16,19 +15,12 @@ def shapley_effects(x: ArrayLike, y: ArrayLike, neighbours: int = 3) -> NDArray[
     inputs, outputs = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     inputs = (inputs - inputs.mean(axis=0)) / inputs.std(axis=0)
     d = inputs.shape[1]
-    subsets = np.arange(2**d)
-    members = (subsets[:, None] >> np.arange(d) & 1).astype(bool)
+    members = members_of_subsets(d)
 
     cost = np.zeros(2**d)
     cost[-1] = outputs.var(ddof=1)
-    for subset in subsets[1:-1]:
+    for subset in range(1, 2**d - 1):
         known = inputs[:, ~members[subset]]
         _, nearest = KDTree(known).query(known, k=neighbours)
         cost[subset] = outputs[nearest].var(axis=1, ddof=1).mean()
-
-    weight_by_size = np.array([1 / (d * comb(d - 1, size)) for size in range(d)])
-    effects = np.empty(d)
-    for column in range(d):
-        without = subsets[~members[:, column]]
-        effects[column] = weight_by_size[members[without].sum(axis=1)] @ (cost[without | 1 << column] - cost[without])
-    return effects / cost[-1]
+    return shapley_from_costs(cost)

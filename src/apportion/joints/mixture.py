@@ -14,6 +14,7 @@ from apportion.joints.sampler import Sampler, kept_inputs
 THINNEST = 1e-10
 _DETERMINED = 1e-6
 _FURTHEST_TAIL = 1e-15
+_REMEMBERED_VALUES = 200_000
 _NEWTON_STEPS = 60
 _NEWTON_TOLERANCE = 1e-3  # in normal scores, before one more, quadratically convergent, step
 
@@ -100,17 +101,15 @@ class Mixture(Sampler):
         return {}
 
     def _factors(self, orders: Ints) -> _Factors:
-        keys = [order.tobytes() for order in orders.astype(np.int16)]
-        if not all(key in self._remembered for key in keys):
-            if len(self._remembered.keys() | keys) > max(24, 2 * self.size) or self.roots.size * self.size > 2e5:
-                distinct = {key: place for place, key in enumerate(keys)}
-                back = {key: place for place, key in enumerate(distinct)}
-                factors = self._factorised(orders[list(distinct.values())])
-                return (
-                    factors if len(distinct) == len(keys) else _Factors(*(f[[back[k] for k in keys]] for f in factors))
-                )
-            self._remembered.update(zip(keys, map(_Factors, *self._factorised(orders)), strict=True))
-        return _Factors(*map(np.array, zip(*(self._remembered[key] for key in keys), strict=True)))
+        keys, known = [order.tobytes() for order in orders.astype(np.int16)], self._remembered
+        if missing := {key: place for place, key in enumerate(keys) if key not in known}:
+            room = max(2, min(max(24, 2 * self.size), _REMEMBERED_VALUES // self.roots.size))
+            if len(missing) == len(keys) > room:
+                return self._factorised(orders)
+            known.update(zip(missing, map(_Factors, *self._factorised(orders[list(missing.values())])), strict=True))
+            for stale in [key for key in known if key not in keys][: max(len(known) - room, 0)]:
+                del known[stale]
+        return _Factors(*map(np.array, zip(*(known[key] for key in keys), strict=True)))
 
     def _factorised(self, orders: Ints) -> _Factors:
         upper = np.linalg.qr(self.roots[:, orders].transpose(1, 0, 3, 2), mode="r")

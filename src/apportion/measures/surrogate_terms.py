@@ -127,6 +127,8 @@ class SurrogateTerms:
         the finite draws are equal and opposite, so the mean has neither. Without `both`, neither has seen them.
         """
         share = 0.2 if other is None else 1.0
+        # Shapley effects sum to 1, so the more there are, the finer the differences that matter.
+        precision = self.precision / (min(len(design.players), 10) / 2 if isinstance(design, Walks) else 1)
         most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
         pair_work = 2 * anchors.replicates * design.orders * self._anchor_work(design)
         count = max(1, int(min(anchors.natural_count(design), most / pair_work)))
@@ -143,7 +145,7 @@ class SurrogateTerms:
             index = 0 if other is None else _shares(*tally.mean(axis=0)).clip(0, 1)
             noise, deviation = (part[:, 0] - index * part[:, 1] for part in (gap, tally))
             error, overall = (part.var(axis=0, ddof=1) / len(part) for part in (noise, deviation))
-            enough = np.maximum(self.precision**2, _NOISE_SHARE * (overall + (0 if other is None else other)))
+            enough = np.maximum(precision**2, _NOISE_SHARE * (overall + (0 if other is None else other)))
             if pairs >= most_pairs or (
                 pairs >= least_pairs and np.quantile(error / enough, 0.9, axis=1).mean(axis=1).max() < 1
             ):

@@ -4,7 +4,7 @@ A tally has shape (replicates, 2, measures, players, outputs).
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,13 +41,13 @@ def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -
     changes = at_moves.reshape(*leading, anchors, repeats, -1) - np.tile(at_anchors, moves)[..., None, :]
     draws = np.moveaxis(changes, -2, 0)
 
-    def product(first: int, second: int) -> Floats:
+    def paired(first: int, second: int) -> Floats:
         return np.einsum("...ak,...ak->...k", draws[first], draws[second]).reshape(*leading, moves, outputs) / anchors
 
     if not exact:
-        return np.mean([product(*pair) for pair in combinations(range(repeats), 2)], axis=0)
+        return np.mean([paired(*pair) for pair in combinations(range(repeats), 2)], axis=0)
     if repeats == 1:
-        return product(0, 0) / 2
+        return paired(0, 0) / 2
     spread = np.square(changes).sum(axis=-2) - np.square(changes.sum(axis=-2)) / (repeats + 1)
     return spread.mean(axis=-2).reshape(*leading, moves, outputs) / repeats
 
@@ -60,14 +60,15 @@ def moved_chunks(
     capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(tiles.anchors.shape[-1], width)))
     for fold, sampler in enumerate(samplers):
         own = np.arange(fold, replicates, len(samplers))
-        for chosen in np.array_split(own, -(-len(own) // capacity)):
-            step = max(1, capacity // len(chosen))
-            for start in range(0, orders, step):
-                part = slice(start, start + step)
-                layout = Layout(*(_merged(array[chosen, part]) for array in tiles.layout))
-                rows, noise = _merged(tiles.anchors[chosen, part]), _merged(tiles.noise[chosen, part])
-                moved = design.move(sampler, rows, layout, noise)
-                yield chosen, part, sampler, moved.reshape(len(chosen), -1, *moved.shape[1:])
+        groups = np.array_split(own, -(-len(own) // capacity))
+        step = max(1, capacity // len(groups[0]))
+        # Orders change slowest, so that a sampler can reuse what it works out for each.
+        for start, chosen in product(range(0, orders, step), groups):
+            part = slice(start, start + step)
+            layout = Layout(*(_merged(array[chosen, part]) for array in tiles.layout))
+            rows, noise = _merged(tiles.anchors[chosen, part]), _merged(tiles.noise[chosen, part])
+            moved = design.move(sampler, rows, layout, noise)
+            yield chosen, part, sampler, moved.reshape(len(chosen), -1, *moved.shape[1:])
 
 
 def _merged(array: NDArray[Any]) -> NDArray[Any]:

@@ -20,6 +20,7 @@ from apportion.studies.sampler_choice import Choice, fails
 
 MOST_UNRESOLVED = 0.3
 _RESOLUTION = 1e-6  # of the single-precision arithmetic
+_EXACT = 1e-10  # a surrogate that misses less is only rounding
 
 
 class Estimate(NamedTuple):
@@ -130,7 +131,8 @@ class Estimation:
                 main = terms.corrected(design, anchors, choice.importance, rng)
             else:
                 main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
-            base = main.tally + terms.cross(design, self.assessment.residuals, rng)
+            exact = self.assessment.missed.max() < _EXACT
+            base = main.tally + (0 if exact else terms.cross(design, self.assessment.residuals, rng))
             estimate = self._with_residual(design, base, self._summed(refit))
             yield _Found(design, self._allowing(design, estimate, self._summed(main.optimism)), base)
 

@@ -1,6 +1,7 @@
 """Features of the inputs, as arrays of shape (features, rows)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb
 from typing import Literal
 
@@ -92,8 +93,20 @@ class Coordinates:
     def __len__(self) -> int:
         return len(self.matrix)
 
+    @cached_property
+    def _scales(self) -> Floats | None:
+        """The diagonal, where the matrix is nothing more and large enough for that to save time."""
+        diagonal = np.diag(self.matrix)
+        return diagonal[:, None] if len(self) > 30 and np.array_equal(self.matrix, np.diag(diagonal)) else None
+
+    def combined(self, slopes: Floats, rows: Floats) -> Floats:
+        """`slopes @ self(rows)`, without the cost of forming every coordinate."""
+        matrix = slopes @ self.matrix
+        return (matrix @ self.taming.view(rows.T, self.view) - matrix @ self.centre).astype(np.float32)
+
     def __call__(self, rows: Floats) -> Floats:
-        coordinates = self.matrix @ self.taming.view(rows.T, self.view)
+        columns = self.taming.view(rows.T, self.view)
+        coordinates = self.matrix @ columns if self._scales is None else self._scales * columns
         coordinates -= self.matrix @ self.centre
         return coordinates.clip(-50, 50, out=coordinates).astype(np.float32)
 

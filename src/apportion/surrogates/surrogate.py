@@ -52,10 +52,16 @@ class Surrogate:
         for start in range(0, len(flat), step):
             chunk, column, linear = flat[start : start + step], 0, self.coefficients[:, -1:]
             for features in self.basis:
-                linear = linear + self.coefficients[:, column : column + len(features)] @ features(chunk)
+                linear = linear + _combined(self.coefficients[:, column : column + len(features)], features, chunk)
                 column += len(features)
             result[start : start + step] = _unlinked(linear, self.limits, self.logged, self.variation).T
         return result.reshape(*rows.shape[:-1], len(self.logged))
+
+
+def _combined(slopes: Floats, features: Features, rows: Floats) -> Floats:
+    if isinstance(features, Polynomial) and features.degree == 1 and 2 * len(slopes) < slopes.shape[1]:
+        return features.coordinates.combined(slopes, rows)
+    return slopes @ features(rows)
 
 
 def _unlinked(linear: Floats, limits: Floats, logged: Bools, variation: Floats) -> Floats:
