@@ -9,11 +9,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import apportion as ap
 from apportion.cli.options import code_options, given, read_inputs, read_with_outputs, running, study_options
 from apportion.cli.results import hand_over, require_writable
+from apportion.cli.study_file import StudyFile
 from apportion.cli.terminal import ExitStatus, as_typed, say
 from apportion.cli.user_code import load_function
 from apportion.errors import InputError
@@ -45,14 +45,12 @@ def analyze(arguments: Namespace) -> ExitStatus:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    from apportion.cli.study_file import StudyFile
-
     out = arguments.out.absolute()
     study = StudyFile(arguments.study, given(arguments, "budget", "seed"))
-    options = study.arguments()
+    options, model = study.arguments(), study.model()
     require_writable(out)
-    with running(options.get("model"), arguments, out) as model:
-        result = study.call(options, model, _progress(arguments))
+    with running(model, arguments, out) as runnable:
+        result = study.carry_out(runnable, progress=_progress(arguments), **options)
     return hand_over(result, arguments, out, study.sources)
 
 
@@ -68,10 +66,14 @@ def design(arguments: Namespace) -> ExitStatus:
     from apportion.studies import exchange
 
     out, study = arguments.out.absolute(), _study_file(arguments)
-    options = {"inputs": read_inputs(arguments), "rng": 0} if study is None else study.design_arguments()
-    standing = exchange.design(folder=out, **options | study_options(arguments) | given(arguments, "shards"))
+    if study is None:
+        options = {"inputs": read_inputs(arguments), "rng": 0} | study_options(arguments)
+    else:
+        options = study.for_design()
+    standing = exchange.design(folder=out, **options, **given(arguments, "shards"))
     if not arguments.quiet:
-        say(f"{standing}\n{_next_step(arguments.out, Path('RESULTS'), standing.result is None, arguments)}")
+        arguments.study = arguments.draws[0] if study is not None else None
+        say(f"{standing}\n{_next_step(arguments.out, arguments.out / 'results', standing.result is None, arguments)}")
     return ExitStatus.DONE
 
 
@@ -80,16 +82,18 @@ def collect(arguments: Namespace) -> ExitStatus:
 
     out = arguments.out.absolute()
     options = given(arguments, "outputs", "budget") | code_options(arguments)
+    study, failures = None, "drop" if arguments.drop_failed else None
+    if arguments.study is not None:
+        study = StudyFile(arguments.study, {"failures": failures} if failures else {})
+        options = study.for_collect() | options
     require_writable(out)
-    standing = exchange.collect(
-        arguments.design, *arguments.results, failures="drop" if arguments.drop_failed else None, **options
-    )
+    standing = exchange.collect(arguments.design, *arguments.results, **{"failures": failures} | options)
     if standing.result is None:
         say(f"{standing}\n{_next_step(arguments.design, arguments.out, True, arguments)}", sys.stderr)
         return ExitStatus.MORE_RUNS
     if not arguments.quiet:
         say(f"{standing}\n")
-    return hand_over(standing.result, arguments, out, [])
+    return hand_over(standing.result, arguments, out, [] if study is None else study.sources)
 
 
 def example(arguments: Namespace) -> ExitStatus:
@@ -104,22 +108,22 @@ def example(arguments: Namespace) -> ExitStatus:
     return ExitStatus.DONE
 
 
-def _study_file(arguments: Namespace) -> Any:
+def _study_file(arguments: Namespace) -> StudyFile | None:
     """The study file that is given in place of draws, if one is."""
     if not any(path.suffix.lower() == ".toml" for path in arguments.draws):
         return None
-    if len(arguments.draws) > 1 or given(arguments, "inputs", "weights", "burn_in", "part"):
-        raise InputError("A study file states its own inputs. Give it alone, without the options that read draws.")
-    from apportion.cli.study_file import StudyFile
-
-    return StudyFile(arguments.draws[0], {})
+    stated = ("inputs", "weights", "burn_in", "part", "group", "constraint", "log_density", "sampler", "threshold")
+    if len(arguments.draws) > 1 or given(arguments, *stated) or getattr(arguments, "drop_failed", False):
+        raise InputError("Give a study file alone. Of what it states, only --budget and --seed can be changed here.")
+    return StudyFile(arguments.draws[0], given(arguments, "budget", "seed"))
 
 
 def _next_step(design: Path, out: Path, needs_runs: bool, arguments: Namespace) -> str:
     words = ["apportion", "collect", str(design), *["results.csv"] * needs_runs, "--out", str(out)]
-    for option in ("constraint", "log_density"):
-        if named := getattr(arguments, option):
-            words += [f"--{option.replace('_', '-')}", f"{named[0]}:{named[1]}"]
+    if arguments.study is not None:
+        words += ["--study", str(arguments.study)]
+    for option, (path, name) in given(arguments, "constraint", "log_density").items():
+        words += [f"--{option.replace('_', '-')}", f"{path}:{name}"]
     first = "Write a table of their `run_id` and outputs, and then" if needs_runs else "For the indices"
     return f"{first}:\n\n    {as_typed(words)}"
 

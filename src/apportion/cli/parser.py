@@ -87,6 +87,7 @@ def _collect(parser: ArgumentParser) -> None:
     add("--outputs", **_PATTERNS, help="the columns that are outputs (default: all but run_id and the inputs)")
     add("--budget", **_COUNT, help="a larger total, to extend the study")
     add("--drop-failed", action="store_true", help="go on without the runs that failed, instead of stopping")
+    add("--study", type=Path, metavar="STUDY.toml", help="the one that `design` was given")
     add("--constraint", **_FUNCTION, help="the one that `design` was given")
     add("--log-density", **_FUNCTION, help="the one that `design` was given")
     _add_results(parser)

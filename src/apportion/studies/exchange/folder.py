@@ -30,11 +30,17 @@ _FORMULA = re.compile(r"\s*([=@]|[-+].*[(|!])", re.DOTALL)
 
 @dataclass(frozen=True)
 class Terms:
-    """What a design was first asked for. `options` is a digest of all but the inputs and the budget."""
+    """What a design was first asked for.
+
+    Attributes:
+        options: a digest of all but the inputs and the budget.
+        seed: only for a method that is replayed. A saved study has its own.
+    """
 
     options: str
     budget: int | None
     shards: int
+    seed: int | None
 
 
 class Folder:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools
-from apportion.draws.names import Patterns, count_of
+from apportion.draws.names import Patterns, count_of, list_names
 from apportion.errors import FailedRunsError, InputError, require_whole
-from apportion.models.run_tables import RUN_ID, RunResults, read_results, runs_csv
+from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
 from apportion.models.stored.data_files import sha256
 from apportion.models.stored.fingerprint import fingerprint
+from apportion.randomness import as_seed
 from apportion.studies.exchange import receipts
 from apportion.studies.exchange.folder import RETRY, RUNS, Folder, Terms, inert_rows, with_files
+from apportion.studies.exchange.replay import Method, Replay
 from apportion.studies.exchange.rounds import Round
 from apportion.studies.exchange.standing import Standing
 from apportion.studies.settings import Failures
@@ -39,7 +42,8 @@ def design(
     Asking again for the same design is safe, and with a larger budget extends it.
 
     Args:
-        inputs: a joint distribution, or draws.
+        inputs: a joint distribution, or draws. For a method other than `analyze`, that method with all its arguments
+            but the model, `budget` and `rng`, such as `partial(morris, joint, levels=6)`.
         budget: the most runs, over all rounds.
         shards: also cut each round into this many files, `folder`/shards/runs-1.csv and so on, for an array job.
         fewest_rounds: put as much of the budget in the first round as can be planned without outputs. If false, the
@@ -52,9 +56,16 @@ def design(
     code = {name: options[name] for name in _CODE if name in options}
     # `collect` can be told to drop failures later, so that option does not make another design.
     fixed = sorted((name, name in code or value) for name, value in options.items() if name != "failures")
-    asked = fingerprint([fewest_rounds, fixed])
     earlier = place.terms() if place.exists() else None
-    study = Study(inputs, budget=earlier.budget if earlier else budget, fewest_rounds=fewest_rounds, **options)
+    terms = Terms(fingerprint([fewest_rounds, fixed]), earlier.budget if earlier else budget, shards, None)
+    study: Study | Replay
+    if callable(inputs):
+        if others := sorted(options.keys() - {"rng", "failures"}):
+            raise InputError(f"Give {list_names(others)} to the method itself, as in `partial(morris, joint, ...)`.")
+        code, terms = {"method": inputs}, replace(terms, seed=as_seed(options.get("rng")))
+        study = _replay(inputs, terms, None)
+    else:
+        study = Study(inputs, budget=terms.budget, fewest_rounds=fewest_rounds, **options)
     rows = study.plan()
     if rows is None:
         raise InputError("With `outputs` there is nothing to run. Use `analyze`.")
@@ -65,13 +76,14 @@ def design(
             raise InputError(f"{place.path / RUNS} exists and is not part of a design. Move it, or use another folder.")
         runs_csv(first.ids[:1], rows[:1])  # refuses a clash of names before anything is written
         place.add_round(first)
-        study.save(place.study)
-    elif earlier.options != asked or first.first_id != place.rounds()[0].first_id:
+        if isinstance(study, Study):
+            study.save(place.study)
+    elif (earlier.options, earlier.seed) != (terms.options, terms.seed) or first.first_id != place.rounds()[0].first_id:
         raise InputError(
             f"{place.path} holds a design with other inputs, options or seed, and its results must not be mixed with "
             "this one's. Use another folder."
         )
-    place.set_terms(Terms(asked, earlier.budget if earlier else budget, shards))
+    place.set_terms(terms)
     return collect(folder, budget=budget, failures=options.get("failures"), **code)
 
 
@@ -91,30 +103,25 @@ def collect(
     Args:
         results: tables, or their paths, with `run_id` and the outputs. NA, NaN or an empty cell marks a failed run.
         outputs: the columns that are outputs. By default, those of earlier results, or else all but the inputs.
-        budget: a new total, to extend the study. Every run so far is reused.
+        budget: a new total, to extend a study of `analyze`. Every run so far is reused.
         failures: "drop", to go on without the runs that failed.
-        code: the `constraint` or `log_density` that the design was given, since functions are not saved.
+        code: the `constraint`, `log_density` or `method` that the design was given, since functions are not saved.
 
     Raises:
         InputError: if results conflict or belong to another design. None of the tables is then taken.
         FailedRunsError: if a round is complete but runs failed on your own draws. They are listed in retry.csv.
     """
     place = Folder(Path(folder))
-    shards = place.terms().shards
-    study = Study.load(place.study, **code)
-    if budget is not None:
-        study.extend(budget)
-    if failures is not None:
-        problem = study._problem
-        study._problem = replace(problem, settings=replace(problem.settings, failures=failures))
-
+    terms = place.terms()
+    study = _reopened(place, terms, budget, failures, code)
     rounds, (stored, files) = place.rounds(), place.results()
     known = receipts.merged(stored)
-    given, notes = _read(results, rounds[0].rows, outputs or list(known.columns) or None)
+    given, notes = receipts.read(results, rounds[0].rows, outputs or list(known.columns) or None)
     for round_ in rounds:
         receipts.require_echoes_match(given, round_)
     news = receipts.news(known, given)
-    if late := sum(round_.has(news.index.to_numpy()).sum() for round_ in rounds if round_.start < study.runs):
+    passed = [round_ for round_ in rounds if isinstance(study, Study) and round_.start < study.runs]
+    if late := sum(round_.has(news.index.to_numpy()).sum() for round_ in passed):
         notes.append(f"The study had gone on without {count_of(late, 'failed run')}, whose new results are not used.")
     known = receipts.merged([known, news] if len(known) else [news])
 
@@ -132,9 +139,10 @@ def collect(
         files = with_files(files, hashes)
     for round_ in rounds[saved:]:
         place.add_round(round_)
-    study.save(place.study)
+    if isinstance(study, Study):
+        study.save(place.study)
 
-    standing = _standing(study, place, shards, rounds, known, files, notes)
+    standing = _standing(study, place, terms.shards, rounds, known, files, notes)
     if refusal is not None:
         raise FailedRunsError(
             f"{refusal} The results are kept. To try the failed runs again, make those in {standing.file}."
@@ -142,42 +150,53 @@ def collect(
     return standing
 
 
-def _read(results: Sequence[Any], inputs: pd.DataFrame, outputs: Patterns | None) -> tuple[list[RunResults], list[str]]:
-    tables, notes = [], []
-    for item in results:
-        if not isinstance(item, str | PathLike | pd.DataFrame):
-            raise InputError(f"Results are DataFrames or paths, each its own argument; got a {type(item).__name__}.")
-        given = item if isinstance(item, pd.DataFrame) else Path(item)
-        if isinstance(given, Path) and given.is_file() and not given.stat().st_size:
-            notes.append(f"{given} is empty.")  # as a job leaves it that has not finished, or never will
-            continue
-        table = read_results(given, inputs, outputs)
-        if table.ids is None:
+def _reopened(
+    place: Folder, terms: Terms, budget: int | None, failures: Failures | None, code: dict[str, Any]
+) -> Study | Replay:
+    if terms.seed is not None:
+        if "method" not in code:
             raise InputError(
-                f"There is no `run_id` column in {table.source}, and the order of rows is not trusted. "
-                f"Copy that column from {RUNS}."
+                f"The design in {place.path} is for a method that is not saved with it. Give the same one again, as "
+                "`method=` or, on the command line, as --study STUDY.toml."
             )
-        tables.append(table)
-        notes += table.notes
-    return tables, list(dict.fromkeys(notes))
+        if budget not in (None, terms.budget):
+            raise InputError("Only `analyze`, `shapley` and `sobol` can be extended. Design again in a new folder.")
+        return _replay(code["method"], terms, failures)
+    if "method" in code:
+        raise InputError(f"The design in {place.path} is for `analyze`, `shapley` or `sobol`, not another method.")
+    study = Study.load(place.study, **code)
+    if budget is not None:
+        study.extend(budget)
+    if failures is not None:
+        problem = study._problem
+        study._problem = replace(problem, settings=replace(problem.settings, failures=failures))
+    return study
 
 
-def _advance(study: Study, rounds: list[Round], known: pd.DataFrame, given: Sequence[RunResults]) -> None:
+def _replay(method: Method, terms: Terms, failures: Failures | None) -> Replay:
+    options = {"rng": terms.seed, "budget": terms.budget, "failures": failures}
+    return Replay(partial(method, **{name: value for name, value in options.items() if value is not None}))
+
+
+def _advance(study: Study | Replay, rounds: list[Round], known: pd.DataFrame, given: Sequence[RunResults]) -> None:
     """Tell the study each round whose results are all in, and add to `rounds` those that it then plans."""
     while (rows := study.plan()) is not None:
         if rows.index[0] > rounds[-1].start:
             rounds.append(Round.of(rows, rounds))
             receipts.require_echoes_match(given, rounds[-1])
-        round_ = next(round_ for round_ in rounds if round_.start == rows.index[0])
-        if Round.of(rows, rounds[: rounds.index(round_)]).first_id != round_.first_id:
-            raise InputError("The design's files do not match each other. Design again in a new folder, and collect.")
+        round_ = next((round_ for round_ in rounds if round_.start == rows.index[0]), None)
+        if round_ is None or Round.of(rows, rounds[: rounds.index(round_)]).first_id != round_.first_id:
+            raise InputError(
+                "The study no longer plans the runs that were designed: its method, its inputs or the version of "
+                "apportion has changed. Restore it, or design again in a new folder."
+            )
         if not np.isin(round_.ids, known.index).all():
             return
         study.tell(known.loc[round_.ids].set_axis(rows.index))
 
 
 def _standing(
-    study: Study,
+    study: Study | Replay,
     place: Folder,
     shards: int,
     rounds: Sequence[Round],

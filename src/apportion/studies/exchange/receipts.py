@@ -1,16 +1,40 @@
 """Putting together results that come in any order, in part, and more than once."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import count_of, list_names, quote
+from apportion.draws.names import Patterns, count_of, list_names, quote
 from apportion.errors import InputError
-from apportion.models.run_tables import RunResults, require_same_inputs
+from apportion.models.run_tables import RunResults, read_results, require_same_inputs
 from apportion.studies.exchange.rounds import Round
 
 _SAME = 1e-9  # a file that was opened and saved again has lost its last digits
+
+
+def read(results: Sequence[Any], inputs: pd.DataFrame, outputs: Patterns | None) -> tuple[list[RunResults], list[str]]:
+    """The tables, and notes on reading them."""
+    tables, notes = [], []
+    for item in results:
+        if not isinstance(item, str | PathLike | pd.DataFrame):
+            raise InputError(f"Results are DataFrames or paths, each its own argument; got a {type(item).__name__}.")
+        given = item if isinstance(item, pd.DataFrame) else Path(item)
+        if isinstance(given, Path) and given.is_file() and not given.stat().st_size:
+            notes.append(f"{given} is empty.")  # as a job leaves it that has not finished, or never will
+            continue
+        table = read_results(given, inputs, outputs)
+        if table.ids is None:
+            raise InputError(
+                f"There is no `run_id` column in {table.source}, and the order of rows is not trusted. "
+                "Copy that column from runs.csv."
+            )
+        tables.append(table)
+        notes += table.notes
+    return tables, list(dict.fromkeys(notes))
 
 
 def merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

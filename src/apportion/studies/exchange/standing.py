@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from apportion.draws.names import count_of
-from apportion.studies.result import Result
+from apportion.studies.outcome import Outcome
 
 _MOST_RANGES = 5
 
@@ -25,7 +25,7 @@ class Standing:
         notes: sentences on what was read and left out.
     """
 
-    result: Result | None
+    result: Outcome | None
     runs: pd.DataFrame
     file: Path | None
     missing: tuple[int, ...]

@@ -1,0 +1,132 @@
+"""A whole study file. Its keys are the arguments of its method."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import apportion as ap
+from apportion.cli.options import split_off_outputs
+from apportion.cli.study_file import distributions, models, signatures
+from apportion.cli.study_file.entry import Document, Entry
+from apportion.draws import Draws, Patterns
+from apportion.errors import InputError
+from apportion.joints import Joint
+from apportion.models import Model
+from apportion.studies.settings import MEASURES, SOBOL
+
+if TYPE_CHECKING:
+    from apportion.studies.outcome import Outcome
+
+METHODS = (
+    *("analyze", "shapley", "sobol", "delta", "two_stage_delta", "pawn", "optimal_transport", "nested"),
+    *("linearised", "compare", "check", "two_matrix", "efast", "pce", "prcc", "dgsm", "morris"),
+)
+
+# The measures of the methods that a `Study` carries out, which can be saved and extended.
+_IN_ROUNDS = {"analyze": MEASURES, "shapley": ("shapley", "first_full", "total_independent"), "sobol": SOBOL}
+_MOST_BYTES = 10_000_000
+_STRATEGIES = {
+    "estimator": {"permutations": "Permutations", "all-subsets": "AllSubsets"},
+    "sampler": {"autoregressive": "Autoregressive", "diffusion": "Diffusion"},
+}
+
+
+class StudyFile:
+    """Its top-level keys are checked at once. Files are read, and code is loaded, only when they are needed.
+
+    Args:
+        changes: values for top-level keys, in place of the file's own.
+    """
+
+    def __init__(self, path: Path, changes: Mapping[str, Any]) -> None:
+        self._document = Document(path, path.absolute().parent, [path.absolute()])
+        top = Entry(_parsed(path) | dict(changes), "", self._document)
+        self.method = top.choice("method", METHODS, "analyze")
+        home = import_module("apportion.cli.study_file.check") if self.method == "check" else ap
+        self._function: Callable[..., Outcome] = getattr(home, self.method)
+        self._parameters = signatures.parameters(self._function)
+        if "model" in self._parameters:  # `design` and `inspect` need none
+            self._parameters["model"] = self._parameters["model"]._replace(required=False)
+        signatures.require_keys(top, self._parameters, ["method"])
+        self._top = replace(top, value={"seed": 0} | top.value)
+        self.inputs: Callable[[], Draws | Joint] = cache(self._inputs)
+
+    @property
+    def sources(self) -> list[Path]:
+        return self._document.sources
+
+    def model(self) -> Model | None:
+        table = self._top.table()
+        if "model" in table:
+            return models.model(table["model"], self.inputs)
+        if "model" in self._parameters and "outputs" not in table:
+            raise self._top.mistake('`model` must be given, as in model = "model.py:predict".')
+        return None
+
+    def arguments(self) -> dict[str, Any]:
+        """Those of the method, but for the model."""
+        readers: signatures.Readers = {
+            "inputs": lambda _: self.inputs(),
+            "population": lambda _: self.inputs(),
+            "individual": partial(distributions.individual, population=self.inputs),
+            "alternatives": distributions.distributions,
+            "observed": distributions.table,
+            "rows": distributions.table,
+            "outputs": lambda entry: signatures.read(entry, Patterns),
+            "estimator": self._strategy,
+            "sampler": self._strategy,
+        }
+        given = signatures.arguments(self._top, {k: v for k, v in self._parameters.items() if k != "model"}, readers)
+        if "outputs" in given:
+            table = "rows" if "rows" in given else "inputs"
+            with self._top.table()["outputs"].blamed():
+                if not isinstance(given[table], Draws):
+                    raise InputError(f"it names columns of a table, and `{table}` is a distribution. Give a `model`.")
+                given[table], given["outputs"] = split_off_outputs(given[table], given["outputs"])
+        return given | {name: given[name].to_frame() for name in ("rows", "observed") if name in given}
+
+    def carry_out(self, model: Model | None, progress: bool | None = False, **arguments: Any) -> "Outcome":
+        running = {"model": model, "progress": progress} if "model" in self._parameters else {}
+        result = self._function(**arguments, **running)
+        return replace(result, notes=(*self._document.notes, *result.notes))
+
+    def for_design(self) -> dict[str, Any]:
+        """The arguments of `design`."""
+        if "model" not in self._parameters or "outputs" in self._top.value:
+            raise self._top.mistake("this study makes no model runs, so there is nothing to design. Use `run`.")
+        given = self.arguments()
+        if self.method in _IN_ROUNDS:
+            return given | {"measures": _IN_ROUNDS[self.method]}
+        kept = {name: given.pop(name) for name in ("rng", "budget") if name in given}
+        return kept | {"inputs": partial(self.carry_out, **given)}
+
+    def for_collect(self) -> dict[str, Any]:
+        """The functions that a design could not save."""
+        given = self.for_design()
+        if self.method in _IN_ROUNDS:
+            return {name: given[name] for name in ("constraint", "log_density") if name in given}
+        return {"method": given["inputs"]}
+
+    def _inputs(self) -> Draws | Joint:
+        return distributions.distribution(self._top.table()[next(iter(self._parameters))])
+
+    def _strategy(self, entry: Entry) -> Any:
+        kinds, annotation = _STRATEGIES[entry.key], self._parameters[entry.key].annotation
+        if isinstance(entry.value, dict):
+            return signatures.call(entry, getattr(ap, kinds[entry.choice("kind", kinds)]), {}, ["kind"])
+        return signatures.read(entry, annotation)
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB. Put large tables in files of their own.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. For draws, use `apportion analyze`.") from error
