@@ -56,7 +56,7 @@ def test_independent_inputs_are_ranked_by_their_total_and_name_their_pairs():
 @pytest.mark.parametrize(
     ("indices", "claims"),
     [
-        ({"prcc": [0.3, -0.9, 0.001]}, ["rises as X1 (0.30) rises", "falls as X2 (-0.90)", "can be told for X3."]),
+        ({"prcc": [0.3, -0.9, 0.01]}, ["rises as X1 (0.30) rises", "falls as X2 (-0.90)", "No clear trend for X3."]),
         ({"dgsm_bound": [1.7, 0.4, 0.01]}, ["X1 (1.70) and X2 (0.40) to matter", "X3 accounts for at most 2%"]),
         (
             {"mu_star": [1200, 800, 3], "mu": [-1200, 10, 3], "sigma": [5, 900, 0]},

@@ -26,7 +26,7 @@ def page(outline: Outline, figures: Sequence[tuple[Exhibit, bytes]]) -> str:
 
 
 def _with_code(note: str) -> Markup:
-    """Notes put names between backticks, as error messages do."""
+    """Notes and methods put names between backticks, as error messages do."""
     return Markup(re.sub(r"(?<![^ (])`([^`]+)`(?![^ .,:;)])", r"<code>\1</code>", str(escape(inert(note)))))
 
 

@@ -97,7 +97,8 @@ def _distance(view: Single, findings: Findings) -> Iterator[str]:
 def _signed(view: Single, findings: Findings) -> Iterator[str]:
     grid = view.grid
     values = grid.measure(grid.lead)
-    rising, falling = values.low[0] > 0, values.high[0] < 0
+    weak = (values.low[0] > -SMALL) & (values.high[0] < SMALL)
+    rising, falling = (values.low[0] > 0) & ~weak, (values.high[0] < 0) & ~weak
     trends = [
         f"{verb} as {_valued(grid, inputs)} {agree(inputs, 'rises', 'rise')}"
         for verb, chosen in (("rises", rising), ("falls", falling))
@@ -105,15 +106,15 @@ def _signed(view: Single, findings: Findings) -> Iterator[str]:
     ]
     if trends:
         yield f"With the other inputs' trends removed, {view.output} {', and '.join(trends)}."
-    if flat := grid.names(_ranked(grid, (values.low[0] <= 0) & (values.high[0] >= 0))):
-        yield f"No trend can be told for {listing(flat)}. An input whose effect rises and then falls can still matter."
+    if flat := grid.names(_ranked(grid, weak | ((values.low[0] <= 0) & (values.high[0] >= 0)))):
+        yield f"No clear trend for {listing(flat)}. An input whose effect rises and then falls can still matter."
 
 
 def _bound(view: Single, findings: Findings) -> Iterator[str]:
     grid = view.grid
     high = grid.measure(grid.lead).high[0]
     small = high < min(SMALL, findings.threshold)
-    if large := _ranked(grid, ~small):
+    if large := _ranked(grid, ~small & np.isfinite(grid.sizes(grid.lead)[0])):
         yield f"The bounds on the total index leave room for {_valued(grid, large)} to matter, but do not rank them."
     if inputs := _ranked(grid, small):
         yield (
@@ -136,7 +137,7 @@ def _units(view: Single, findings: Findings) -> Iterator[str]:
         if (inputs := grid.names([i for i in large if sign * mu[i] > ONE_SIGNED * mu_star[i]]))
     ]
     if trends:
-        yield f"Nearly everywhere, {view.output} {', and '.join(trends)}."
+        yield f"In nearly all the steps taken, {view.output} {', and '.join(trends)}."
     if uneven := grid.names([i for i in large if sigma[i] > UNEVEN * mu_star[i]]):
         varies = agree(uneven, "The effect of {} varies", "The effects of {} vary").format(listing(uneven))
         yield f"{varies} from place to place, which points to curvature or interactions."

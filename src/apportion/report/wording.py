@@ -73,6 +73,8 @@ def spoken_range(measure: str, low: float, high: float) -> str:
 
 def percent(share: float) -> str:
     """A share in words. Noise can push an estimate past 0 or 1, which no share can be."""
+    if math.isnan(share):
+        return "unknown"
     share = min(max(share, 0.0), 1.0)
     return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:.0%}"
 

@@ -43,7 +43,7 @@ def fidelity(request: Request) -> Sheet:
         panels.append(PairsPanel(rows.iloc[:, : MOST_INPUTS + 1], WIDE if len(outputs) > 1 else NARROW))
         sources |= set(rows.iloc[:, 0])
     key: Key = [(Line2D([], [], **style), name.capitalize()) for name, style in _SOURCES.items() if name in sources]
-    caption = "Swapping columns between draws shows what ignoring their dependence would do."
+    caption = "Swapping columns between draws shows roughly what ignoring their dependence would do."
     return Sheet(panels, key, caption * ("swapped columns" in sources))
 
 

@@ -55,7 +55,8 @@ _KINDS = {
     ),
     "fidelity": _Kind(
         "Sampler fidelity",
-        "Generated rows should look like the draws, and give the same distribution of each output.",
+        "Generated rows should look like the draws, and give the same distribution of each output. The outputs' "
+        "curves are computed with the surrogate.",
         "a distribution that was learned from draws",
         fidelity.fidelity,
     ),
