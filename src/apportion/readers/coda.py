@@ -18,7 +18,7 @@ from apportion.readers.layout import Layout
 from apportion.readers.records import find_separator
 from apportion.readers.source import Source, open_source, open_sources
 
-_INDEX_LINE = re.compile(r"\s*\S*[^\W\d]\S*\s+(\d{1,12})\s+(\d{1,12})\s*")
+_INDEX_LINE = re.compile(r"\s*+(?=\S*[^\W\d])\S++\s+(\d{1,12})\s+(\d{1,12})\s*")
 _CHAIN_LINE = re.compile(r"\s*\d+\s+\S+\s*")
 
 
