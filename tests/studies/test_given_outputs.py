@@ -79,3 +79,9 @@ def test_an_integer_input_stays_whole():
         return x["count"] + 0.05 * np.sin(1e4 * x.rate)
 
     assert_agrees(ap.shapley(draws, model, rng=0), {"first_full": [0.5, 1], "shapley": [0.25, 0.75]}, widest=0.04)
+
+
+def test_a_dict_of_labelled_outputs_is_matched_to_its_draws():
+    x = normal_draws(CANCELLING, 1_000).set_axis(range(5_000, 6_000))
+    labelled = ap.shapley(x, outputs={"y": total(x)[::-1]}, rng=0)
+    assert labelled == ap.shapley(x, outputs=total(x).to_numpy(), rng=0)

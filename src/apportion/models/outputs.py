@@ -175,12 +175,19 @@ def _as_number(item: Any, name: str) -> complex:
 
 def as_table(outputs: Any, index: pd.Index, inputs: Sequence[str]) -> pd.DataFrame:
     """Outputs that were computed elsewhere for the rows labelled `index`, with NaN where there is no finite value."""
-    if isinstance(outputs, pd.Series | pd.DataFrame) and len(outputs) == len(index):
-        if outputs.index.equals(index):
-            outputs = outputs.reset_index(drop=True)
-        elif index.is_unique and outputs.index.is_unique and outputs.index.isin(index).all():
-            outputs = outputs.loc[index].reset_index(drop=True)
-    names, values = from_batch(outputs, len(index), inputs)
+    names, values = from_batch(_by_position(outputs, index), len(index), inputs)
     return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=list(names)).reindex(
         columns=names or [UNNAMED]
     )
+
+
+def _by_position(outputs: Any, index: pd.Index) -> Any:
+    """`outputs`, with any part that is labelled by `index` put in its order."""
+    if (parts := _named_parts(outputs)) is not None:
+        return {name: _by_position(part, index) for name, part in parts}
+    if isinstance(outputs, pd.Series | pd.DataFrame) and len(outputs) == len(index):
+        if outputs.index.equals(index):
+            return outputs.reset_index(drop=True)
+        if index.is_unique and outputs.index.is_unique and outputs.index.isin(index).all():
+            return outputs.loc[index].reset_index(drop=True)
+    return outputs

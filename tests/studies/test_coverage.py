@@ -1,0 +1,77 @@
+"""How often the 95% intervals hold the truth, over many independent sets of draws."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from truths import gaussian, linear_truth, named, normal_draws, table
+
+import apportion as ap
+
+pytestmark = pytest.mark.slow
+
+REPEATS = 100
+COV, SLOPES = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]]), np.array([1.0, -0.4, 0.6])
+LINEAR = linear_truth(COV, SLOPES)
+LINEAR |= {"total_full": LINEAR["first_full"], "first_independent": LINEAR["total_independent"]}
+# X1 is standard normal, X2 = X1^2 + Z, and Y = X1: X2 tells only its size, and so nothing of its mean.
+CURVED = {"shapley": [1, 0], "first_full": [1, 0], "total_independent": [1, 0]}
+# Y = |X1| X2 + X3 for independent normals has variance 2, of which X2 alone explains 2 / pi.
+KINKED = {
+    "shapley": [1 / 4 - 1 / (2 * np.pi), 1 / 4 + 1 / (2 * np.pi), 1 / 2],
+    "first_full": [0, 1 / np.pi, 1 / 2],
+    "total_independent": [1 / 2 - 1 / np.pi, 1 / 2, 1 / 2],
+}
+
+
+def linear(x):
+    return x @ SLOPES
+
+
+def kinked(x):
+    return x.X1.abs() * x.X2 + x.X3
+
+
+def autocorrelated(seed):
+    steps = normal_draws(COV, 8_500, seed).to_numpy()
+    return named(lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], steps, axis=0)[500:])
+
+
+def metropolis(seed):
+    rng, precision = np.random.default_rng(seed), np.linalg.inv(COV)
+    rows = [normal_draws(COV, 1, seed + REPEATS).to_numpy()[0]]
+    for step, luck in zip(rng.normal(0, 0.8, (12_000, 3)), np.log(rng.random(12_000)), strict=True):
+        here, there = rows[-1], rows[-1] + step
+        rows.append(there if 2 * luck < here @ precision @ here - there @ precision @ there else here)
+    return named(np.array(rows))
+
+
+def curved(seed):
+    x, z = np.random.default_rng(seed).normal(size=(2, 3_000))
+    return named(np.c_[x, x**2 + z])
+
+
+def given_data(seed):
+    x = normal_draws(np.eye(3), 3_000, seed)
+    return ap.shapley(x, outputs=kinked(x), rng=seed)
+
+
+CASES = {
+    "independent draws": (lambda seed: ap.analyze(normal_draws(COV, 1_000, seed), linear, rng=seed), LINEAR),
+    "autocorrelated chain": (lambda seed: ap.analyze(autocorrelated(seed), linear, rng=seed), LINEAR),
+    "Metropolis chain": (lambda seed: ap.analyze(metropolis(seed), linear, rng=seed), LINEAR),
+    "curved ridge": (lambda seed: ap.shapley(curved(seed), lambda x: x.X1, rng=seed), CURVED),
+    "given data": (given_data, KINKED),
+    "stated, 600 runs": (lambda seed: ap.shapley(gaussian(np.eye(3)), kinked, budget=600, rng=seed), KINKED),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_measure_is_covered_nine_times_in_ten(case):
+    study, truth = CASES[case]
+    results = [study(seed) for seed in range(REPEATS)]
+    for measure, values in truth.items():
+        low, high = np.array([table(result, measure)[["low", "high"]] for result in results]).T.swapaxes(1, 2)
+        covered = ((low <= values) & (values <= high)).mean()
+        print(f"{case}, {measure}: {covered:.1%} covered, mean half-width {np.nanmean(high - low) / 2:.3f}")
+        assert covered >= 0.9
+        assert np.nanmean(high - low) / 2 < 0.1
