@@ -79,7 +79,7 @@ class Column:
     def cut(self, between: Bools, widths: int = 1) -> Axis:
         """Bins that end wherever `between` marks the gap between two successive values."""
         bins = np.concatenate([[0], np.cumsum(between)]).astype(np.int32)
-        return Axis(bins[self._level], np.bincount(bins, self.masses), widths)
+        return Axis(bins[self._level], np.bincount(bins, self.masses).astype(float), widths)
 
 
 def normal_scores(ranks: Floats) -> Floats:

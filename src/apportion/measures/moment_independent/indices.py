@@ -83,7 +83,7 @@ def estimate(index: Index, sample: Sample, resamples: int, rng: np.random.Genera
     clusters = np.arange(len(split.masses)) if sample.clusters is None else sample.clusters
     count = int(clusters.max()) + 1
     shares = rng.multinomial(count, np.full(count, 1 / count), resamples)[:, clusters] * split.masses
-    shares /= shares.sum(axis=1, keepdims=True)
+    shares = shares / shares.sum(axis=1, keepdims=True)
     numbers = np.zeros((4, sample.rows.shape[1], sample.outputs.shape[1]))
     with repeatable():
         for i, j, x, y in sample.pairs():

@@ -52,5 +52,5 @@ def null_levels(index: Index, sample: Sample, rate: float, rng: np.random.Genera
 
 def _kind(y: Column) -> Hashable:
     masses = y.axis(COARSEST).masses
-    variety = max(1 - masses @ masses, 1e-12)
+    variety = max(1 - float(masses @ masses), 1e-12)
     return round(np.log2(len(masses))), round(4 * np.log2(variety)), round(3 * np.log2(y.persistence))

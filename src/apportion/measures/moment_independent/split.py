@@ -26,7 +26,8 @@ class Split:
     def by_segment(self, x: Axis, y: Axis) -> Floats:
         """The weight in each segment, bin of `x` and bin of `y`."""
         cells = (self.segments * len(x) + x.bins) * len(y) + y.bins
-        return np.bincount(cells, self.weights, len(self.masses) * len(x) * len(y)).reshape(-1, len(x), len(y))
+        table = np.bincount(cells, self.weights, len(self.masses) * len(x) * len(y))
+        return table.astype(float, copy=False).reshape(-1, len(x), len(y))
 
     def pseudovalues(self, whole: float, without: Floats) -> Floats:
         """The jackknife's estimate from each segment, given a statistic of all the rows and of all but that segment."""
