@@ -151,3 +151,7 @@ def test_a_few_of_many_columns_are_cut_out_exactly(read):
     assert np.array_equal(read(text, select="λ0,λ17,λ399").values, frame[["λ0", "λ17", "λ399"]])
     with pytest.raises(InputError, match="399 values on line 31"):
         read(text.rpartition(",")[0], select="λ0")
+    lines = text.splitlines(keepends=True)
+    with pytest.raises(InputError, match="401 values on line 3"):  # One line's spare value must not fill another's gap.
+        read("".join([*lines[:2], "1," + lines[2], lines[3].partition(",")[2], *lines[4:]]), select="λ0")
+    assert np.array_equal(read("".join([*lines[:9], "," * 399 + "\n", *lines[9:]]), select="λ5").values, frame[["λ5"]])

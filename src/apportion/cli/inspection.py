@@ -31,7 +31,8 @@ def describe(inputs: Draws | Joint) -> str:
 def _about_draws(draws: Draws) -> list[list[str]]:
     diagnostics = draws.diagnostics
     means = np.average(draws.values, axis=0, weights=draws.weights)
-    spreads = np.sqrt(np.average((draws.values - means) ** 2, axis=0, weights=draws.weights))
+    with np.errstate(over="ignore"):
+        spreads = np.sqrt(np.average((draws.values - means) ** 2, axis=0, weights=draws.weights))
     table = pd.DataFrame({"mean": means, "sd": spreads}, index=list(draws.names))
     table.loc[list(draws.categories)] = np.nan
     columns = {

@@ -88,7 +88,8 @@ def _matches(names: Sequence[str], pattern: str) -> list[str]:
     for spelling in (pattern, with_brackets(pattern)):
         glob = spelling.replace(", ", ",").replace("[", "[[]")
         regex = re.compile(f"{translate(glob)}|{translate(glob + '[[]*]')}")
-        if found := [name for name in names if regex.match(name.replace(", ", ","))]:
+        start = re.split("[*?,]", spelling)[0]  # Rules out most of thousands of names at little cost.
+        if found := [name for name in names if name.startswith(start) and regex.match(name.replace(", ", ","))]:
             return found
     raise InputError(f"No column matches {quote(pattern)}. {suggestion(names, pattern)}")
 

@@ -12,7 +12,7 @@ from apportion.draws.table import ChooseColumns, Table, divergence_notes
 from apportion.errors import InputError
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
-from apportion.readers.source import Source
+from apportion.readers.source import Line, Source
 
 _Settings: TypeAlias = dict[str, str]
 
@@ -36,7 +36,11 @@ def read(source: Source, choose: ChooseColumns) -> Table:
             f"{source} holds {_NOT_DRAWS[method]} (CmdStan's method `{method}`), not draws. "
             "Run the method `sample`, `laplace`, `pathfinder` or `variational`."
         )
-    layout = find_layout(source, whole=True)
+    line, text = _header(source) or (None, "")
+    as_written = text.startswith("lp__,") and line == source.head[0][0] != source.unfinished
+    layout = (
+        find_layout(source, whole=True, separator=",", header=line) if as_written else find_layout(source, whole=True)
+    )
     layout = replace(layout, names=[with_brackets(name) for name in layout.names])
     names = [name for name in layout.names if name]
     _refuse_diagnostic_file(source, names)
@@ -67,10 +71,14 @@ def read(source: Source, choose: ChooseColumns) -> Table:
     return source.table(frame, roles, [*layout.notes, *notes])
 
 
+def _header(source: Source) -> Line | None:
+    """Someone may have put a title above the settings, so it need not be the first line."""
+    return next((line for line in source.head if "lp__" in line[1]), next(iter(source.head), None))
+
+
 def _settings(source: Source) -> _Settings:
     settings: _Settings = {}
-    # Someone may have put a title above the settings.
-    header = next((line for line, text in source.head if "lp__" in text), source.head[0][0] if source.head else inf)
+    header, _ = _header(source) or (inf, "")
     for line, comment in source.comments.items():
         if line < header and (found := _SETTING.match(comment)):
             settings.setdefault(found[1].lower(), found[2].lower())

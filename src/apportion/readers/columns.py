@@ -1,7 +1,7 @@
 """Reading the wanted columns of a delimited file whose layout is known."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from sys import intern
 from typing import Any
@@ -18,7 +18,8 @@ from apportion.readers.fields import plain_text
 from apportion.readers.layout import Layout
 from apportion.readers.numbers import MISSING, TRUTH, NumberReader, is_word, parse_number
 from apportion.readers.records import records
-from apportion.readers.source import Source
+from apportion.readers.source import Line, Source
+from apportion.readers.wide_rows import cut_cells, next_batch
 
 # Cells take ten times the memory of numbers, so only a batch of them is held at once.
 _BATCH_CELLS = 50_000
@@ -69,14 +70,25 @@ def _line_length(source: Source) -> int:
 
 def _checked_rows(
     source: Source, layout: Layout, wanted: Sequence[int], whole: bool
-) -> Iterator[tuple[int, tuple[str, ...]]]:
+) -> Iterator[tuple[int, Sequence[str]]]:
     names, header = layout.names, layout.header
     width = len(names)
     unnamed = [index for index, name in enumerate(names) if not name and index != layout.row_names]
     pick = itemgetter(*wanted, 0)  # The spare cell makes it a tuple even for one column.
     last_name = header[-1] if header else None
-    lines = source.lines(layout.first, whole=whole) if layout.first else ()
-    for line, cells in records(source, lines, layout.separator, sparse=width > 200 + 30 * len(wanted)):
+    lines = source.lines(layout.first, whole=whole) if layout.first else iter(())
+    batch: list[Line] = []
+    if width > 200 + 30 * len(wanted) and layout.separator != " " and not unnamed:
+        # From the first empty row, second header or other oddity on, every row takes the way below.
+        odd_starts = tuple(cell + layout.separator for cell in ("", *header[:1]))
+        while batch := next_batch(lines):
+            numbers, texts = zip(*batch, strict=True)
+            if any(text.startswith(odd_starts) for text in texts) or not (
+                cut := cut_cells(texts, layout.separator, width, wanted)
+            ):
+                break
+            yield from zip(numbers, cut, strict=True)
+    for line, cells in records(source, chain(batch, lines), layout.separator):
         if len(cells) >= len(header) > 0 and cells[len(header) - 1].strip() == last_name:
             _require_not_header(source, line, cells, header)
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):

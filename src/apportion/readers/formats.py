@@ -82,4 +82,5 @@ def _read(source: Source, choose: ChooseColumns) -> Table:
     reader = next(format for format in FORMATS if format.recognises(source))
     if source.part is not None and reader not in _WITH_PARTS:
         raise InputError(f"{source} holds one table, so it has no part {source.part!r}. Leave out `part`.")
-    return replace(reader.read(source, choose), files=source.files)
+    with source.hashing() as files:
+        return replace(reader.read(source, choose), files=files())

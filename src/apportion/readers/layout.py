@@ -36,6 +36,8 @@ def find_layout(
         header: The number of the header's line, if the format tells.
     """
     sample = [line for line in source.head if not (whole and line[0] == source.unfinished)]
+    if header is not None:  # There is little left to find out, and wide rows take long to split.
+        sample = sample[: sum(number <= header for number, _ in sample) + 3]
     separator = separator or find_separator(source, sample)
     rows = split_fields(source, sample, separator)
     if not rows:

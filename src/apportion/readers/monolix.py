@@ -117,7 +117,7 @@ def _estimates(source: Source, header: list[str], rows: Sequence[Fields], column
 
 def _scale(source: Source, matrix: Source, name: str, value: float, error: float, spread: float) -> str:
     """Newer versions give the matrix on each parameter's transformed scale, and the standard errors on its own."""
-    slopes = {"log": value, "natural": 1.0, "logit": value * (1 - value)}
+    slopes = {"log": value, "natural": 1.0, "logit": value * (1 - value) if 0 < value < 1 else 0.0}
     misfits = {scale: abs(spread * slope / error - 1) for scale, slope in slopes.items()}
     if min(misfits.values()) < AGREEMENT:
         return min(misfits, key=misfits.__getitem__)

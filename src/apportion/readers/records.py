@@ -3,9 +3,6 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
-
-import numpy as np
 
 from apportion.errors import InputError
 from apportion.readers.numbers import parse_number
@@ -15,42 +12,21 @@ MOST_COLUMNS = 200_000
 _SEPARATORS = "\t;,| "  # In order of preference, when several fit equally well.
 
 
-class _WideRow(Sequence[str]):
-    """Cells that are cut out only when asked for, which is far quicker where few of thousands are wanted."""
-
-    def __init__(self, text: str, separator: str) -> None:
-        self._bytes = text.encode()
-        self._ends = np.flatnonzero(np.frombuffer(self._bytes, np.uint8) == ord(separator))
-
-    def __len__(self) -> int:
-        return len(self._ends) + 1
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[position] for position in range(len(self))[index]]
-        start = self._ends[index - 1] + 1 if index else 0
-        return self._bytes[start : self._ends[index] if index < len(self._ends) else None].decode()
-
-
 def records(
-    source: Source, lines: Iterable[Line], separator: str, *, strict: bool = True, sparse: bool = False
-) -> Iterator[tuple[int, Sequence[str]]]:
+    source: Source, lines: Iterable[Line], separator: str, *, strict: bool = True
+) -> Iterator[tuple[int, list[str]]]:
     """The line number and cells of each row that is not all empty. Cells may have spaces or a line end around them.
 
     Args:
         strict: Refuse a misplaced quotation mark.
-        sparse: Only a few cells of each row will be used.
     """
     remaining = iter(lines)
-    cells: Sequence[str]
     for number, text in remaining:
         if '"' in text:
             # A quoted cell can span lines.
             cells = _quoted(source, number, chain([text], (more for _, more in remaining)), separator, strict)
-        elif separator == " ":
-            cells = text.split()
         else:
-            cells = _WideRow(text, separator) if sparse else text.split(separator)
+            cells = text.split(None if separator == " " else separator)
         if any(map(str.strip, cells)):
             yield number, cells
 

@@ -5,10 +5,12 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from threading import Event
 from typing import TextIO, TypeAlias
 
 import pandas as pd
@@ -68,8 +70,24 @@ class Source:
     @cached_property
     def files(self) -> dict[str, str]:
         """The SHA-256 of the file, by its name."""
+        return self._hashed(Event())
+
+    @contextmanager
+    def hashing(self) -> Iterator[Callable[[], dict[str, str]]]:
+        """Works out `files` on another core, as it takes as long as reading does. An error need not wait for it."""
+        stop = Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                yield pool.submit(self._hashed, stop).result
+            finally:
+                stop.set()
+
+    def _hashed(self, stop: Event) -> dict[str, str]:
+        digest = hashlib.sha256()
         with _reading(self.path), self.path.open("rb") as file:
-            return {str(self.path): hashlib.file_digest(file, "sha256").hexdigest()}
+            while not stop.is_set() and (block := file.read(2**23)):
+                digest.update(block)
+        return {str(self.path): digest.hexdigest()}
 
     @cached_property
     def head(self) -> list[Line]:
@@ -107,7 +125,9 @@ class Source:
                     yield number, text
 
     def open(self) -> TextIO:
-        return self.path.open(encoding="utf-8-sig")
+        file = self.path.open(encoding="utf-8-sig")
+        file._CHUNK_SIZE = 2**18  # type: ignore[attr-defined]  # Reads long lines twice as fast as the default.
+        return file
 
     def chosen(self, parts: Sequence[str], kind: str) -> str:
         """The part that the user named, or else the only one."""

@@ -95,7 +95,7 @@ def _marginal(run: Reported, name: str, scale: str | None) -> Marginal:
         return Tabulated.of(lambda scores: expit(centre + sd * scores), (0.0, 1.0), f"logit-normal(median={value:g})")
     try:
         return lognormal(median=value, log_sd=error / value) if scale == "log" else lognormal(mean=value, sd=error)
-    except InputError:
+    except (InputError, OverflowError):
         raise InputError(
             f"{quote(name)} must be positive, but {run.source} gives it as {value:g} with a standard error of "
             f"{error:g}. If it lies at its bound, fix it there and estimate again, or use a bootstrap."
