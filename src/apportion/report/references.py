@@ -37,6 +37,7 @@ _REFERENCES = [
     f"Sudret (2008). Global sensitivity analysis using polynomial chaos expansions. {_RESS} 93, 964-979.",
     "Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and localization: an "
     "improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16, 667-718.",
+    "Wang (2026). PLOS Computational Biology, doi:10.1371/journal.pcbi.1013312.",
 ]
 
 

@@ -31,6 +31,11 @@ def details(estimation: Estimation) -> dict[str, pd.DataFrame]:
         "convergence": _convergence(estimation, outputs, leading),
     }
     tables = {name: pd.DataFrame(list(rows), columns=DETAILS[name]) for name, rows in records.items()}
+    if categories := estimation.assessment.problem.joint.categories:
+        places = tables["effects"][["input", "x"]].to_numpy()
+        tables["effects"]["label"] = [
+            str(categories[name][int(x)]) if name in categories else None for name, x in places
+        ]
     return tables | (_fidelity(estimation, outputs, leading[-1]) if estimation.assessment.problem.learned else {})
 
 
@@ -42,32 +47,36 @@ def _effects(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[t
     assessment, names = estimation.assessment, _names(estimation)
     pool, fit, players = assessment.population, assessment.fit, assessment.problem.players
     assert pool.values is not None
+    categories = assessment.problem.joint.categories
     used = slice(None, None, -(-len(pool.rows) // _EFFECT_ROWS))
     clusters = assessment.problem.source.clusters[pool.segments[used]]
     pool = Pool(pool.rows[used], pool.weights[used], clusters, pool.values[used][:, outputs])
     for player in np.unique(leading[outputs]).tolist():
         if len(columns := np.flatnonzero(players.owners == player)) > 1:
             continue
-        places, means, halves = _binned_means(pool, columns[0])
+        places, means, halves = _binned_means(
+            pool, columns[0], assessment.problem.joint.names[columns[0]] in categories
+        )
         for k, output in enumerate(outputs.tolist()):
             if player in leading[output] and len(places) > 1:
                 curves = fit.centre[output] + fit.spread[output] * (means[:, k] + [[0], [-1], [1]] * halves[:, k])
                 yield from ((names[output], players.names[player], *row) for row in np.c_[places, curves.T].tolist())
 
 
-def _binned_means(pool: Pool, column: int) -> tuple[Floats, Floats, Floats]:
+def _binned_means(pool: Pool, column: int, categorical: bool) -> tuple[Floats, Floats, Floats]:
     """The input's mean in each of its bins, the values' means there, and their intervals' half widths."""
     assert pool.values is not None
     x = pool.rows[:, column]
     levels = np.unique(x)
-    key = x if len(levels) <= _BINS else (mid_ranks(x, pool.weights) * _BINS).astype(int)
+    by_level = categorical or len(levels) <= _BINS
+    key = x if by_level else (mid_ranks(x, pool.weights) * _BINS).astype(int)
     bins, count = np.unique(key, return_inverse=True)[1], int(pool.segments.max()) + 1
     sums = np.zeros((count, bins.max() + 1, 2 + pool.values.shape[1]))
     np.add.at(sums, (pool.segments, bins), pool.weights[:, None] * np.c_[np.ones(len(x)), x, pool.values])
     masses = sums[..., :1].sum(axis=0)
     means = sums.sum(axis=0) / masses
     errors = np.sqrt(count * ((sums - means * sums[..., :1]) / masses).var(axis=0, ddof=1))
-    return levels if len(levels) <= _BINS else means[:, 1], means[:, 2:], stdtrit(count - 1, 0.975) * errors[:, 2:]
+    return levels if by_level else means[:, 1], means[:, 2:], stdtrit(count - 1, 0.975) * errors[:, 2:]
 
 
 def _convergence(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[tuple[object, ...]]:
@@ -82,7 +91,7 @@ def _convergence(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterat
 
 
 def _fidelity(estimation: Estimation, outputs: Ints, leading: Ints) -> dict[str, pd.DataFrame]:
-    """Both sets of rows go through the surrogate, so that the curves differ by the sampler alone."""
+    """Every set of rows goes through the surrogate, so that the curves differ by their rows alone."""
     problem, fit, sampler = estimation.assessment.problem, estimation.assessment.fit, estimation.choice.whole
     pool, rng = estimation.assessment.population, stream(problem.settings.seed, "fidelity")
     sources = {
@@ -93,6 +102,7 @@ def _fidelity(estimation: Estimation, outputs: Ints, leading: Ints) -> dict[str,
     shown = pd.DataFrame(np.vstack([rows[:_SHOWN_ROWS, columns] for rows in sources.values()]))
     shown = shown.set_axis([problem.joint.names[column] for column in columns], axis=1)
     shown.insert(0, "source", np.repeat(list(sources), _SHOWN_ROWS).tolist(), allow_duplicates=True)
+    sources["swapped columns"] = rng.permuted(sources["draws"], axis=0)
     names = _names(estimation)
     curves = [
         (names[output], source, probability, quantile)

@@ -125,7 +125,7 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
         return (
             f"It is too heavy-tailed, or too rare an event, for shares of its variance to be estimated: {count} of "
             f"{len(shares):,} {rows} {'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it. Analyse its "
-            "logarithm or another bounded form of it, or use delta."
+            "logarithm or another bounded form of it, or go by delta, which needs no variance."
         )
     if (trial := estimation.choice.trial) is not None and estimation.choice.importance is None:
         if trial.misplaced is not None:
