@@ -1,0 +1,1 @@
+"""The classical methods at the level of arrays. Inputs are independent standard normal scores, except in `partial`."""

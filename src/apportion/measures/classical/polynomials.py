@@ -1,0 +1,109 @@
+"""Polynomials that are orthonormal under each input's own distribution."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from apportion.arrays import Floats, Ints
+from apportion.joints.stated.marginals import REACH, Discrete, Fixed, Marginal, Uniform
+
+DEGREE = 16
+_MOST_KURTOSIS = 5e4  # past this a polynomial lives in tails that no run visits; Hermite's stop at degree 6
+_GRID = np.linspace(-REACH, REACH, 2_049)
+_WEIGHTS = np.exp(-(_GRID**2) / 2) / np.exp(-(_GRID**2) / 2).sum()
+
+Variable = Literal["value", "score", "probability"]
+
+
+class _Recurrence(NamedTuple):
+    """p[k + 1] = ((t - shifts[k]) p[k] - norms[k - 1] p[k - 1]) / norms[k]."""
+
+    shifts: Floats
+    norms: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomials:
+    """Feature `j * DEGREE + k - 1` is input j's polynomial of degree k. The last feature, -1, is the constant."""
+
+    marginals: tuple[Marginal, ...]
+    variables: tuple[Variable, ...]
+    recurrences: tuple[_Recurrence, ...]
+
+    @classmethod
+    def families(cls, marginals: Sequence[Marginal]) -> list["Polynomials"]:
+        """In each input's value (its normal score, if it is unbounded), and then in its probability.
+
+        The first suits smooth trends; the second, effects that level off in the tails or span orders of magnitude.
+        """
+        natural = tuple(map(_natural, marginals))
+        ranked = tuple("value" if isinstance(own, Discrete | Fixed) else "probability" for own in marginals)
+        return [
+            cls(tuple(marginals), variables, tuple(map(_recurrence, marginals, variables)))  # type: ignore[arg-type]
+            for variables in dict.fromkeys([natural, ranked])
+        ]
+
+    @property
+    def features(self) -> Ints:
+        """Those that exist: an input with a few levels has only a few."""
+        return np.concatenate([j * DEGREE + np.arange(len(own.norms)) for j, own in enumerate(self.recurrences)])
+
+    def table(self, scores: Floats, wanted: Ints) -> Floats:
+        """(wanted features, rows). `wanted` is increasing."""
+        table = np.ones((len(wanted), len(scores)))
+        places = {feature: place for place, feature in enumerate(wanted.tolist())}
+        for j, degree in {f // DEGREE: f % DEGREE + 1 for f in places if f >= 0}.items():
+            t, (shifts, norms) = _variable(self.marginals[j], self.variables[j], scores[:, j]), self.recurrences[j]
+            before, current = np.zeros(1), np.ones(1)
+            for k in range(degree):
+                before, current = current, ((t - shifts[k]) * current - norms[k - 1] * before) / norms[k]
+                if j * DEGREE + k in places:
+                    table[places[j * DEGREE + k]] = current
+        return table
+
+
+def _natural(marginal: Marginal) -> Variable:
+    if isinstance(marginal, Uniform):
+        return "probability"
+    return "value" if np.isfinite(marginal.support).all() else "score"
+
+
+def _variable(marginal: Marginal, variable: Variable, scores: Floats) -> Floats:
+    if variable != "value":
+        return scores if variable == "score" else ndtr(scores)
+    return (marginal.inverse(scores) - marginal.moments[0]) / (marginal.moments[1] or 1)
+
+
+def _recurrence(marginal: Marginal, variable: Variable) -> _Recurrence:
+    if variable != "value":
+        return _standard(variable)
+    if isinstance(marginal, Discrete):
+        return _stieltjes((marginal.levels - marginal.moments[0]) / marginal.moments[1], marginal.probabilities)
+    return _stieltjes(_variable(marginal, variable, _GRID), _WEIGHTS)
+
+
+@cache
+def _standard(variable: Variable) -> _Recurrence:
+    return _stieltjes(_GRID if variable == "score" else ndtr(_GRID), _WEIGHTS)
+
+
+def _stieltjes(nodes: Floats, weights: Floats) -> _Recurrence:
+    shifts: list[float] = []
+    norms: list[float] = []
+    found = [np.ones_like(nodes)]
+    while len(norms) < DEGREE:
+        shift = weights @ (nodes * found[-1] ** 2)
+        following = (nodes - shift) * found[-1] - (norms[-1] * found[-2] if norms else 0)
+        if (norm := np.sqrt(weights @ following**2)) < 1e-6:
+            break
+        following /= norm
+        if norms and (weights @ following**4 > _MOST_KURTOSIS or np.abs(found @ (weights * following)).max() > 1e-8):
+            break
+        shifts.append(shift)
+        norms.append(norm)
+        found.append(following)
+    return _Recurrence(np.array(shifts), np.array(norms))

@@ -1,0 +1,122 @@
+"""The public function for polynomial chaos expansions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from apportion.arrays import Floats, Seed
+from apportion.draws.categories import coded
+from apportion.errors import InputError
+from apportion.joints import Joint
+from apportion.measures.classical.chaos import analyse
+from apportion.measures.classical.polynomials import Polynomials
+from apportion.measures.classical.sequence import points
+from apportion.measures.players import Groups
+from apportion.models.outputs import as_table
+from apportion.randomness import repeatable
+from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard, few_carriers
+from apportion.studies.result import Result
+
+_LEAST_RUNS, _MOST_RUNS = 32, 32_768
+_MOST_ALONE = 8  # more outputs share one set of terms
+_MOST_MISSED = 0.25
+
+
+def pce(
+    inputs: Joint,
+    model: ModelLike | None = None,
+    *,
+    rows: pd.DataFrame | None = None,
+    outputs: Any = None,
+    budget: int | None = None,
+    second_order: bool | None = None,
+    groups: Groups | None = None,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Result:
+    """`first` and `total` of independent inputs, from the coefficients of a sparse polynomial chaos expansion.
+
+    The polynomials are orthonormal under each input's distribution (Sudret 2008), and the terms are chosen from the
+    runs. Intervals come from a wild bootstrap, widened by the share of the variance that the expansion misses on
+    held-out runs. That share is `outputs["missed"]`; above a quarter, the output is withheld.
+
+    Args:
+        inputs: a joint distribution of independent inputs.
+        model: as in `analyze`.
+        rows: in place of a model, inputs drawn from `inputs`, at random or by a space-filling design.
+        outputs: the model's outputs at `rows`.
+        budget: the most model runs. By default 512, or 32 for each input. At most 32,768 are used.
+        second_order: whether to give each pair's own share, in `details["pairs"]`. By default, up to 20 inputs.
+        groups: names for sets of inputs that are to count as one.
+        rng: a seed or generator.
+        progress: whether to show a progress bar; by default, on a terminal or in a notebook.
+    """
+    if (model is None) == (outputs is None) or (rows is None) != (outputs is None):
+        raise InputError("Give either a model, or both `rows` and the `outputs` at them.")
+    experiment = Experiment("pce", inputs, groups, budget, rng)
+    size, count = len(experiment.marginals), len(experiment.players)
+    if model is None:
+        scores, values = _given(experiment, rows, outputs)
+    else:
+        experiment.require_budget(_LEAST_RUNS)
+        scores = points(min(budget or max(512, 32 * size), _MOST_RUNS), size, experiment.stream("design"))
+        with experiment.running(model, progress):
+            values = experiment.run(experiment.values(scores))
+    standard, pairs = Standard(values), experiment.wants_pairs(second_order)
+    live, families = np.flatnonzero(standard.live), Polynomials.families(experiment.marginals)
+    numbers = np.full((3, values.shape[1], 2 * count + pairs * count * (count - 1) // 2), np.nan)
+    missed, terms = np.full((2, values.shape[1]), np.nan)
+    with repeatable():
+        for own in live[:, None] if len(live) <= _MOST_ALONE else [live]:
+            owners, signs = experiment.players.owners, experiment.stream("bootstrap")
+            found = analyse(families, scores, standard.values[:, own], owners, pairs, signs)
+            numbers[:, own], missed[own], terms[own] = found.indices.mT.clip(0, 1), found.missed, found.terms
+    poor = [
+        f"The expansion misses {min(share, 1):.0%} of its variance on held-out runs, so it is too rough, or too noisy, "
+        "for polynomials at this budget. Raise the budget, or use `two_matrix`."
+        for share in missed
+    ]
+    return experiment.result(
+        {"first": numbers[..., :count], "total": numbers[..., count : 2 * count]},
+        standard,
+        np.select([few_carriers(np.square(standard.values)), missed > _MOST_MISSED], [HEAVY, poor], ""),
+        (scores, values),
+        details=experiment.pair_table(numbers[..., 2 * count :]),
+        columns={"missed": missed, "terms": terms},
+        method=(
+            f"Sobol' indices were read from a sparse polynomial chaos expansion (Sudret 2008), fitted to "
+            f"{len(scores):,} runs by adaptive forward selection. The 95% intervals come from a wild bootstrap, "
+            "widened by the share of the variance that the expansion misses on held-out runs."
+        ),
+    )
+
+
+def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Floats]:
+    """Distinct runs in a random order, so that held-out ones are unseen and typical."""
+    joint = experiment.joint
+    if not isinstance(rows, pd.DataFrame) or set(joint.names) - set(rows.columns):
+        raise InputError(f"`rows` must be a DataFrame with the columns {', '.join(joint.names)}.")
+    given = coded(rows, joint.names, joint.categories)
+    table = as_table(outputs, rows.index, joint.names)
+    values = experiment.accept(given, table.where(np.isfinite(table)))
+    picks = experiment.stream("order").permutation(np.unique(given, axis=0, return_index=True)[1])[:_MOST_RUNS]
+    if len(picks) < _LEAST_RUNS:
+        raise InputError(f"`pce` needs at least {_LEAST_RUNS} distinct runs, and there are {len(picks)}.")
+    scores, slack = np.empty((len(picks), len(joint.names))), 0.02 + 2.5 / np.sqrt(len(picks))
+    for j, (name, marginal) in enumerate(zip(joint.names, experiment.marginals, strict=True)):
+        column, (low, high) = given[picks, j], marginal.support
+        below = np.searchsorted(np.sort(column), column, side="right") / len(column)
+        if not ((low <= column) & (column <= high)).all() or np.abs(marginal.cdf(column) - below).max() > slack:
+            raise InputError(
+                f"`{name}` in `rows` does not follow its distribution in `inputs`, {marginal.description}. Give the "
+                "distribution that the rows came from, or use `sobol(rows, outputs=...)`."
+            )
+        scores[:, j] = marginal.forward(column)
+    ranks = Standard(ndtr(scores)).values
+    links = np.abs(np.triu(ranks.T @ ranks / len(ranks), 1))
+    if links.max() > 2 * slack:
+        first, second = (joint.names[j] for j in np.unravel_index(links.argmax(), links.shape))
+        raise InputError(f"`{first}` and `{second}` are dependent in `rows`. Use `sobol(rows, outputs=...)`.")
+    return scores, values[picks]
