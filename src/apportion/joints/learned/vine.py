@@ -17,10 +17,14 @@ from apportion.joints.scales import Raw, Scaled
 from apportion.joints.stated.vine import vine_description, vine_scores
 
 MOST_INPUTS = 30
-_FITTING_ROWS, _FITTING_VALUES = 10_000, 100_000  # the second counts rows times pairs
+_FITTING_ROWS, _FITTING_VALUES = 10_000, 600_000  # the second counts rows times pairs
 _VINE_ROWS = 2**14
 _MOST_COMPONENTS = 48
-_CONTROLS = {"family_set": [*pv.itau, pv.BicopFamily.tll], "parametric_method": "itau", "selection_criterion": "bic"}
+_CONTROLS: dict[str, Any] = {
+    "family_set": [*pv.families.itau, pv.BicopFamily.tll],
+    "parametric_method": "itau",
+    "selection_criterion": "bic",
+}
 
 
 def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
@@ -32,7 +36,7 @@ def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
     plan = [scale_options(column, evidence, rng)[-1] for column in evidence.rows.T]
     scores = np.column_stack([option.values for option in plan])
     # The criterion counts rows, so take no more than the draws are worth.
-    count = min(evidence.effective, _FITTING_ROWS, max(_FITTING_VALUES / (size * (size - 1) / 2), 1_000))
+    count = min(evidence.effective, _FITTING_ROWS, _FITTING_VALUES / (size * (size - 1) / 2))
     picks = resample(evidence.weights, int(count), rng)
     ranks = ndtr(scores[picks][:, varying])
     vine = pv.Vinecop.from_data(ranks, pv.FitControlsVinecop(**_CONTROLS))

@@ -14,7 +14,7 @@ from apportion.joints.stated.families import numbers
 from apportion.joints.stated.matrices import contradiction, read_correlations
 from apportion.joints.stated.repair import Repair, nearest_correlation
 
-_MOST_STEPS = 2_000_000
+_MOST_STEPS = 1_000_000
 
 _Paths = tuple[float, float, int]  # the least product, the greatest, and how many paths
 
@@ -74,7 +74,9 @@ def complete_correlation(
     given, labels = labelled.to_numpy(), labelled.index
     a, b = np.nonzero(np.triu(np.isnan(given)))
     reached = _paths(given, list(dict.fromkeys(a.tolist())), longest or len(given))
-    low, high, paths = np.reshape([reached[i].get(j, (0, 0, 0)) for i, j in zip(a, b, strict=True)], (-1, 3)).T
+    low, high, paths = np.reshape(
+        [reached[i].get(j, (0, 0, 0)) for i, j in np.column_stack([a, b]).tolist()], (-1, 3)
+    ).T
     slack = margin * np.abs(low) * (paths == 1)
     low, high = (low - slack).clip(-1), (high + slack).clip(max=1)
     values = _most_definite(given, a, b, low, high)

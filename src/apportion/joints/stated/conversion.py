@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from apportion.arrays import Floats
 from apportion.errors import InputError
 from apportion.joints.stated.latent import chi_squared, to_student
-from apportion.joints.stated.marginals import REACH, Discrete, Lognormal, Marginal, Uniform
+from apportion.joints.stated.marginals import REACH, Discrete, Lognormal, Marginal, Normal, Uniform
 
 SCALES = ("spearman", "kendall", "pearson", "latent")
 _TERMS = 200
@@ -71,7 +71,8 @@ class Links:
 
     def between(self, first: str, second: str) -> Link:
         pair = self._marginals[first], self._marginals[second]
-        if self._scale == "latent":
+        normal = self._df is None and all(isinstance(own, Normal) for own in pair)
+        if self._scale == "latent" or (self._scale == "pearson" and normal):
             return Link("series", np.array([0.0, 1.0]))
         if self._scale == "kendall":
             return Link("arcsine", np.ones(1))

@@ -47,13 +47,13 @@ class Driven(Implied):
         rows = self.drivers.sample(SAMPLE_ROWS, stream(0, "drivers"))
         built = self._built(rows)
         self.names = tuple(built.columns)
-        self._categories = {name: _labels(built[name]) for name in built if built[name].dtype.kind not in "iuf"}
+        self._categories = {name: _labels(built[name]) for name in self.names if built[name].dtype.kind not in "iuf"}
         values = self._coded(built, rows)
         again = self._inputs(rows.iloc[100:200].reset_index(drop=True))
         changed = ~np.isclose(again, values[100:200], rtol=1e-6, atol=1e-9 * np.ptp(values, axis=0)).all(axis=0)
         if changed.any():
             raise InputError(
-                f"`build` gave other values of {list_names(list(built.columns[changed]))} for the same drivers. Each "
+                f"`build` gave other values of {list_names(list(np.array(self.names)[changed]))} for the same drivers. Each "
                 "row must follow from its own drivers alone: state any random term as one more driver."
             )
         self._discrete = tuple(name for name, column in zip(self.names, values.T, strict=True) if has_atoms(column))

@@ -152,7 +152,7 @@ def Empirical(values: ArrayLike, *, weights: ArrayLike | None = None, interpolat
     if shares.shape != observed.shape or shares.min() < 0 or not shares.any():
         raise InputError(f"Empirical needs {len(observed):,} weights, one for each value, from 0 up and not all 0.")
     levels, level = np.unique(observed, return_inverse=True)
-    steps = on_levels(levels, np.bincount(level, shares), f"empirical, from {len(observed):,} values")
+    steps = on_levels(levels, np.bincount(level, shares).astype(float), f"empirical, from {len(observed):,} values")
     if not interpolate or not isinstance(steps, Discrete):
         return steps
     # The least and greatest values are the ends, so that no value is repeated.

@@ -45,7 +45,7 @@ class Gaussian(Joint):
 
     @property
     def dependent(self) -> tuple[str, ...]:
-        linked = (self.cov - np.diag(np.diag(self.cov))).any(axis=0)
+        linked = np.count_nonzero(self.cov, axis=0) > 1
         return tuple(name for name, own in zip(self.names, linked, strict=True) if own)
 
     def independent(self) -> "Gaussian":
@@ -82,7 +82,9 @@ def _numbers(values: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
 def _root(cov: Floats, mean: Floats, names: Sequence[str]) -> Floats:
     variances = np.diag(cov)
     if variances.min() < 0:
-        raise InputError(f"The variance of `{names[variances.argmin()]}` is negative. Correct the diagonal of `cov`.")
+        raise InputError(
+            f"The variance of `{names[int(variances.argmin())]}` is negative. Correct the diagonal of `cov`."
+        )
     # A fixed input gets a spread that rounding removes.
     spreads = np.where(variances > 0, np.sqrt(variances), np.maximum(np.abs(mean), 1e-100) * THINNEST)
     units = np.outer(spreads, spreads)

@@ -142,5 +142,6 @@ def _tree(listed: Sequence[_Edge], nodes: Sequence[frozenset[int]], names: Seque
     tree = list(listed)
     for left, right in combinations(nodes, 2):
         if len(left ^ right) == 2 and join(left, right):
-            tree.append(_Edge(*(left - right), *(right - left), left & right, pv.Bicop()))
+            first, second = left ^ right
+            tree.append(_Edge(first, second, left & right, pv.Bicop()))
     return tree

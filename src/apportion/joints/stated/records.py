@@ -37,9 +37,9 @@ def from_record(record: Record) -> Joint:
         return Gaussian(dict(zip(record["names"], record["mean"], strict=True)), record["cov"])
     if record["kind"] == "blocks":
         return Blocks(*map(from_record, record["blocks"]))
-    kind = {"copula": Copula, "lognormal": LogNormal}[record["kind"]]
+    kinds: dict[str, type[Copula]] = {"copula": Copula, "lognormal": LogNormal}
     marginals = {name: _marginal(own) for name, own in record["marginals"]}
-    return kind.restored(marginals, record["corr"], record["scale"], record["df"])
+    return kinds[record["kind"]].restored(marginals, record["corr"], record["scale"], record["df"])
 
 
 def _marginal_record(marginal: Any) -> Record:

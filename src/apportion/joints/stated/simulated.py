@@ -1,6 +1,7 @@
 """Stated distributions that can be sampled exactly, but may have no exact conditionals."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import final
@@ -54,7 +55,10 @@ class Stated(Joint):
     def redraw(self, rows: pd.DataFrame, inputs: Sequence[str], rng: Seed = None) -> pd.DataFrame:
         if len(self._columns(inputs)) == len(self.names):
             return self.sample(len(rows), rng).set_axis(rows.index)
-        return Joint.redraw(self._conditioned, rows, inputs, rng)
+        joint = self._conditioned
+        if isinstance(joint, _Sampled):
+            joint = joint.reaching(self._values(rows))
+        return Joint.redraw(joint, rows, inputs, rng)
 
     def to_normal(self, rows: pd.DataFrame, order: Sequence[str] | None = None) -> pd.DataFrame:
         return Joint.to_normal(self._conditioned, rows, order)
@@ -81,10 +85,17 @@ class _Sampled(Fitted):  # type: ignore[misc]
 
     def __init__(self, stated: Stated, draws: Draws, seed: int) -> None:
         super().__init__(draws, "auto", seed)
-        self._stated = stated
+        self._stated, self._bounds = stated, self.evidence.bounds
+
+    def reaching(self, rows: Floats) -> "_Sampled":
+        """The same fit, with a range that takes in `rows`, which may lie beyond those it was learned from."""
+        next(self.candidates())  # so that the copy has no fitting of its own to do
+        wider, both = copy(self), np.vstack([self._bounds, rows])
+        wider._bounds = np.stack([both.min(axis=0), both.max(axis=0)])
+        return wider
 
     def supports(self, rows: Floats) -> Bools:
-        inside = np.array(super().supports(rows))
+        inside = np.array(((self._bounds[0] <= rows) & (rows <= self._bounds[1])).all(axis=-1))
         inside[inside] = self._stated.supports(rows[inside])
         return inside
 

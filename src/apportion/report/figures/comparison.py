@@ -1,6 +1,7 @@
 """An output's distribution under each assumption about dependence."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import pandas as pd
 from matplotlib.lines import Line2D
@@ -9,7 +10,7 @@ from apportion.report.figures.canvas import COLORS, MARGIN, TITLE_HEIGHT, Box, R
 from apportion.report.figures.lettering import lettering, width
 
 _WIDTH, _HEIGHT, _LABELS, _KEY_LINE = 9.0, 2.7, 1.8, 0.22
-_DASHES = ["-", "--", "-.", ":"]
+_DASHES: list[Literal["-", "--", "-.", ":"]] = ["-", "--", "-.", ":"]
 _KEY_COLUMNS = 4
 
 
@@ -17,7 +18,7 @@ def scenarios(outputs: Sequence[str], names: Sequence[str], distribution: pd.Dat
     """A row for each output: the central ranges, and the distribution functions."""
     height = max(_HEIGHT, 1 + 0.22 * len(names))
     below = _KEY_LINE * -(-len(names) // _KEY_COLUMNS) + 0.15
-    figure = ReportFigure(figsize=(_WIDTH, height * len(outputs) + below), dpi=130, facecolor="white", layout="none")
+    figure = ReportFigure(figsize=(_WIDTH, height * len(outputs) + below), dpi=130, facecolor="white")
     styles = [(COLORS[k % len(COLORS)], _DASHES[k % len(_DASHES)]) for k in range(len(names))]
     left = max(width(name, room=_LABELS) for name in names) + MARGIN + 0.15
     for place, output in enumerate(outputs):
@@ -39,9 +40,9 @@ def scenarios(outputs: Sequence[str], names: Sequence[str], distribution: pd.Dat
         curves.set_ylim(0, 1)
         curves.set_yticks([0, 0.5, 1], ["0", "50%", "100%"])
         for axes, area, caption in zip(
-            (ranges, curves), areas, ("Median, central 50% and central 95%", "Chance of a lower value"), strict=True
+            (ranges, curves), areas, ("Median, central 50% and central 95%", "Distribution function"), strict=True
         ):
-            number_axis(axes.xaxis, 4)
+            number_axis(axes.xaxis, 6)
             figure.name_axis(area, caption)
     lines = [Line2D([], [], color=color, linestyle=dashes) for color, dashes in styles]
     figure.key(left, height * len(outputs), list(zip(lines, names, strict=True)), room=1.2, columns=_KEY_COLUMNS)

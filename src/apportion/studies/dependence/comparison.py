@@ -68,7 +68,8 @@ def compare(
     require_whole("budget", budget, least=least * len(scenarios))
     each = max(DEFAULT_RUNS, least) if budget is None else budget // len(scenarios)
     summaries: dict[str, dict[str, Estimate]] = {}
-    curves, facts, notes, files = [], [], [], {}
+    files: dict[str, str] = {}
+    curves, facts, notes = [], [], []
     with runnable.running(progress) as run:
         for name, scenario in scenarios.items():
             drawn = draw(scenario, each, stream(seed, "scenario", name))
