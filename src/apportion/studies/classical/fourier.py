@@ -30,7 +30,7 @@ def efast(
     train a polynomial surrogate, on which the same curves show the bias, and it is taken out. The uncorrected
     estimates are in `details["uncorrected"]`.
 
-    `budget` is the most model runs: at least 434 for each input, and by default about 1,500. The model must be
+    `budget` is the most model runs: at least 440 for each input, and by default about 1,700. The model must be
     deterministic. The other arguments are `two_matrix`'s.
     """
     experiment = Experiment("efast", inputs, None, budget, rng)

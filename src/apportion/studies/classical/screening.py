@@ -18,6 +18,7 @@ _MORRIS_LEAST, _MORRIS_USUAL, _MOST_LEVELS = 8, 64, 1_000
 _DGSM_LEAST, _DGSM_USUAL = 32, 256
 _SCORE_STEP, _RANGE_STEP = 0.01, 0.003  # well above the rounding of a model in single precision
 _MORRIS_NOISE, _DGSM_NOISE = 1e-3, 1e-8
+_ROUNDING = 1e-6
 _ROUGH = (
     "Its derivatives do not describe it: it has jumps, or slopes that are steep in only a few places. Use "
     "`two_matrix` or `morris`, which take large steps."
@@ -65,8 +66,9 @@ def morris(
         return np.stack([absolute, mean, (square - np.square(mean)) * sums[:, 0] / (sums[:, 0] - size)], axis=1)
 
     terms = np.stack([np.ones_like(effects), np.abs(effects), effects, np.square(effects)], axis=1)
-    absolute, mean, variance = np.stack(jackknife(statistic, block_sums(terms)), axis=1).mT
-    mean = mean.round(12)  # effects that cancel give 0, not rounding error
+    # Effects that cancel give 0, not rounding error, and an exact estimate still has an interval that holds it.
+    found = np.stack(jackknife(statistic, block_sums(terms)), axis=1).mT.round(12)
+    absolute, mean, variance = found + _ROUNDING * np.abs(found) * np.array([0, -1, 1])[:, None, None]
     categorical = np.isin(experiment.joint.names, list(experiment.joint.categories))
     unit = standard.sd[:, None]
     signed = np.where((np.bincount(owners) == 1) & ~categorical[firsts], unit, np.nan)

@@ -29,10 +29,9 @@ def split(name: str, variances: pd.DataFrame, advice: pd.DataFrame, inner: int) 
     table["SD"] = np.sqrt(table["Variance"].clip(lower=0))
     share: Any = rows["share_uncertainty"]
     if share.status == "unresolved":
-        table.loc[table["Source"] == "Uncertainty", ["Source", "Variance", "SD"]] = [
-            "Uncertainty (unresolved)",
-            *[np.nan] * 2,
-        ]
+        unresolved = table["Source"] == "Uncertainty"
+        table.loc[unresolved, ["Variance", "SD"]] = np.nan
+        table.loc[unresolved, "Source"] = "Uncertainty (unresolved)"
     plans = list(advice.itertuples())
     return Section(name, [*_split_sentences(share, plans[0] if plans else None, inner)], table)
 

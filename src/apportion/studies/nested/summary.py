@@ -131,11 +131,12 @@ class Summary:
     def _statistics(self) -> Iterator[pd.DataFrame]:
         sets, every = self._sets, slice(None)
         mean = self._band(sets.mean, sets.variance / sets.size)
-        missing = {**dict.fromkeys(mean, np.nan), "status": "too few individuals"}
+        missing: dict[str, ArrayLike] = {**dict.fromkeys(mean, np.nan), "status": "too few individuals"}
         sd = self._band(*self._arrays["sd"].swapaxes(0, 1)) if self._plan.inner >= _LEAST_FOR_SD else missing
         for statistic, band in (("mean", mean), ("sd", sd)):
             table = self._table({"statistic": statistic}, every, band)
-            table.loc[self._statuses == "withheld", list(missing)] = [*[np.nan] * (len(missing) - 1), "withheld"]
+            withheld = self._statuses == "withheld"
+            table.loc[withheld, [*Interval._fields, "noise"]], table.loc[withheld, "status"] = np.nan, "withheld"
             yield table
         for level in self._asked:
             yield self._table({"statistic": _label(level)}, every, self._percentiles.get(level, missing))
