@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ from jax import Array
 from apportion.models.ode.lanes import Lanes
 from apportion.models.ode.steppers import NODES, TO_QUARTIC, combine, derivative, polynomial
 from apportion.models.ode.terms import Output
+
+T = TypeVar("T")
 
 _HALVINGS = 36
 
@@ -53,6 +56,9 @@ class Readings:
         )
 
     def noted(self, notes: Notes, arc: Arc, accepted: Array) -> Notes:
+        return _if_any(accepted, partial(self._noted, arc, accepted), notes)
+
+    def _noted(self, arc: Arc, accepted: Array, notes: Notes) -> Notes:
         series = []
         for output, values in zip(self._series, notes.series, strict=True):
             # Later times are overwritten by later steps.
@@ -92,18 +98,26 @@ class Readings:
         return values
 
     def _sighted(self, output: Output, best: Sighting, arc: Arc, accepted: Array) -> Sighting:
-        samples = list(self._along(output, arc, jnp.asarray(NODES[:, None])))
-        height, fraction = _summit(samples)
-        if output.kind == "peak":
-            better = (height > best.height) | jnp.isnan(height)
-        else:
-            # A summit between the samples is only a guess, so the quantity itself must confirm it.
-            height = jnp.maximum(self._along(output, arc, fraction), jnp.stack(samples).max(axis=0))
-            for node, sample in zip(NODES[::-1], samples[::-1], strict=True):
-                fraction = jnp.where(sample >= 0, node, fraction)
-            better = (best.height < 0) & ~(height < 0)
-        found = Sighting(height, fraction, arc)
-        return jax.tree.map(lambda new, old: jnp.where(accepted & better, new, old), found, best)
+        samples = self._along(output, arc, jnp.asarray(NODES[:, None]))
+
+        def look(best: Sighting) -> Sighting:
+            height, fraction = _summit(list(samples))
+            if output.kind == "peak":
+                better = (height > best.height) | jnp.isnan(height)
+            else:
+                # A summit between the samples is only a guess, so the quantity itself must confirm it.
+                height = jnp.maximum(self._along(output, arc, fraction), samples.max(axis=0))
+                for node, sample in zip(NODES[::-1], samples[::-1], strict=True):
+                    fraction = jnp.where(sample >= 0, node, fraction)
+                better = (best.height < 0) & ~(height < 0)
+            better &= accepted
+            found = Sighting(height, fraction, arc)
+            return _if_any(better, partial(jax.tree.map, partial(jnp.where, better), found), best)
+
+        # Between the samples, a quartic cannot rise above them by as much as their range.
+        reach = 2 * samples.max(axis=0) - samples.min(axis=0)
+        hopeless = reach <= best.height if output.kind == "peak" else (reach < 0) | (best.height >= 0)
+        return _if_any(accepted & ~hopeless, look, best)
 
     def _located(self, output: Output, seen: Sighting) -> tuple[Array, Array]:
         """The time and the value."""
@@ -124,6 +138,11 @@ class Readings:
             time = jnp.where(seen.height >= 0, seen.arc.t + seen.arc.h * fraction, self._lanes.value(output.never))
         undefined = jnp.isnan(seen.height)
         return jnp.where(undefined, jnp.nan, time), jnp.where(undefined, jnp.nan, along(fraction))
+
+
+def _if_any(needed: Array, update: Callable[[T], T], value: T) -> T:
+    """A branch skips work, and also stops XLA from recomputing the update's inputs within each of its results."""
+    return jax.lax.cond(needed.any(), update, lambda value: value, value)
 
 
 def _sought(output: Output) -> Output:

@@ -96,7 +96,7 @@ def _traced_width(system: System) -> int:
         raise InputError(str(error)) from error
     except jax.errors.JAXTypeError as error:
         raise ModelError(
-            "The equations are compiled, so they cannot use `if`, `min`, `max`, `math` or NumPy on a state, a parameter "
+            "The equations are compiled, so they cannot use `if`, `min`, `math` or NumPy on a state, a parameter "
             "or the time. Use `jax.numpy`, as in `jnp.exp(x)`, `jnp.minimum(a, b)` and `jnp.where(x > 0, a, b)`."
         ) from error
     except Exception as error:

@@ -1,0 +1,1 @@
+"""From priors, a model and observations to posterior draws."""

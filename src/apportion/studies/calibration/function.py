@@ -1,0 +1,142 @@
+"""The public function."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Floats, Seed
+from apportion.draws.names import count_of, quote
+from apportion.errors import require_whole
+from apportion.joints import Joint
+from apportion.models import Model
+from apportion.models.calibration.observations import Observed, read_observations
+from apportion.models.calibration.posterior import Posterior
+from apportion.models.progress import Progress
+from apportion.randomness import as_seed, repeatable, stream
+from apportion.report.provenance import library_versions
+from apportion.studies.calibration.result import Calibration, as_chains, shortfall
+
+T = TypeVar("T")
+ByOutput = T | Mapping[str, T] | None
+
+_FIRST_LOOK, _PREDICTIONS = 1_024, 4_000
+_METHOD = (
+    "Adaptive tempered sequential Monte Carlo (Del Moral, Doucet and Jasra 2006) moved a population from the priors to "
+    "the posterior. From it, {chains} Metropolis-Hastings chains took independent and Crank-Nicolson proposals from a "
+    "Gaussian mixture, with BlackJAX's kernel. The mixture was refitted between rounds, and only the last round, of "
+    "{steps:,} steps, was kept. R-hat and the effective sample size follow Vehtari and others (2021)."
+)
+
+
+def calibrate(
+    priors: Mapping[str, Any] | Joint,
+    model: Callable[..., Any] | Model,
+    observed: Mapping[str, Any] | pd.DataFrame,
+    *,
+    likelihood: str | Mapping[str, str],
+    noise: ByOutput[str | float] = None,
+    floor: ByOutput[float] = None,
+    ceiling: ByOutput[float] = None,
+    budget: int = 10_000_000,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Calibration:
+    """Draws from the posterior, prior(x) times the likelihood of the observations given model(x).
+
+    Chains run until every R-hat is below 1.01 and every effective sample size is 1,000 or more. No gradient is needed,
+    but 150,000 model runs or more are. The result is an `inputs` for any study. Observations are taken as independent.
+
+    Args:
+        priors: A SciPy distribution for each parameter, noise parameters included, or a stated joint distribution.
+        model: From `ap.ode`, or any model that a study takes.
+        observed: By output: a Series indexed by time, or a number or a list. NaN is left out. For an ODE model the
+            name may be a state's, and the times any within its span. Other models return columns `name[t=time]`.
+        likelihood: "normal", "lognormal", "poisson" or "negative_binomial". The prediction is the median of a
+            lognormal, and the mean of the others. This and the next three are one value, or a dict by output.
+        noise: A prior's name, or a number: the standard deviation, that of the logarithm, or the negative
+            binomial's k in variance = mean + mean^2 / k.
+        floor: An observation at or below it only says that the value was at most this.
+        ceiling: An observation at or above it only says that the value was at least this.
+        budget: The most model runs.
+        rng: The seed.
+        progress: Forces the progress display on or off.
+    """
+    from apportion.models.calibration.sampling import CHAINS, LEAST_BUDGET, sample
+
+    require_whole("budget", budget or 0, least=LEAST_BUDGET)
+    seed = as_seed(rng)
+    observations = read_observations(observed, likelihood=likelihood, noise=noise, floor=floor, ceiling=ceiling)
+    posterior = Posterior.of(priors, model, observations)
+    prior, runs, failed = posterior.prior, 0, 0
+
+    with posterior.model.running(progress=False) as runner, closing(Progress(progress)) as display, repeatable():
+
+        def run(rows: pd.DataFrame) -> pd.DataFrame:
+            nonlocal runs, failed
+            outputs = runner(rows)
+            runs, failed = runs + len(rows), failed + int(np.isnan(outputs.to_numpy()).any(axis=1).sum())
+            return outputs
+
+        def draws_at(scores: Floats) -> pd.DataFrame:
+            return prior.frame(prior.sampler.generate(scores))
+
+        posterior.require_compatible(run, prior.sample(_FIRST_LOOK, stream(seed, "first look")))
+        found = sample(
+            lambda scores: posterior.log_likelihood(run, prior.sampler.generate(scores)),
+            prior.sampler.noise_size,
+            lambda scores: shortfall(as_chains(draws_at(scores), CHAINS).diagnostics.table),
+            lambda: budget - _PREDICTIONS - runs,
+            display.status,
+            stream(seed, "chains"),
+        )
+        draws = draws_at(found.scores)
+        some = draws.iloc[:: len(draws) // _PREDICTIONS]
+        predictions = zip(observations, posterior.predictions(run, some), strict=True)
+
+    replicates = stream(seed, "predictive")
+    tables = [_predictive(part, predicted, part.noise_in(some), replicates) for part, predicted in predictions]
+    result = Calibration(
+        samples=draws,
+        chains=CHAINS,
+        predictive=pd.concat(tables, ignore_index=True),
+        failure_rate=found.failure_rate,
+        notes=tuple(map(_note, observations)),
+        runs=runs,
+        failed_runs=failed,
+        seed=seed,
+        versions=library_versions("jax", "blackjax"),
+        method=_METHOD.format(chains=CHAINS, steps=found.steps),
+    )
+    object.__setattr__(result, "log_density", posterior.log_density)  # It holds the model, so it is no saved field.
+    return result
+
+
+def _predictive(part: Observed, predicted: Floats, noise: Floats, rng: np.random.Generator) -> pd.DataFrame:
+    repeated = part.family.sample(rng, predicted, np.broadcast_to(noise, predicted.shape))
+    fitted, fitted_low, fitted_high = np.quantile(predicted, [0.5, 0.025, 0.975], axis=0)
+    low, high = np.quantile(repeated, [0.025, 0.975], axis=0, method="inverted_cdf")
+    return pd.DataFrame(
+        {
+            "output": part.name,
+            "likelihood": part.likelihood,
+            "time": np.nan if part.times is None else part.times,
+            "observed": part.values,
+            "censored": np.select([part.values <= part.floor, part.values >= part.ceiling], ["below", "above"], "no"),
+            "fitted": fitted,
+            "fitted_low": fitted_low,
+            "fitted_high": fitted_high,
+            "low": low,
+            "high": high,
+        }
+    )
+
+
+def _note(part: Observed) -> str:
+    censored = int(((part.values <= part.floor) | (part.values >= part.ceiling)).sum())
+    return (
+        f"{quote(part.name)}: {count_of(len(part.values), 'observation')}, {part.likelihood.replace('_', ' ')}"
+        f"{f', {censored:,} censored' * (censored > 0)}{f'; {part.missing:,} missing, and left out' * (part.missing > 0)}."
+    )
