@@ -56,6 +56,12 @@ def test_nested_keeps_uncertainty_apart_from_variability(run):
     assert found["variance_variability"] == pytest.approx(0.09, rel=0.05)
 
 
+def test_individuals_need_the_populations_omegas_unless_they_were_left_out(run):
+    with pytest.raises(ap.InputError, match=r"lack `OMEGA\(1,1\)`"):
+        ap.read_estimates(run).individual({"IIV_CL": 0.2, "OMEGA(2,2)": 0.1})
+    assert np.diag(ap.read_estimates(run, select="THETA*").individual({"THETA1": 4}).cov) == pytest.approx([0.09, 0.04])
+
+
 def test_a_study_conditions_exactly(run):
     estimates = ap.read_estimates(run, select="THETA*")
     table = ap.sobol(estimates, lambda x: x["THETA1"], budget=1_000, rng=0).to_frame()

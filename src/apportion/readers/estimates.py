@@ -38,7 +38,8 @@ class Estimates(Imported, Stated):
     def __init__(self, run: Reported, names: list[str]) -> None:
         self._run, self.names, self.files, self.correlations = run, tuple(names), run.files, run.correlations
         marginals, latent, self._linked = approximate(run, names)
-        fixed = [name for name in names if name not in run.errors]
+        self._varying, self._estimates = set(names).intersection(run.errors.index), run.values.to_dict()
+        fixed = [name for name in names if name not in self._varying]
         notes = [f"Read {count_of(len(names), 'parameter')} from {run.source}.", *run.notes, *sign_notes(marginals)]
         if fixed:
             notes.append(f"Fixed, and kept in case the model needs them: {list_names(fixed)}.")
@@ -94,7 +95,7 @@ class Estimates(Imported, Stated):
 
     @property
     def _lack(self) -> str:
-        if self._run.correlations is not None or sum(name in self._run.errors for name in self.names) < 2:
+        if self._run.correlations is not None or len(self._varying) < 2:
             return ""
         return (
             f"{self._run.source} has standard errors, but there is no matrix beside it to give their correlations, so "
@@ -118,11 +119,13 @@ class Estimates(Imported, Stated):
         if matrix is None or not matrix.effects:
             raise InputError(f"{self._run.source} has no {kind}. State the distribution yourself, as a `Gaussian`.")
         given = {} if population is None else dict(population.items())
+        varying = [name for name in (*matrix.diagonal, *matrix.pairs.values()) if name in self._varying]
+        if population is not None and (absent := [name for name in dict.fromkeys(varying) if name not in given]):
+            raise InputError(
+                f"The population values lack {list_names(absent)}. Name them as {self._run.source} does or, to hold "
+                "them at their estimates, leave them out with `select=` when you read it."
+            )
         return Gaussian(dict.fromkeys(matrix.effects, 0.0), matrix.covariance(self._estimates | given))
-
-    @cached_property
-    def _estimates(self) -> dict[Any, float]:
-        return self._run.values.to_dict()
 
 
 def read_estimates(

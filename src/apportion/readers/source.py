@@ -136,7 +136,7 @@ class Source:
         if self.part is None and len(parts) == 1:
             return parts[0]
         problem = f"more than one {kind}" if self.part is None else f"no {kind} {quote(str(self.part))}"
-        raise InputError(f"{self} has {problem}. Name one of {list_names(parts)} with `part=`, or save it alone.")
+        raise InputError(f"{self} has {problem}. Name one of {list_names(parts)} with `part=` (`--part`).")
 
     def unfinished_notes(self) -> list[str]:
         """After reading only the whole lines."""

@@ -33,7 +33,8 @@ def cut_cells(texts: Sequence[str], separator: str, width: int, wanted: Sequence
     counts = np.cumsum(np.bitwise_count(np.packbits(marks).view(np.uint64)), dtype=np.intp)
     if counts[-1] != len(texts) * width + 1:
         return None
-    ranks = width * np.arange(len(texts))[:, None] + [*wanted, *(column + 1 for column in wanted), width]
+    columns: Ints = np.array([*wanted, *(column + 1 for column in wanted), width])
+    ranks = width * np.arange(len(texts))[:, None] + columns
     places = _positions(marks, counts, ranks.ravel()).reshape(ranks.shape)
     if (places[:, -1] != ends).any():
         return None
