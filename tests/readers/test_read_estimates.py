@@ -100,6 +100,13 @@ def test_same_blocks_share_their_parameters(block):
     assert estimates.individual({"OMEGA(1,1)": 0.25}).cov.tolist() == [[0.25, 0], [0, 0.25]]
 
 
+def test_a_same_block_may_have_standard_errors_but_no_rows_in_the_matrix(write):
+    names = ["THETA1", *omega_names(2)]
+    covariance = matrix(names=names, errors=np.array([0.1, 0.02, 0, 0]), correlations=np.eye(4))
+    path = write({"b.ext": ext(names, [1, 0.1, 0, 0.1], [0.1, 0.02, 0, 0.02]), "b.cov": covariance})
+    assert ap.read_estimates(path).individual({"OMEGA(1,1)": 0.25}).cov.tolist() == [[0.25, 0], [0, 0.25]]
+
+
 def test_a_fixed_block_may_be_singular(block):
     assert (block([1, 1, 1], [0, 0, 0]).sample(5, rng=0).iloc[:, 1:] == 1).all(axis=None)
 

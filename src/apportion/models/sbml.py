@@ -16,11 +16,17 @@ from numpy.typing import ArrayLike
 from apportion.arrays import Floats
 from apportion.draws.names import Patterns, list_names, match_names, quote, suggestion
 from apportion.errors import InputError, ModelError
+from apportion.models.sbml_document import (
+    OUTPUT,
+    START,
+    add_outputs,
+    initial_values,
+    output_formulas,
+    read_document,
+    route_starts_through_parameters,
+)
 
-MOST_BYTES = 100_000_000
 _MOST_STEPS = 200_000
-_OUTPUT = "apportion_output_{}"
-_START = "apportion_start_{}"
 
 
 @final
@@ -47,7 +53,7 @@ class SbmlModel:
     def __call__(self, inputs: pd.DataFrame) -> pd.DataFrame:
         """A row for each row of `inputs`, and a column `name[t=time]` for each output and time. NaN marks failure."""
         names = self._varied(list(map(str, inputs.columns)))
-        targets = [f"init({_START.format(name) if name in self.initial_values else name})" for name in names]
+        targets = [f"init({START.format(name) if name in self.initial_values else name})" for name in names]
         grid = self.times if self.times[0] == 0 else (0.0, *self.times)
         results = np.full((len(inputs), len(self.outputs), len(self.times)), np.nan)
         with _quiet():
@@ -116,9 +122,9 @@ def sbml(
     if not (0 < rtol < 1 and atol > 0):
         raise InputError(f"`rtol` and `atol` must be small positive numbers; got {rtol!r} and {atol!r}.")
     grid = _checked_times(times)
-    document = _read(libsbml, Path(path))
+    document = read_document(libsbml, Path(path))
     model = document.getModel()
-    formulas = _formulas(model, outputs)
+    formulas = output_formulas(model, outputs)
 
     rules = [rule.getVariable() for rule in model.getListOfRules() if rule.isAssignment()]
     computed = (*rules, *(assignment.getSymbol() for assignment in model.getListOfInitialAssignments()))
@@ -127,19 +133,15 @@ def sbml(
         for part in model.getListOfParameters()
         if part.getId() not in computed
     }
-    starts = {name: value for name, value in _initial_values(model).items() if name not in computed}
+    starts = {name: value for name, value in initial_values(model).items() if name not in computed}
     _require_settable(list(fixed or {}), [*parameters, *starts], computed, "")
     for name, value in (fixed or {}).items():
         (parameters if name in parameters else starts)[name] = float(value)
 
     for name, value in parameters.items():
         model.getParameter(name).setValue(value)
-    _route_starts_through_parameters(libsbml, model, starts)
-    for position, (name, formula) in enumerate(formulas.items()):
-        _add_parameter(model, _OUTPUT.format(position), 0.0, constant=False)
-        rule = model.createAssignmentRule()
-        rule.setVariable(_OUTPUT.format(position))
-        rule.setMath(_parsed(libsbml, model, name, formula))
+    route_starts_through_parameters(libsbml, model, starts)
+    add_outputs(libsbml, model, formulas)
 
     text, patterns = libsbml.writeSBMLToString(document), (ignore,) if isinstance(ignore, str) else tuple(ignore)
     try:
@@ -158,7 +160,7 @@ def _simulator(
     import roadrunner
 
     simulator = roadrunner.RoadRunner(document)
-    simulator.timeCourseSelections = [_OUTPUT.format(position) for position in range(outputs)]
+    simulator.timeCourseSelections = [OUTPUT.format(position) for position in range(outputs)]
     simulator.integrator.relative_tolerance, simulator.integrator.absolute_tolerance = tolerances
     simulator.integrator.maximum_num_steps = _MOST_STEPS
     return simulator
@@ -185,111 +187,6 @@ def _checked_times(times: ArrayLike) -> Floats:
     if not (grid.ndim == 1 and grid.size and grid[0] >= 0 and 0 < grid[-1] < np.inf and (np.diff(grid) > 0).all()):
         raise InputError("`times` must be numbers that increase from 0 or later, such as `np.linspace(0, 100, 11)`.")
     return grid
-
-
-def _read(libsbml: Any, path: Path) -> Any:
-    """The document, with its local parameters made global."""
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(
-                f"{path} is over the limit of {MOST_BYTES / 1e6:.0f} MB for an SBML model. Check the name."
-            )
-        document = libsbml.readSBMLFromString(path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {path} as SBML in UTF-8: {error}. Check the name and the file.") from None
-    problems = [document.getError(number) for number in range(document.getNumErrors())]
-    # Published models often break rules that do not affect a simulation, so only an unreadable one is refused.
-    broken = [problem for problem in problems if problem.isFatal() or problem.isXML()]
-    if broken or document.getModel() is None:
-        cause = (
-            f"on line {first.getLine()}, {first.getShortMessage()}"
-            if (first := next(iter(broken or problems), None))
-            else "it has no model"
-        )
-        raise InputError(f"{path} is not valid SBML: {cause}. Export or download it again.")
-    if (document.getLevel(), document.getVersion()) < (2, 2):  # These have no initial assignments.
-        document.setLevelAndVersion(2, 4, False)
-    options = libsbml.ConversionProperties()
-    options.addOption("promoteLocalParameters", True)
-    if document.convert(options) != libsbml.LIBSBML_OPERATION_SUCCESS:
-        raise InputError(
-            f"The local parameters of {path} cannot be given names of their own. Check that it is valid SBML."
-        )
-    return document
-
-
-def _initial_values(model: Any) -> dict[str, float]:
-    """As the file gives them, which for a species may be an amount or a concentration."""
-    species = {
-        part.getId(): part.getInitialAmount()
-        if part.isSetInitialAmount()
-        else part.getInitialConcentration()
-        if part.isSetInitialConcentration()
-        else np.nan
-        for part in model.getListOfSpecies()
-    }
-    sized = [part for part in model.getListOfCompartments() if part.getSpatialDimensionsAsDouble() != 0]
-    return species | {part.getId(): part.getSize() if part.isSetSize() else 1.0 for part in sized}
-
-
-def _route_starts_through_parameters(libsbml: Any, model: Any, starts: Mapping[str, float]) -> None:
-    """An initial assignment means the same whatever else is varied, and in whatever order it is set."""
-    for name, value in starts.items():
-        formula = _START.format(name)
-        _add_parameter(model, formula, value, constant=True)
-        species = model.getSpecies(name)
-        compartment = species and model.getCompartment(species.getCompartment())
-        if compartment and compartment.getSpatialDimensionsAsDouble() != 0:
-            if species.isSetInitialAmount() and not species.getHasOnlySubstanceUnits():
-                formula += f" / {compartment.getId()}"
-            elif species.isSetInitialConcentration() and species.getHasOnlySubstanceUnits():
-                formula += f" * {compartment.getId()}"
-        assignment = model.createInitialAssignment()
-        assignment.setSymbol(name)
-        assignment.setMath(libsbml.parseL3FormulaWithModel(formula, model))
-
-
-def _add_parameter(model: Any, name: str, value: float, *, constant: bool) -> None:
-    parameter = model.createParameter()
-    parameter.setId(name)
-    parameter.setValue(value)
-    parameter.setConstant(constant)
-
-
-def _formulas(model: Any, outputs: str | Sequence[str] | Mapping[str, str] | None) -> dict[str, str]:
-    if outputs is None:
-        ruled = [rule.getVariable() for rule in model.getListOfRules() if rule.isRate()]
-        moving = [part for part in model.getListOfSpecies() if not (part.getBoundaryCondition() or part.getConstant())]
-        outputs = [*(part.getId() for part in moving), *ruled]
-    names = [outputs] if isinstance(outputs, str) else outputs
-    formulas = dict(names.items()) if isinstance(names, Mapping | pd.Series) else {name: name for name in names}
-    if not formulas:
-        raise InputError("The model has no outputs. Name species, parameters or reactions in `outputs`.")
-    return formulas
-
-
-def _parsed(libsbml: Any, model: Any, name: str, formula: str) -> Any:
-    settings = libsbml.L3ParserSettings()
-    settings.setModel(model)
-    settings.setParseLog(libsbml.L3P_PARSE_LOG_AS_LN)
-    tree = libsbml.parseL3FormulaWithSettings(str(formula).replace("**", "^"), settings)
-    if tree is None:
-        raise InputError(f"The output {quote(name)} is not a formula. {libsbml.getLastParseL3Error()}")
-    lists = (
-        model.getListOfSpecies(),
-        model.getListOfParameters(),
-        model.getListOfCompartments(),
-        model.getListOfReactions(),
-    )
-    known = [part.getId() for parts in lists for part in parts if not part.getId().startswith("apportion_")]
-    nodes = [tree]
-    for node in nodes:
-        nodes += [node.getChild(child) for child in range(node.getNumChildren())]
-        if node.getType() == libsbml.AST_NAME and node.getName() not in known:
-            raise InputError(
-                f"The model has no {quote(node.getName())} to report. {suggestion(known, node.getName(), 'ids')}"
-            )
-    return tree
 
 
 def _require_settable(names: Sequence[str], settable: Sequence[str], computed: Sequence[str], remedy: str) -> None:

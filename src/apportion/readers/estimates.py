@@ -38,7 +38,8 @@ class Estimates(Imported, Stated):
     def __init__(self, run: Reported, names: list[str]) -> None:
         self._run, self.names, self.files, self.correlations = run, tuple(names), run.files, run.correlations
         marginals, latent, self._linked = approximate(run, names)
-        self._varying, self._estimates = set(names).intersection(run.errors.index), run.values.to_dict()
+        self._varying = set(names).intersection(run.errors.index)
+        self._estimates = {str(name): value for name, value in run.values.items()}
         fixed = [name for name in names if name not in self._varying]
         notes = [f"Read {count_of(len(names), 'parameter')} from {run.source}.", *run.notes, *sign_notes(marginals)]
         if fixed:

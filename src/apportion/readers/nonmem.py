@@ -214,7 +214,9 @@ def _require_same_run(
     if errors is not None:
         # Inverting six printed digits loses some of them.
         tolerance = 5 * AGREEMENT if matrix.path.suffix.lower() == ".coi" else AGREEMENT
-        errors, found = errors.align(found, fill_value=0.0)
+        # A Bayesian step prints standard errors for the copies of a `SAME` block, which its matrix leaves at zero.
+        copies = pd.concat([values[errors.index], errors], axis=1).duplicated() & ~errors.index.isin(found.index)
+        errors, found = errors[~copies].align(found, fill_value=0.0)
         if (differs := ~np.isclose(found, errors, rtol=tolerance, atol=0)).any():
             name = str(errors.index[differs][0])
             raise InputError(
