@@ -4,6 +4,7 @@ from scipy import stats
 from truths import CANCELLING, CANCELLING_TRUTH, assert_agrees, gaussian, named, normal_draws, table, total, words
 
 import apportion as ap
+from apportion.draws import as_draws
 
 
 def curve(width, count=4_000):
@@ -67,3 +68,16 @@ def test_columns_that_others_fix_are_no_part_of_the_density():
 def test_an_unusable_density_is_refused_before_any_run(arguments, message):
     with pytest.raises(ap.InputError, match=message):
         ap.Study(**{"inputs": normal_draws(CANCELLING, 500), "log_density": total} | arguments)
+
+
+@pytest.mark.parametrize(("sampler", "used"), [("gaussian-copula", True), ("auto", False)])
+def test_a_calibration_lends_its_density_only_to_a_sampler_that_fails(sampler, used):
+    draws, density = curve(1.5)
+
+    class Calibrated:
+        def as_inputs(self):
+            return as_draws(draws), density
+
+    result = ap.shapley(Calibrated(), lambda x: x.X2, sampler=sampler, rng=0)
+    assert result.outputs.status[0] == "ok"
+    assert ("passed the mixing test" in words(result)) == used

@@ -9,6 +9,7 @@ from apportion.draws import Draws, as_draws
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.models.outputs import as_table
+from apportion.studies.density import LogDensity
 from apportion.studies.problem import MOST_INPUTS, Constraint, satisfies
 
 MOST_INDICES = 300_000  # inputs times outputs
@@ -19,6 +20,11 @@ def as_inputs(inputs: Any) -> Joint | Draws:
     if isinstance(inputs, Joint):
         return inputs
     return inputs.as_inputs()[0] if hasattr(type(inputs), "as_inputs") else as_draws(inputs)
+
+
+def own_density(inputs: Any) -> LogDensity | None:
+    """The log density that a calibration's draws came from."""
+    return inputs.as_inputs()[1] if hasattr(type(inputs), "as_inputs") else None
 
 
 def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int) -> Joint:

@@ -29,6 +29,7 @@ class Problem:
     constraint: Constraint | None
     log_density: LogDensity | None
     has_model: bool
+    spare_density: LogDensity | None = None  # a calibration's own, for outputs that reject every learned distribution
 
     def __post_init__(self) -> None:
         if not self.designs:
@@ -76,8 +77,9 @@ class Problem:
         return max(floor, 0.3 / np.sqrt(self.source.effective))
 
     def density(self, rows: Floats) -> Floats:
-        assert self.log_density is not None
-        return evaluate(self.log_density, self.joint, rows, self.admits(rows))
+        log_density = self.log_density or self.spare_density
+        assert log_density is not None
+        return evaluate(log_density, self.joint, rows, self.admits(rows))
 
     def admits(self, rows: Floats) -> Bools:
         """Which generated rows the model may be given."""

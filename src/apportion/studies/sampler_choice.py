@@ -56,7 +56,7 @@ def choose_sampler(assessment: Assessment) -> Choice:
         return Choice(joint.sampler, (), joint.description, exact, exact)
     choices: list[Choice] = []
     for learned in joint.candidates():
-        if problem.log_density is not None and learned.whole.log_density(source.pool.rows[:1]) is None:
+        if problem.log_density is not None and not _weighable(learned.whole):
             break
         verdict = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
         choices.append(Choice(learned.whole, learned.folds, learned.description, verdict, verdict))
@@ -64,9 +64,22 @@ def choose_sampler(assessment: Assessment) -> Choice:
         slight = (verdict.worst > _WORTH_A_BETTER_FIT) & (problem.log_density is None)
         if not (counted & (fails(verdict) | slight)).any():
             break
+    best = _best(choices, counted)
+    if problem.log_density is not None:
+        return _corrected(best, assessment, source)
+    weighable = [choice for choice in choices if _weighable(choice.whole)]
+    if problem.spare_density is not None and weighable and best.rejected[counted].any():
+        best = _best([best, _corrected(_best(weighable, counted), assessment, source)], counted)
+    return replace(best, tried=len(choices))
+
+
+def _weighable(sampler: Sampler) -> bool:
+    return sampler.log_density(sampler.centre[None]) is not None
+
+
+def _best(choices: Sequence[Choice], counted: Bools) -> Choice:
     best = min(choices, key=lambda c: (c.rejected[counted].sum(), (c.verdict.typical + c.verdict.worst)[counted].sum()))
-    best = replace(best, tried=len(choices))
-    return best if problem.log_density is None else _corrected(best, assessment, source)
+    return replace(best, tried=len(choices))
 
 
 def _corrected(choice: Choice, assessment: Assessment, source: DrawSource) -> Choice:

@@ -34,7 +34,7 @@ def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
         raise FailedRunsError(
             f"{description} Too few are left to analyse. Repair the model, or raise the budget."
         ) from error
-    narrowed = replace(problem, joint=fitted, log_density=None)
+    narrowed = replace(problem, joint=fitted, log_density=None, spare_density=None)
     assert isinstance(narrowed.source, DrawSource)
     good = good[fitted.evidence.sources[narrowed.source.order]]
     points = narrowed.source.points(0, len(good)).completed(good.values)
