@@ -35,8 +35,9 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(folder, capsys):
-    """Runs a command in this process."""
+def cli(folder, capsys, monkeypatch):
+    """Runs a command in this process. It draws no indices, which would take most of the time."""
+    monkeypatch.setattr("apportion.studies.result.Result.exhibits", lambda *_: ())
 
     def run(command):
         try:

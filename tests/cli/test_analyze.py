@@ -36,6 +36,18 @@ def test_only_the_seed_changes_the_numbers(cli, folder):
     assert default == rows == wrapped != reseeded
 
 
+def test_burn_in_and_a_log_density_reach_the_analysis(cli, folder):
+    (folder / "density.py").write_text(
+        "def log_p(x):\n"
+        "    open('asked', 'w').close()\n"
+        "    return -(x.a**2 - 1.8 * x.a * x.b + x.b**2) / 0.38 - x.c**2 / 2\n"
+    )
+    status, out, _ = cli(f"{ANALYZE} --burn-in 500 --log-density density.py:log_p --out out")
+    assert (status, (folder / "asked").exists()) == (0, True)
+    assert "1,500 draws" in out
+    assert shapley(folder / "out") == pytest.approx(SHAPLEY, abs=0.04)
+
+
 def test_groups(cli, folder):
     assert cli(f"{ANALYZE} --group pair=a,b --out out").status == 0
     assert shapley(folder / "out") == pytest.approx({"pair": 1, "c": 0}, abs=0.04)
@@ -112,3 +124,4 @@ def test_a_closed_pipe_and_an_ascii_terminal_lose_nothing(folder):
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
     assert "β" in shapley(folder / "out")
+    assert {"indices.png", "report.html", "result.json"} <= {path.name for path in (folder / "out").iterdir()}

@@ -60,7 +60,7 @@ def test_by_default_a_killed_analysis_goes_on_where_it_stopped(cli, folder, name
         [int(line.split()[1]) for line in text.splitlines() if line.startswith("rows")]
         for text in (killed.stdout, resumed.out)
     )
-    assert f"Took {sum(before[:-1]):,} of" in resumed.err
+    assert f"Took {sum(before[:-1]):,} runs" in resumed.err
     spot_check, *new = after
     assert (spot_check, sum(before[:-1]) + sum(new)) == (4, ap.load("out").runs)
 

@@ -161,6 +161,11 @@ def test_a_check_against_observations_and_rules(cli, write, folder):
     assert (folder / "out/report.html").exists()
 
 
+def test_a_check_of_independent_inputs(cli, write):
+    path = write(f'method = "check"\n{MARGINALS}c = {{ kind = "categorical", probabilities = ["x", "y"] }}')
+    assert "The inputs are independent" in cli(f"run {path} --out out").out
+
+
 def test_draws_with_their_outputs(write):
     path = write('method = "pawn"\noutputs = "b"\ninputs = { files = "draws.csv", burn_in = 0.5 }')
     draws = pd.read_csv("draws.csv")[1_000:]

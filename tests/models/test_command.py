@@ -89,23 +89,20 @@ def test_the_time_limit_ends_the_program_and_its_children():
     assert any(not alive() or time.sleep(0.1) for _ in range(100))
 
 
-def test_stored_runs_last_until_the_script_or_a_declared_file_changes():
-    def reused(script, dose, timeout=None):
-        for name, text in (("sim.py", HEAD + script), ("dose", dose)):
-            Path(name).write_text(text)
+@pytest.mark.parametrize(
+    ("changed", "reused"), [("plots.py", 12), ("sim.py", 0), ("helpers.py", 0), ("constants.py", 0), ("dose", 0)]
+)
+def test_stored_runs_last_until_the_script_a_helper_or_a_declared_file_changes(changed, reused):
+    files = {"sim.py": f"{HEAD}import helpers\nprint('y')\nfor r in rows: print(r['a'])", "dose": "1"}
+    files |= {"helpers.py": "import constants", "constants.py": "", "plots.py": ""}
+    for timeout in (None, 60):
+        for name, text in files.items():
+            Path(name).write_text(text + "\n" * (name == changed and timeout is not None))
             os.utime(name, (1e9, 1e9))
         model = ap.command([*PYTHON, "sim.py"], depends_on=["dose"], store="runs", timeout=timeout, batch_size=100)
         with model.running() as run:
             run(ROWS)
-            return run.reused
-
-    script = "print('y')\nfor r in rows: print(r['a'])"
-    assert [reused(script, "1"), reused(script, "1", 60), reused(script, "2"), reused(script + "#", "1")] == [
-        0,
-        12,
-        0,
-        0,
-    ]
+    assert run.reused == reused
 
 
 @pytest.mark.parametrize(

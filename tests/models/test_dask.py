@@ -67,7 +67,7 @@ def test_a_worker_that_is_killed_mid_run_changes_nothing(client, in_process, tmp
     f, marker = make_model(), tmp_path / "killed"
 
     def dies_once(x):
-        if len(x) > 32:
+        if len(x) > 4:
             try:
                 marker.touch(exist_ok=False)
             except FileExistsError:

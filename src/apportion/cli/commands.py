@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import apportion as ap
 from apportion.cli.options import code_options, given, read_inputs, read_with_outputs, running, study_options
@@ -37,7 +38,7 @@ def analyze(arguments: Namespace) -> ExitStatus:
         model = ap.command(arguments.command, **given(arguments, "timeout", "outputs", "depends_on"))
     else:
         inputs, outputs = read_with_outputs(arguments)
-    options = {"rng": 0} | study_options(arguments)
+    options: dict[str, Any] = {"rng": 0} | study_options(arguments)
     require_writable(out)
     with running(model, arguments, out) as runnable:
         result = ap.analyze(inputs, runnable, outputs=outputs, progress=_progress(arguments), **options)
@@ -66,6 +67,7 @@ def design(arguments: Namespace) -> ExitStatus:
     from apportion.studies import exchange
 
     out, study = arguments.out.absolute(), _study_file(arguments)
+    options: dict[str, Any]
     if study is None:
         options = {"inputs": read_inputs(arguments), "rng": 0} | study_options(arguments)
     else:
@@ -82,12 +84,11 @@ def collect(arguments: Namespace) -> ExitStatus:
 
     out = arguments.out.absolute()
     options = given(arguments, "outputs", "budget") | code_options(arguments)
-    study, failures = None, "drop" if arguments.drop_failed else None
-    if arguments.study is not None:
-        study = StudyFile(arguments.study, {"failures": failures} if failures else {})
-        options = study.for_collect() | options
+    dropping = {"failures": "drop"} if arguments.drop_failed else {}
+    study = None if arguments.study is None else StudyFile(arguments.study, dropping)
+    options = ({} if study is None else study.for_collect()) | options | dropping
     require_writable(out)
-    standing = exchange.collect(arguments.design, *arguments.results, **{"failures": failures} | options)
+    standing = exchange.collect(arguments.design, *arguments.results, **options)
     if standing.result is None:
         say(f"{standing}\n{_next_step(arguments.design, arguments.out, True, arguments)}", sys.stderr)
         return ExitStatus.MORE_RUNS

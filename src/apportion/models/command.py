@@ -1,6 +1,7 @@
 """A program as a model: it reads a table of runs, and writes a table of outputs."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -27,6 +28,7 @@ from apportion.models.run_tables import read_results, require_same_inputs, runs_
 INPUTS, OUTPUTS = "{inputs}", "{outputs}"
 
 _SHELL_OPERATORS = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
+_SCRIPTS = (".r", ".py", ".jl", ".m", ".sh")
 _TAIL_BYTES, _TAIL_LINES = 2_000, 12
 
 
@@ -50,8 +52,8 @@ def command(
             paths. Without them, the tables go to standard input and come from standard output.
         timeout: the most seconds for one batch, after which the program and its children are killed.
         outputs: the columns that are outputs; by default, all but `run_id` and the inputs.
-        depends_on: files that the program reads, so that stored runs are not reused once they change. The program
-            and the files named in `words` count already.
+        depends_on: files that the program reads, so that stored runs are not reused once they change. The program,
+            the files named in `words`, and the scripts beside them that they mention count already.
         folder: where the program runs. Relative paths in `words` and `depends_on` start there.
         options: `workers`, `executor`, `batch_size`, `store` or `version`, as for `Model`.
     """
@@ -64,8 +66,9 @@ def command(
     declared = [depends_on] if isinstance(depends_on, str | PathLike) else list(depends_on)
     if missing := [path for path in declared if not (home / path).is_file()]:
         raise InputError(f"The command is said to depend on {missing[0]}, but there is no such file. Check the path.")
-    named = [shutil.which(parts[0]) or "", *(word.rpartition("=")[2] for word in parts), *declared]
-    files = tuple(str(home / path) for path in named if os.path.isfile(home / path))  # noqa: PTH113 (any length)
+    named = [home / word.rpartition("=")[2] for word in (shutil.which(parts[0]) or "", *parts)]
+    scripts = [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (takes words of any length)
+    files = tuple(map(str, [*_with_helpers(scripts), *(home / path for path in declared)]))
     patterns = outputs if outputs is None or isinstance(outputs, str) else tuple(outputs)
     return Model(Program(tuple(parts), home, files, patterns, timeout), **options)
 
@@ -89,8 +92,8 @@ class Program:
             reads.note(file)
         with TemporaryDirectory(prefix="apportion-", ignore_cleanup_errors=True) as scratch:
             given, written, log = (Path(scratch) / name for name in ("inputs.csv", "outputs.csv", "log.txt"))
-            for file in (given, written, log):
-                reads.note(str(file), written=True)
+            for path in (given, written, log):
+                reads.note(str(path), written=True)
             try:
                 given.write_bytes(runs_csv(np.arange(1, len(rows) + 1), rows))
                 problem = self._run(given, written, log, len(rows))
@@ -150,6 +153,18 @@ class Program:
             raise InputError("Its `run_id` column does not have each run once. Copy that column from the inputs.")
         require_same_inputs(results, order, rows)
         return results.outputs.iloc[order].reset_index(drop=True)
+
+
+def _with_helpers(scripts: Sequence[Path]) -> list[Path]:
+    """The scripts, and those of their own language beside them that they mention, as in `source("helpers.R")`."""
+    found = list(dict.fromkeys(scripts))
+    for script in found:  # which grows
+        if script.suffix.lower() in _SCRIPTS:
+            with suppress(OSError):
+                text = script.read_bytes()
+                beside = [path for path in sorted(script.parent.glob(f"*{script.suffix}")) if path not in found]
+                found += [path for path in beside if re.search(rb"\b%b\b" % re.escape(os.fsencode(path.stem)), text)]
+    return found
 
 
 def _split(text: str) -> list[str]:

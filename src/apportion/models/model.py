@@ -1,5 +1,6 @@
 """A function, and how to call it."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import KW_ONLY, dataclass
@@ -7,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
+from apportion.draws.names import count_of
 from apportion.errors import InputError, require_whole
 from apportion.models.calls import Takes
 from apportion.models.progress import Progress
@@ -68,7 +70,10 @@ class Model:
                 store = stack.enter_context(closing(Store(Path(self.store).absolute(), identity)))
             workers = stack.enter_context(open_workers(self.f, self.workers, self.executor))
             display = stack.enter_context(closing(Progress(progress)))
-            yield Runner(workers, self.takes, self.batch_size, display, store)
+            runner = Runner(workers, self.takes, self.batch_size, display, store)
+            yield runner
+        if runner.reused:
+            logging.getLogger("apportion").info(f"Took {count_of(runner.reused, 'run')} from those in {self.store}.")
 
 
 def as_model(function_or_model: Callable[..., Any] | Model) -> Model:

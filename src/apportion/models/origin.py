@@ -9,11 +9,8 @@ from types import ModuleType
 
 OWN_FOLDER = Path(__file__).parents[1]
 
-_INSTALLED = tuple(
-    str(spelling) + os.sep
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), OWN_FOLDER)
-    for spelling in (Path(folder), Path(folder).resolve())
-)
+_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(OWN_FOLDER))
+_INSTALLED = tuple(str(path) + os.sep for folder in map(Path, _FOLDERS) for path in (folder, folder.resolve()))
 
 
 def is_installed(path: str) -> bool:

@@ -112,7 +112,7 @@ def _choose(names: Sequence[str], source: str, *, inputs: pd.DataFrame, outputs:
 
 def _echoes(names: Sequence[str], inputs: pd.DataFrame) -> dict[str, str]:
     """The input that each column repeats. R's `read.csv` turns `theta[1]` into `theta.1.`, and `_a` into `X_a`."""
-    spellings = {}
+    spellings: dict[str, str] = {}
     for own in inputs.columns:
         in_r = re.sub(r"[^\w.]", ".", own if re.match(r"[^\W\d_]|\.(?!\d)", own) else f"X{own}")
         spellings |= {in_r: own, f"'{own}": own}

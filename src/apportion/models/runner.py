@@ -1,6 +1,5 @@
 """Running rounds of rows through a model."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -16,8 +15,6 @@ from apportion.models.progress import Progress
 from apportion.models.stored.spot_check import has_changed
 from apportion.models.stored.store import Store
 from apportion.models.workers import Workers
-
-_log = logging.getLogger("apportion")
 
 
 class Runner:
@@ -109,7 +106,6 @@ class Runner:
                     "Run the analysis again to start afresh."
                 )
         self.reused += len(found)
-        _log.info(f"Took {len(found):,} of a round's {len(rows):,} runs from the store.")
 
     def _picks(self, todo: Bools, width: int) -> Iterator[Picks]:
         if todo.all():

@@ -37,7 +37,7 @@ def open_workers(f: Callable[..., Any], count: int, executor: Any) -> Iterator[W
         _ = parcel.packed  # fails here, with the reason, rather than in another thread
     if executor is None:
         with _processes(int(count)) as pool:
-            yield partial(_share_out, partial(pool.submit, open_and_call, parcel), lambda: count)
+            yield partial(_share_out, lambda batch: pool.submit(open_and_call, parcel, batch), lambda: count)
     elif is_dask_client(executor):
         cluster = Cluster(executor, parcel)
         yield partial(_share_out, cluster.submit, lambda: max(count, cluster.slots()))

@@ -90,8 +90,9 @@ class CheckReport(Outcome):
             values = self.pairs[scale].head(_MOST_DRAWN)
             entries.append((*axes.plot(values, pairs.index, marker, color=color, fillstyle="none"), scale.capitalize()))
         axes.set(xlim=(-1.05, 1.05), ylim=(max(len(pairs), 1) - 0.5, -0.5), yticks=pairs.index)
-        for label, name in zip(axes.set_yticklabels(["-"] * len(pairs)), pairs["pair"], strict=True):
-            label.set(**lettering(name, room=1.9))
+        labels = [lettering(name, room=1.9) for name in pairs["pair"]]
+        for tick, label in zip(axes.set_yticklabels([label["text"] for label in labels]), labels, strict=True):
+            tick.set(**label)
         figure.key(area.left, 0.5, entries, room=1, columns=len(entries))
         figure.name_axis(area, "correlation")
         return figure
@@ -100,4 +101,4 @@ class CheckReport(Outcome):
 def _by_pair(table: pd.DataFrame) -> pd.DataFrame:
     names = [f"{first}, {second}" for first, second in zip(table["first"], table["second"], strict=True)]
     rest = table.drop(columns=["first", "second"]).dropna(axis=1, how="all").reset_index(drop=True)
-    return pd.concat([pd.Series(names, name="pair"), rest], axis=1)
+    return rest.assign(pair=names)[["pair", *rest.columns]]

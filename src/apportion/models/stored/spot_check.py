@@ -1,5 +1,6 @@
 """Running a few stored rows again, to catch the changes to a model that its code and files do not show."""
 
+import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -28,7 +29,11 @@ def has_changed(stored: Outputs, run: Callable[[Ints], Outputs], first_batch: in
     if _agree(live, stored, picks):
         return False
     if not all(_agree(run(picks), live, picks) for _ in range(_REPLAYS - 1)):
-        return False  # a stochastic model cannot be checked in this way
+        logging.getLogger("apportion").warning(
+            "The model is stochastic, so its stored runs can be checked only by its code and files. If anything else "
+            "that it depends on has changed, remove them."
+        )
+        return False
     if len(picks) < first_batch <= saved - _REPLAYS * len(picks):
         # A solver that shares its steps across a batch gives the same numbers only for the same batch.
         return not _agree(run(np.arange(first_batch)), stored, np.arange(first_batch))

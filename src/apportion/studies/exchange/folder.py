@@ -79,7 +79,8 @@ class Folder:
 
     def results(self) -> tuple[list[pd.DataFrame], dict[str, str]]:
         """Each collection's results, indexed by run_id, and the hashes of the files that they came from."""
-        tables, files = [], {}
+        tables = []
+        files: dict[str, str] = {}
         for path in sorted(self._state.glob("results-*.npz")):
             with read_archive(path, "collection", _VERSION) as record:
                 tables.append(pd.DataFrame(record["values"], index=record["ids"], columns=record["names"]))

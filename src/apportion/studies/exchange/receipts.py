@@ -62,7 +62,10 @@ def news(known: pd.DataFrame, given: Sequence[RunResults]) -> pd.DataFrame:
                 f"The outputs in {table.source} are {list_names(list(table.outputs.columns))}, but {other} "
                 f"{list_names(names)}. Give the same in all, or name them with `outputs=` (`--outputs`)."
             )
-    parts = [known.reindex(columns=names), *(table.outputs[names].set_axis(pd.Index(table.ids)) for table in given)]
+    parts = [
+        known.reindex(columns=names),
+        *(table.outputs[names].set_axis(pd.Index(np.asarray(table.ids))) for table in given),
+    ]
     ends = np.cumsum([len(part) for part in parts])
 
     def locate(row: int) -> str:
