@@ -101,5 +101,4 @@ def test_intervals_cover(inputs):
     results = [ap.compare(inputs(seed), total, budget=4_000, rng=seed) for seed in range(200)]
     tables = [with_truth(result, {"stated": 0.5, "independent": 0}) for result in results]
     covered = np.mean([table.truth.between(table.low, table.high) for table in tables], axis=0)
-    print(covered)
     assert covered.min() > 0.89

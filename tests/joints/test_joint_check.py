@@ -96,5 +96,4 @@ def test_bad_arguments_are_refused(options, message):
 def test_a_correct_distribution_is_seldom_contradicted():
     joint = ap.LogNormal(mean=dict.fromkeys("abc", 1), cv=0.5, corr={("a", "b"): 0.6})
     alarms = sum(not joint.check(joint.sample(60, seed), rng=seed).observed.agrees.all() for seed in range(150))
-    print(alarms)
     assert 1 <= alarms <= 15

@@ -10,16 +10,17 @@ from scipy.special import ndtr, ndtri
 from apportion.arrays import Floats
 from apportion.draws.evidence import FOLDS, Evidence, resample
 from apportion.errors import InputError
+from apportion.joints.learned.em import Whitened
 from apportion.joints.learned.mixture_learner import Learned
-from apportion.joints.learned.selection import Option, Selection, scale_options
+from apportion.joints.learned.selection import scale_options
 from apportion.joints.mixture import Mixture
-from apportion.joints.scales import Raw, Scaled
+from apportion.joints.scales import Scaled
 from apportion.joints.stated.vine import vine_description, vine_scores
 
 MOST_INPUTS = 30
 _FITTING_ROWS, _FITTING_VALUES = 10_000, 600_000  # the second counts rows times pairs
 _VINE_ROWS = 2**14
-_MOST_COMPONENTS = 48
+_COMPONENTS = (2, 4, 8, 16, 24)
 _CONTROLS: dict[str, Any] = {
     "family_set": [*pv.families.itau, pv.BicopFamily.tll],
     "parametric_method": "itau",
@@ -40,7 +41,8 @@ def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
     picks = resample(evidence.weights, int(count), rng)
     ranks = ndtr(scores[picks][:, varying])
     vine = pv.Vinecop.from_data(ranks, pv.FitControlsVinecop(**_CONTROLS))
-    noise = ndtri(rng.permutation(pv.sobol(_VINE_ROWS, size, [int(rng.integers(2**31))])).clip(1e-10, 1 - 1e-10))
+    points = pv.utils.sobol(_VINE_ROWS, size, [int(rng.integers(2**31))])
+    noise = ndtri(rng.permutation(points).clip(1e-10, 1 - 1e-10))
 
     def rows_of(copula: Any) -> Floats:
         rows = np.tile(scores[0], (_VINE_ROWS, 1))
@@ -61,14 +63,10 @@ def _refitted(vine: Any, ranks: Floats) -> Any:
 
 
 def _mixtures(rows: Floats, others: Iterator[Floats]) -> list[Mixture]:
-    """The mixture that suits `rows`, and then the same one adjusted to each of `others`."""
-    places, weights = np.arange(len(rows)), np.ones(len(rows))
-    segments = places * FOLDS // len(rows)
-    plan = tuple(Option(Raw(), column, 0.0) for column in rows.T)
-    search = Selection(
-        [[option] for option in plan], Evidence(rows, weights, segments, np.arange(FOLDS), places, len(rows))
-    )
-    best = search.grown(search.single(plan, places), _MOST_COMPONENTS, patience=2)
-    whole = best.space.improve(best.components, weights, steps=40, tolerance=2e-4)
-    fits = [whole, *(best.space.at(own).improve(whole, weights, steps=8) for own in others)]
-    return [best.space.mixture(fit) for fit in fits]
+    """A mixture that follows `rows` into their tails, and then the same one adjusted to each of `others`."""
+    weights = np.ones(len(rows))
+    space = Whitened(rows, weights)
+    whole = space.single(weights)
+    for size in _COMPONENTS:
+        whole = space.improve(space.split(whole, weights, size), weights, steps=40, tolerance=1e-4)
+    return [space.mixture(fit) for fit in (whole, *(space.at(own).improve(whole, weights, steps=8) for own in others))]

@@ -53,8 +53,8 @@ class Driven(Implied):
         changed = ~np.isclose(again, values[100:200], rtol=1e-6, atol=1e-9 * np.ptp(values, axis=0)).all(axis=0)
         if changed.any():
             raise InputError(
-                f"`build` gave other values of {list_names(list(np.array(self.names)[changed]))} for the same drivers. Each "
-                "row must follow from its own drivers alone: state any random term as one more driver."
+                f"`build` gave other values of {list_names(list(np.array(self.names)[changed]))} for the same drivers. "
+                "Each row must follow from its own drivers alone: state any random term as one more driver."
             )
         self._discrete = tuple(name for name, column in zip(self.names, values.T, strict=True) if has_atoms(column))
 

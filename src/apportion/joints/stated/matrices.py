@@ -25,6 +25,8 @@ def read_correlations(corr: Any, names: Sequence[str] | None, unlisted: float = 
         unlisted: the value for pairs that `corr` leaves out.
     """
     corr = getattr(corr, "matrix", corr)
+    if not (isinstance(corr, Real) or hasattr(corr, "__len__")):
+        raise InputError(f'`corr` must be a matrix, or pairs such as {{("a", "b"): 0.5}}; got {corr!r}.')
     pairs, corr = _pairs(corr), labelled_square(corr, "corr")
     if names is None:
         named = [name for a, b, _ in pairs for name in (a, b)] if pairs is not None else getattr(corr, "columns", ())

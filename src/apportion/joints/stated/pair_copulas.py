@@ -53,9 +53,7 @@ def as_vinecop(pairs: Any, names: Sequence[str]) -> Any:
 def _edge(pair: Mapping[str, Any], names: Sequence[str]) -> _Edge:
     if unknown := [str(key) for key in pair if key not in _KEYS]:
         raise InputError(f"A pair has no key {list_names(unknown)}. Its keys are {list_names(_KEYS)}.")
-    between, given = (
-        [own] if isinstance(own, str) else list(own) for own in (pair.get("between", ()), pair.get("given", ()))
-    )
+    between, given = (np.atleast_1d(pair.get(key, ())).astype(str).tolist() for key in ("between", "given"))
     if len(between) != 2 or len({*between, *given}) != 2 + len(given) or not {*between, *given} <= set(names):
         raise InputError(
             f"A pair needs two inputs in `between`, and any others in `given`; got {between} and {given}. "
