@@ -1,6 +1,6 @@
 """Learning a vine copula from draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from apportion.arrays import Floats
 from apportion.draws.evidence import FOLDS, Evidence, resample
 from apportion.errors import InputError
 from apportion.joints.learned.em import Whitened
+from apportion.joints.learned.independence import blocks_of
 from apportion.joints.learned.mixture_learner import Learned
 from apportion.joints.learned.selection import scale_options
 from apportion.joints.mixture import Mixture
+from apportion.joints.product import Product
 from apportion.joints.scales import Scaled
 from apportion.joints.stated.vine import vine_description, vine_scores
 
@@ -29,31 +31,38 @@ _CONTROLS: dict[str, Any] = {
 
 
 def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
-    """A vine's conditionals are exact only along its own trees, so a mixture fitted to its rows supplies them."""
-    varying = np.ptp(evidence.rows, axis=0) > 0
-    size = int(varying.sum())
-    if not 2 <= size <= MOST_INPUTS:
-        raise InputError(f'A vine takes 2 to {MOST_INPUTS} inputs that vary, and there are {size}. Use "mixture".')
+    """A vine for each independent block of inputs.
+
+    A vine's conditionals are exact only along its own trees, so a mixture fitted to its rows supplies them.
+    """
+    blocks = tuple(blocks_of(evidence))
+    if (size := max(map(len, blocks))) > MOST_INPUTS:
+        raise InputError(f'{size} inputs depend on each other, and a vine takes at most {MOST_INPUTS}. Use "mixture".')
     plan = [scale_options(column, evidence, rng)[-1] for column in evidence.rows.T]
     scores = np.column_stack([option.values for option in plan])
-    # The criterion counts rows, so take no more than the draws are worth.
-    count = min(evidence.effective, _FITTING_ROWS, _FITTING_VALUES / (size * (size - 1) / 2))
-    picks = resample(evidence.weights, int(count), rng)
-    ranks = ndtr(scores[picks][:, varying])
-    vine = pv.Vinecop.from_data(ranks, pv.FitControlsVinecop(**_CONTROLS))
-    points = pv.utils.sobol(_VINE_ROWS, size, [int(rng.integers(2**31))])
-    noise = ndtri(rng.permutation(points).clip(1e-10, 1 - 1e-10))
-
-    def rows_of(copula: Any) -> Floats:
-        rows = np.tile(scores[0], (_VINE_ROWS, 1))
-        rows[:, varying] = vine_scores(copula, noise)
-        return rows
-
-    others = (rows_of(_refitted(vine, ranks[evidence.folds[picks] != fold])) for fold in range(FOLDS))
-    whole, *folds = mixtures = _mixtures(rows_of(vine), others)
+    copulas, parts = [], []
+    for block in blocks:
+        if len(block) == 1:
+            space = Whitened(scores[:, block], evidence.weights)
+            parts.append([space.mixture(space.single(evidence.weights))] * (FOLDS + 1))
+        else:
+            copulas.append(fits := _fits(ndtr(scores[:, block]), evidence, rng))
+            parts.append(_mixtures(fits, rng))
     scales = tuple(option.scale for option in plan)
-    description = f"{vine_description(vine)}, conditioned through a mixture of {len(mixtures[0].weights)} Gaussians"
-    yield Learned(Scaled(scales, whole), tuple(Scaled(scales, fold) for fold in folds), description)
+    whole, *folds = (
+        Scaled(scales, own[0] if len(own) == 1 else Product(blocks, own)) for own in zip(*parts, strict=True)
+    )
+    description = vine_description(*(fits[0] for fits in copulas))
+    yield Learned(whole, tuple(folds), f"{description}, conditioned through Gaussian mixtures")
+
+
+def _fits(ranks: Floats, evidence: Evidence, rng: np.random.Generator) -> list[Any]:
+    """The vine selected on every draw, and then its parameters without each fold."""
+    pairs = ranks.shape[1] * (ranks.shape[1] - 1) / 2
+    # The criterion counts rows, so take no more than the draws are worth.
+    picks = resample(evidence.weights, int(min(evidence.effective, _FITTING_ROWS, _FITTING_VALUES / pairs)), rng)
+    vine = pv.Vinecop.from_data(ranks[picks], pv.FitControlsVinecop(**_CONTROLS))
+    return [vine, *(_refitted(vine, ranks[picks[evidence.folds[picks] != fold]]) for fold in range(FOLDS))]
 
 
 def _refitted(vine: Any, ranks: Floats) -> Any:
@@ -62,9 +71,11 @@ def _refitted(vine: Any, ranks: Floats) -> Any:
     return copy
 
 
-def _mixtures(rows: Floats, others: Iterator[Floats]) -> list[Mixture]:
-    """A mixture that follows `rows` into their tails, and then the same one adjusted to each of `others`."""
-    weights = np.ones(len(rows))
+def _mixtures(copulas: Sequence[Any], rng: np.random.Generator) -> list[Mixture]:
+    """A mixture that follows the first vine into its tails, and then the same one adjusted to each of the others."""
+    points = pv.utils.sobol(_VINE_ROWS, copulas[0].dim, [int(rng.integers(2**31))])
+    noise, weights = ndtri(points.clip(1e-10, 1 - 1e-10)), np.ones(_VINE_ROWS)
+    rows, *others = (vine_scores(copula, noise) for copula in copulas)
     space = Whitened(rows, weights)
     whole = space.single(weights)
     for size in _COMPONENTS:

@@ -81,8 +81,8 @@ def vine_scores(copula: Any, noise: Floats) -> Floats:
     return ndtri(copula.inverse_rosenblatt(np.asfortranarray(ndtr(noise)))).clip(-REACH, REACH)
 
 
-def vine_description(copula: Any) -> str:
-    names = (edge["pair_copula"].family.name for edge in _linked(copula))
+def vine_description(*copulas: Any) -> str:
+    names = (edge["pair_copula"].family.name for copula in copulas for edge in _linked(copula))
     families = dict.fromkeys("nonparametric" if name == "tll" else name for name in names)
     return f"a vine copula ({', '.join(families) or 'independent'} pairs)"
 
