@@ -12,7 +12,7 @@ from apportion.archive import Record, read_archive, write_archive
 from apportion.draws import Draws
 from apportion.draws.evidence import Evidence
 from apportion.joints.joint import Joint
-from apportion.joints.learned.fitted import Fitted
+from apportion.joints.learned.fitted import Fitted, known_method
 from apportion.joints.stated import records
 
 VERSION = 1
@@ -40,8 +40,8 @@ def save_joint(joint: Fitted, path: str | PathLike[str]) -> None:
 def load_joint(path: str | PathLike[str]) -> Joint:
     """The distribution that `fit(...).save(path)` wrote, with its draws. The file is data: no code in it can run."""
     with read_archive(Path(path), _KIND, VERSION) as record:
-        joint = from_record(record)
         try:
+            joint = from_record(record)
             sampler = joint.sampler
             joint.frame(sampler.generate(np.zeros((1, sampler.noise_size))))
         except (AttributeError, IndexError) as error:
@@ -53,14 +53,9 @@ def to_record(joint: Joint) -> Record:
     if not isinstance(joint, Fitted):
         return records.to_record(joint)
     packer = _Packer()
-    method = packer.packed(joint.method)
-    try:
-        learned = packer.packed(joint.learned)
-    except _Foreign:
-        learned = []  # the draws and the seed give the same fit again
     draws = {field.name: getattr(joint.draws, field.name) for field in fields(Draws)}
-    fits = {"learned": learned, "parts": packer.parts}
-    return {"kind": "fitted", "draws": draws, "method": method, "seed": joint.seed, **fits}
+    fits = {"method": packer.packed(joint.method), "learned": packer.packed(joint.learned), "parts": packer.parts}
+    return {"kind": "fitted", "draws": draws, "seed": joint.seed, **fits}
 
 
 def from_record(record: Record) -> Joint:
@@ -83,15 +78,11 @@ def from_record(record: Record) -> Joint:
                 return list(map(unpacked, value))
         return value
 
-    for place, (name, own) in enumerate(record.get("parts", [])):
+    for place, (name, own) in enumerate(record["parts"]):
         kind = getattr(import_module(_HOMES[name]), name)
         parts[place] = kind(**{field: unpacked(value) for field, value in own})
-    joint.method, joint.learned = unpacked(record["method"]), unpacked(record.get("learned", []))
+    joint.method, joint.learned = known_method(unpacked(record["method"])), unpacked(record["learned"])
     return joint
-
-
-class _Foreign(Exception):
-    """A fit holds another library's object."""
 
 
 class _Packer:
@@ -110,8 +101,7 @@ class _Packer:
         if isinstance(value, Evidence):
             return {"evidence": True}
         name = type(value).__name__
-        if _HOMES.get(name) != type(value).__module__:
-            raise _Foreign
+        assert name in _HOMES, f"{name} is missing from the saved format"
         if id(value) not in self._places:
             own = [(field.name, self.packed(getattr(value, field.name))) for field in fields(value)]
             self._places[id(value)] = len(self.parts)

@@ -1,6 +1,7 @@
 """A distribution learned from draws."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import count, islice
 from os import PathLike
@@ -16,13 +17,26 @@ from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.learned.independence import blocks_of, marginals, unlinked
 from apportion.joints.learned.mixture_learner import Learned, gaussian_copula, mixtures
-from apportion.joints.learned.neural import Autoregressive, Diffusion, Strategy, Trained
+from apportion.joints.learned.neural import Autoregressive, Diffusion, DivergedError, Strategy, Trained
 from apportion.joints.learned.selection import has_atoms
 from apportion.joints.sampler import Sampler
 from apportion.randomness import as_seed, repeatable, stream
 
 Learner = Callable[[Evidence, np.random.Generator], Iterator[Learned]]
 Method: TypeAlias = str | Strategy
+
+
+# Past these, a network takes minutes and seldom does better than the mixtures.
+_MOST_IN_A_BLOCK, _MOST_LINKED = 20, 40
+
+
+def _escalating(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+    """The mixtures, and then a network, which follows bends in many dimensions that they cannot."""
+    yield from mixtures(evidence, rng)
+    sizes = [len(block) for block in blocks_of(evidence) if len(block) > 1]
+    if sizes and max(sizes) <= _MOST_IN_A_BLOCK and sum(sizes) <= _MOST_LINKED:
+        with suppress(DivergedError):
+            yield from Autoregressive()(evidence, rng)
 
 
 def _vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
@@ -33,7 +47,7 @@ def _vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
 
 # A learner yields its best fit first, and then others for a study to try if an output rejects that one.
 METHODS: dict[str, Learner] = {
-    "auto": mixtures,
+    "auto": _escalating,
     "mixture": mixtures,
     "autoregressive": Autoregressive(),
     "diffusion": Diffusion(),
@@ -43,17 +57,21 @@ METHODS: dict[str, Learner] = {
 }
 
 
+def known_method(method: Any) -> Method:
+    if isinstance(method, Strategy) or (isinstance(method, str) and method in METHODS):
+        return method
+    raise InputError(
+        f"There is no sampler {method!r}. Choose from: {', '.join(METHODS)}; "
+        "or pass `Autoregressive(...)` or `Diffusion(...)`."
+    )
+
+
 @final
 class Fitted(Joint):
     """A learned distribution. It keeps its draws, so that studies can check it and allow for their number."""
 
     def __init__(self, draws: Draws, method: Method, seed: int) -> None:
-        if not (isinstance(method, Strategy) or (isinstance(method, str) and method in METHODS)):
-            raise InputError(
-                f"There is no sampler {method!r}. Choose from: {', '.join(METHODS)}; "
-                "or pass `Autoregressive(...)` or `Diffusion(...)`."
-            )
-        self.names, self.draws, self.method, self.seed = draws.names, draws, method, seed
+        self.names, self.draws, self.method, self.seed = draws.names, draws, known_method(method), seed
         self.evidence = Evidence.of(draws)
         self.learned: list[Learned] = []
         self._learner: Iterator[Learned] | None = None
@@ -125,7 +143,7 @@ def fit(draws: Any, method: Method = "auto", *, rng: Seed = None) -> Fitted:
 
     Args:
         draws: a `Draws`, a DataFrame, an array, or an ArviZ or xarray object.
-        method: "auto" starts with a mixture, and a study moves on from it only if an output shows a bias.
+        method: "auto" starts with a mixture; a study moves on to others, then a network, if an output shows a bias.
             "mixture" is a Gaussian mixture, with each input's scale, the independent blocks and the number of
             components chosen by held-out likelihood. "autoregressive" and "diffusion" are neural networks; pass
             `Autoregressive(...)` or `Diffusion(...)` to change their settings. "vine" is a vine copula.

@@ -1,5 +1,5 @@
 """Neural samplers. JAX is imported only when one is trained or drawn from."""
 
-from apportion.joints.learned.neural.strategies import Autoregressive, Diffusion, Strategy, Trained
+from apportion.joints.learned.neural.strategies import Autoregressive, Diffusion, DivergedError, Strategy, Trained
 
-__all__ = ["Autoregressive", "Diffusion", "Strategy", "Trained"]
+__all__ = ["Autoregressive", "Diffusion", "DivergedError", "Strategy", "Trained"]

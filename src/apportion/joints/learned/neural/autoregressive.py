@@ -24,7 +24,7 @@ class AnyOrder(Trainable):
     Its table holds the context, which input is next, that input's expected value, and two rows for the job in hand.
     """
 
-    worthwhile = 0.003
+    worthwhile = 0.009
 
     @staticmethod
     def ends(size: int, components: int) -> tuple[int, int]:

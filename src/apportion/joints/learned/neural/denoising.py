@@ -32,7 +32,7 @@ class MaskedDiffusion(Trainable):
 
     steps: int
 
-    worthwhile = 0.001
+    worthwhile = 0.004
 
     @staticmethod
     def ends(size: int, components: int) -> tuple[int, int]:

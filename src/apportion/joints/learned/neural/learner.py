@@ -6,6 +6,7 @@ import numpy as np
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.evidence import Evidence
+from apportion.errors import InputError
 from apportion.joints.learned.em import Whitened
 from apportion.joints.learned.independence import blocks_of
 from apportion.joints.learned.neural import network
@@ -28,13 +29,19 @@ _LONG_STEPS, _SHORT_STEPS, _RESAMPLING = 8, 100, 5
 _MOST_STEPS = 12_000  # for one block; several share them out
 _LEAST_CAP = 1_000
 _GAUSSIAN_ROWS = 50_000
+MOST_LINKED = 100
 
 
 def learn(strategy: Strategy, evidence: Evidence, rng: np.random.Generator) -> Trained:
     """Blocks in which a network finds nothing to correct share one Gaussian with the lone inputs."""
+    blocks = blocks_of(evidence) if strategy.adapt else _one_block(evidence)
+    if (largest := max(map(len, blocks))) > MOST_LINKED:
+        raise InputError(
+            f"A neural sampler takes at most {MOST_LINKED} inputs that depend on each other, and there are {largest}. "
+            'Use the sampler "mixture", or select fewer columns.'
+        )
     options = [scale_options(column, evidence, rng) for column in evidence.rows.T]
     seen = evidence.weights * (evidence.segments % _FOLDS != np.arange(-1, _FOLDS)[:, None])
-    blocks = blocks_of(evidence) if strategy.adapt else _one_block(evidence)
     linked = sum(len(block) for block in blocks if len(block) > 1)
     columns: list[Ints] = []
     parts: list[Sequence[Sampler]] = []

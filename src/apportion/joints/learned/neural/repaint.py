@@ -26,7 +26,7 @@ class RePaint(Trainable):
     steps: int
     resampling: int
 
-    worthwhile = 0.002
+    worthwhile = 0.0015
 
     @staticmethod
     def ends(size: int) -> tuple[int, int]:
@@ -74,7 +74,7 @@ class RePaint(Trainable):
 
 
 def _signal(times: Floats) -> Floats:
-    """The share of the variance that is not yet noise, under DDPM's linear schedule stretched to any number of steps."""
+    """The share of the variance that is not yet noise, under DDPM's linear schedule for any number of steps."""
     return np.exp(-0.1 * times - 9.95 * times**2)
 
 

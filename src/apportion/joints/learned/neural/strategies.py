@@ -12,6 +12,10 @@ from apportion.errors import InputError, require_whole
 from apportion.joints.learned.mixture_learner import Learned
 
 
+class DivergedError(InputError):
+    """Training failed at every learning rate tried."""
+
+
 @final
 @dataclass(frozen=True, eq=False)
 class Trained(Learned):
@@ -41,6 +45,8 @@ class Strategy:
         _require_within("width", self.width, 1, 1_024)
         _require_within("depth", self.depth, 1, 12)
         require_whole("most_steps", self.most_steps, least=100)
+        if not isinstance(self.adapt, bool):
+            raise InputError(f"`adapt` must be True or False; got {self.adapt!r}.")
         if not (isinstance(self.rate, Real) and 0 < self.rate < np.inf):
             raise InputError(f"`rate` must be a positive number; got {self.rate!r}.")
 

@@ -23,7 +23,7 @@ class Trainable(Sampler):
     root: Floats
     weights: Weights
 
-    worthwhile: ClassVar[float]  # the least fall in held-out loss that counts as learning something
+    worthwhile: ClassVar[float]  # the least fall in held-out loss, over all inputs, that counts as learning
 
     @abstractmethod
     def examples(self, rows: Floats, rng: np.random.Generator) -> Floats:

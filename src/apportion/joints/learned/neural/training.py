@@ -12,8 +12,8 @@ import optax
 
 from apportion.arrays import Floats
 from apportion.draws.evidence import resample
-from apportion.errors import InputError
 from apportion.joints.learned.neural.network import Weights
+from apportion.joints.learned.neural.strategies import DivergedError
 from apportion.joints.learned.neural.trainable import Trainable
 
 Loss = Callable[[Weights, jax.Array], jax.Array]
@@ -21,16 +21,13 @@ Loss = Callable[[Weights, jax.Array], jax.Array]
 _BATCH, _STEPS = 256, 50  # one compiled call
 _CALLS_PER_CHECK = 3
 _PATIENCE = 3  # checks without progress
+_LONGEST_SEARCH = 40  # calls
 _COOLING = 0.4  # of the steps, over which the learning rate falls to nothing
 _AVERAGING = 0.02
 _WORST_LOSS = 20.0  # one far-out draw should not decide when to stop
 _DIVERGED = 0.5  # how far the training loss may rise above the untrained network's
 _RETRIES, _RETREAT = 2, 8
 _DECAY = 0.02
-
-
-class DivergedError(InputError):
-    """Training failed at every learning rate tried."""
 
 
 class _State(NamedTuple):
@@ -62,7 +59,9 @@ class Ensemble:
         )
 
     def _attempt(self, rate: float, most_steps: int, rng: np.random.Generator) -> list[Trainable] | None:
-        loss, worthwhile = type(self.members[0]).loss, self.members[0].worthwhile
+        first = self.members[0]
+        # The loss is a mean over the inputs, so a gain in one of them counts for less as they grow in number.
+        loss, worthwhile = type(first).loss, first.worthwhile / np.clip(first.size, 3, 12)
         tests = self._examples(self.members[1:], self.seen[0] - self.seen[1:], rng)
         state = _started(jax.tree.map(lambda *parts: np.stack(parts), *(member.weights for member in self.members)))
         best, lowest, mark, waited = state.average, 0.0, 0.0, 0
@@ -80,7 +79,8 @@ class Ensemble:
             if change < lowest:
                 best, lowest = state.average, change
             mark, waited = (change, 0) if change < mark - worthwhile / 2 else (mark, waited + 1)
-            if waited >= _PATIENCE and calls >= _PATIENCE * _CALLS_PER_CHECK:
+            # With many inputs it takes longer to find the first thing to learn.
+            if waited >= _PATIENCE and calls >= max(_PATIENCE * _CALLS_PER_CHECK, min(first.size, _LONGEST_SEARCH)):
                 if lowest > -worthwhile:
                     break
                 last = min(last, int(calls / (1 - _COOLING)))
