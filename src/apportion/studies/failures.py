@@ -56,6 +56,8 @@ def _region(names: Sequence[str], rows: Floats, failed: Bools) -> str:
 def _views(names: Sequence[str], rows: Floats, failed: Bools) -> Iterator[tuple[str, Floats]]:
     """Each input alone, and the linear combination of the two that best tells failures from successes."""
     yield from ((f"`{name}`", column) for name, column in zip(names, rows.T, strict=True))
+    if len(names) == 1:
+        return
     spreads = np.maximum(rows.std(axis=0), 1e-300)
     standard = (rows - rows.mean(axis=0)) / spreads
     pair = np.sort(np.argsort(np.abs(np.linalg.lstsq(standard, failed)[0]))[-2:])

@@ -5,11 +5,11 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from apportion.arrays import Seed
 from apportion.errors import InputError
+from apportion.joints.rules import Constraint
 from apportion.measures.classic import Estimator
 from apportion.measures.players import Groups
 from apportion.models import Model, as_model
 from apportion.studies.density import LogDensity
-from apportion.studies.problem import Constraint
 from apportion.studies.result import Result
 from apportion.studies.settings import MEASURES, SOBOL, Failures
 from apportion.studies.study import Study

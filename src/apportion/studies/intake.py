@@ -8,9 +8,10 @@ from apportion.arrays import Floats
 from apportion.draws import Draws, as_draws
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
+from apportion.joints.rules import Constraint, satisfies
 from apportion.models.outputs import as_table
 from apportion.studies.density import LogDensity
-from apportion.studies.problem import MOST_INPUTS, Constraint, satisfies
+from apportion.studies.problem import MOST_INPUTS
 
 MOST_INDICES = 300_000  # inputs times outputs
 

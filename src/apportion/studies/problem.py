@@ -1,23 +1,19 @@
 """The fixed facts of a study: its inputs, and what follows from them and the settings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from apportion.arrays import Bools, Floats
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
+from apportion.joints.rules import Constraint, satisfies
 from apportion.measures.designs import Design, Rosenblatt
 from apportion.measures.players import Players
 from apportion.studies.density import LogDensity, evaluate
 from apportion.studies.settings import DESIGNS, Settings
 from apportion.studies.sources import DrawSource, Source, StatedSource
-
-Constraint = Callable[[pd.DataFrame], Any]
 
 MOST_INPUTS = 500
 
@@ -87,19 +83,3 @@ class Problem:
         if self.constraint is not None and admitted.any():
             admitted[admitted] = satisfies(self.constraint, self.joint.frame(rows[admitted]))
         return admitted
-
-
-def satisfies(constraint: Constraint, rows: pd.DataFrame) -> Bools:
-    try:
-        verdicts = np.asarray(constraint(rows))
-    except Exception as error:
-        raise InputError(
-            f"The constraint raised {type(error).__name__}: {error}. It is given a DataFrame of the inputs, and must "
-            "return True or False for each row."
-        ) from error
-    if verdicts.shape != (len(rows),) or verdicts.dtype != bool:
-        raise InputError(
-            f"The constraint must return True or False for each of {len(rows):,} rows, but gave {verdicts.dtype} "
-            f"values of shape {verdicts.shape}."
-        )
-    return verdicts

@@ -12,6 +12,7 @@ import pandas as pd
 from apportion.arrays import Floats, Seed
 from apportion.errors import InputError, ModelError
 from apportion.joints import Fitted
+from apportion.joints.rules import Constraint
 from apportion.measures.classic import Estimator
 from apportion.measures.players import Groups
 from apportion.models import Model, as_model
@@ -24,7 +25,7 @@ from apportion.studies.estimation import Estimation
 from apportion.studies.failures import refuse_failures
 from apportion.studies.ledger import Batch, Ledger, Points, Probe, Role
 from apportion.studies.probes import probe_tally
-from apportion.studies.problem import Constraint, Problem
+from apportion.studies.problem import Problem
 from apportion.studies.result import Result
 from apportion.studies.sampler_choice import Choice, choose_sampler
 from apportion.studies.settings import MEASURES, Failures, Settings

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import count, islice
 from os import PathLike
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -66,7 +66,6 @@ def known_method(method: Any) -> Method:
     )
 
 
-@final
 class Fitted(Joint):
     """A learned distribution. It keeps its draws, so that studies can check it and allow for their number."""
 

@@ -80,7 +80,8 @@ class Stated(Joint):
         return rows
 
 
-class _Sampled(Fitted):  # type: ignore[misc]
+@final
+class _Sampled(Fitted):
     """Learned from rows of `stated`, and kept within its support and its constraints."""
 
     def __init__(self, stated: Stated, draws: Draws, seed: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from apportion.arrays import Seed
 from apportion.errors import InputError, require_whole
+from apportion.joints.rules import Constraint
 from apportion.measures.moment_independent.indices import Index
 from apportion.measures.moment_independent.pawn import Pawn, Statistic
 from apportion.measures.moment_independent.transport import too_heavy, transport
@@ -23,7 +24,6 @@ from apportion.studies.moment_independent.stage import (
     measure,
     usable,
 )
-from apportion.studies.problem import Constraint
 from apportion.studies.result import Result
 from apportion.studies.settings import Failures
 

@@ -12,12 +12,13 @@ from apportion.draws.categories import Categories, coded, labelled
 from apportion.draws.evidence import FOLDS, Evidence, resample
 from apportion.errors import FailedRunsError, InputError, ModelError, require_whole
 from apportion.joints import Fitted, Joint
+from apportion.joints.rules import Constraint
 from apportion.measures.moment_independent.indices import Sample
 from apportion.models import Runner
 from apportion.models.calls import Errors
 from apportion.randomness import stream
 from apportion.studies import intake
-from apportion.studies.problem import MOST_INPUTS, Constraint
+from apportion.studies.problem import MOST_INPUTS
 
 FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 100, 50_000, 1_000_000
 _MOST_VALUES = 20_000_000  # rows times inputs
@@ -63,17 +64,21 @@ class Runs:
             raise ModelError(f"Every run failed. The last raised {run.last_error}")
         return self.given(tuple(table.columns), table.to_numpy(float))
 
-    def successes(self) -> Self:
-        kept = ~np.isnan(self.values).any(axis=1)
+    def only(self, kept: Ints) -> Self:
+        """These rows, with the segments and clusters that are left numbered afresh."""
         left, segments = np.unique(self.segments[kept], return_inverse=True)
         clusters = np.unique(self.clusters[left], return_inverse=True)[1]
-        if kept.sum() < FEWEST_ROWS or len(left) < FOLDS or not clusters.any():
-            raise FailedRunsError(
-                f"Only {kept.sum():,} of {len(self):,} runs succeeded: too few, or too close together, to analyse. "
-                "Repair the model, or make more runs."
-            )
         rows, weights, values = self.rows[kept], self.weights[kept], self.values[kept]
         return replace(self, rows=rows, weights=weights, values=values, segments=segments, clusters=clusters)
+
+    def successes(self) -> Self:
+        kept = self.only(np.flatnonzero(~np.isnan(self.values).any(axis=1)))
+        if len(kept) < FEWEST_ROWS or len(kept.clusters) < FOLDS or not kept.clusters.any():
+            raise FailedRunsError(
+                f"Only {len(kept):,} of {len(self):,} runs succeeded: too few, or too close together, to analyse. "
+                "Repair the model, or make more runs."
+            )
+        return kept
 
     def sample(self) -> Sample:
         categorical = np.array([name in self.categories for name in self.names])
@@ -91,6 +96,7 @@ class Supply:
         self.joint = Fitted(_repeats_marked(given, seed), "auto", seed) if isinstance(given, Draws) else given
         self.draws = given if isinstance(given, Draws) else given.draws if isinstance(given, Fitted) else None
         self._inputs, self._seed = inputs, seed
+        self._most = min(MOST_ROWS, _MOST_VALUES // len(self.names))
 
     @property
     def evidence(self) -> Evidence | None:
@@ -108,31 +114,31 @@ class Supply:
     def rows(self, budget: int | None) -> Runs:
         if self.evidence is None:
             return self._stated(self.joint, budget, "rows")
-        return self._drawn(self.evidence, self.evidence.spaced(budget or USUAL_ROWS))
+        return self._drawn(self.evidence).only(self.evidence.spaced(budget or USUAL_ROWS))
 
     def with_outputs(self, outputs: Any) -> Runs:
         names, values = intake.given_outputs(self._inputs, self.joint, outputs)
         assert self.evidence is not None
-        return self._drawn(self.evidence, np.arange(len(values))).given(names, values)
+        return self._drawn(self.evidence).given(names, values)
 
     def independent_rows(self, budget: int | None) -> Runs:
         """Rows with the same marginals and no dependence. From draws, each column is shuffled by itself."""
         if (evidence := self.evidence) is None:
             return self._stated(self.joint.independent(), budget, "independent rows")
         # Beyond a few rows to a draw, the error of the draws' own marginals is all that is left.
-        count = min(budget or min(len(evidence.rows), USUAL_ROWS), 4 * len(evidence.rows))
+        count = min(budget or min(len(evidence.rows), USUAL_ROWS), 4 * len(evidence.rows), self._most)
         rng = stream(self._seed, "independent rows")
         columns = [evidence.rows[resample(evidence.weights, count, rng), i] for i in range(len(self.names))]
         return Runs.independent(self.names, self.categories, np.column_stack(columns))
 
     def _stated(self, joint: Joint, budget: int | None, stage: str) -> Runs:
-        count = min(budget or USUAL_ROWS, MOST_ROWS, _MOST_VALUES // len(self.names))
+        count = min(budget or USUAL_ROWS, self._most)
         frame = joint.sample(count, stream(self._seed, stage))
         return Runs.independent(self.names, self.categories, coded(frame, self.names, self.categories))
 
-    def _drawn(self, evidence: Evidence, picks: Ints) -> Runs:
-        rows = evidence.rows[picks, : len(self.names)]
-        arranged = evidence.weights[picks], evidence.segments[picks], evidence.clusters
+    def _drawn(self, evidence: Evidence) -> Runs:
+        rows = evidence.rows[:, : len(self.names)]
+        arranged = evidence.weights, evidence.segments, evidence.clusters
         return Runs(self.names, self.categories, rows, *arranged, (), rows[:, :0])
 
 
