@@ -48,6 +48,8 @@ problem = jaxgsa.Problem.from_dict(dict.fromkeys(names, (-10.0, 10.0)))
 delta = lambda resamples: jaxgsa.borgonovo.analyze(problem, x, y, n_bootstrap=resamples, key=0, verbose=False).delta
 """
 SALIB = """
+import warnings
+warnings.showwarning = lambda *_: None
 from SALib.analyze.delta import analyze
 problem = {"num_vars": 5, "names": names, "bounds": [[-10, 10]] * 5}
 delta = lambda resamples: analyze(problem, x, y, num_resamples=resamples, seed=1, method="delta")["delta_raw"]

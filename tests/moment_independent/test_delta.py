@@ -70,6 +70,12 @@ def test_weights_count():
     assert_near(of(draws, linear(x)), [0.505, 0.160], 0.01)
 
 
+def test_a_small_budget_may_pass_over_a_stretch_of_heavy_draws():
+    x = normal(20_000, 2)
+    draws = ap.Draws(("x1", "x2"), x.to_numpy(), np.zeros(len(x), int), np.where(x.index // 50 == 101, 50.0, 1.0))
+    assert_near(ap.delta(draws, linear, budget=150, rng=0).to_frame(), [0.505, 0.160], 0.2)
+
+
 def test_a_constant_output_is_undefined_and_a_tiny_one_is_not():
     x = normal(5_000, 2)
     outputs = {"constant": 0 * x.x1 + 192.53, "rounded": (100 + x.x1) - x.x1, "tiny": 1e-12 * linear(x)}

@@ -10,7 +10,7 @@ from apportion.measures.moment_independent.split import Crossed, Reading, Split,
 
 COARSEST, FINEST = 32, 256
 _ATOM = 0.15  # of the weight
-_CLEAR = 4.5  # standard errors: more than the best of all smoothers finds in noise
+_CLEAR = 5.5  # standard errors: more than the best of all smoothers finds in noise
 
 
 @dataclass(frozen=True)
