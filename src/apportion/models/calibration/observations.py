@@ -52,8 +52,8 @@ class Observed:
         wanted = [label(self.name, time) for time in self.times]
         if absent := sorted(set(wanted) - set(outputs), key=wanted.index):
             raise InputError(
-                f"{quote(self.name)} was observed as {list_names(absent, 3)}, which the model does not return. A Series "
-                f"is read as values by time; give others as a list. The model's outputs are {list_names(outputs)}."
+                f"{quote(self.name)} was observed as {list_names(absent, 3)}, which the model does not return. "
+                f"A Series is read by time; give other values as a list. The outputs are {list_names(outputs)}."
             )
         return wanted
 

@@ -104,8 +104,8 @@ class Posterior:
         for part, predicted in zip(self.observations, self.predictions(run, rows), strict=True):
             if (negative := _impossible(part, predicted)).any():
                 raise InputError(
-                    f"The priors give a negative {quote(part.name)} in {negative.sum():,} of {len(rows):,} draws, which a "
-                    f"{part.likelihood} likelihood cannot take. {_blame(rows, negative)}"
+                    f"The priors give a negative {quote(part.name)} in {negative.sum():,} of {len(rows):,} draws, "
+                    f"which a {part.likelihood} likelihood cannot take. {_blame(rows, negative)}"
                 )
 
 
@@ -134,7 +134,8 @@ def _as_prior(priors: Any) -> Joint:
         )
     if prior.discrete:
         raise InputError(
-            f"The prior for {quote(prior.discrete[0])} is discrete or constant. Use a continuous one, or fix it in the model."
+            f"The prior for {quote(prior.discrete[0])} is discrete or constant. "
+            "Use a continuous one, or fix the value in the model."
         )
     if _log_prior(prior, prior.sample(2, rng=0).to_numpy(float)) is None:
         raise InputError(f"`priors` must have a density, and {prior.description} has none. Use `ap.Copula`.")

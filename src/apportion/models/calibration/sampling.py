@@ -36,7 +36,7 @@ def sample(
 
     Args:
         log_likelihood: Of rows of `size` scores, whose prior is standard normal.
-        shortfall: How many times longer the chains of these scores need to be; 1 or less once they have converged.
+        shortfall: How many times longer the chains of these scores need to be; below 1 once they have converged.
         left: The model runs that may still be spent.
         status: Shows progress.
     """
@@ -57,11 +57,11 @@ def sample(
             history[:, draw, 1] = chains.scores
         scores = history[:, :, 1].reshape(-1, size)
         needed, affordable = shortfall(scores), left() // (KEPT * _RUNS_A_STEP)
-        if (warm and needed <= 1) or affordable < thinning:
+        if (warm and needed < 1) or affordable < thinning:
             return Sample(scores, KEPT * thinning, mover.failure_rate)
         learned = history.reshape(-1, size) if thinning > 1 else np.vstack([learned, scores])[-_MOST_FITTED:]
-        # Refitting helps too, so the length grows by less than is lacking.
-        thinning, warm = min(int(np.ceil(thinning * np.clip(needed, 1, 3))), affordable), True
+        # Refitting helps too, so a round is at most three times as long as the last.
+        thinning, warm = min(int(np.ceil(thinning * np.clip(1.2 * needed, 1, 3))), affordable), True
 
 
 def _tempered(
@@ -79,8 +79,8 @@ def _tempered(
     possible = np.flatnonzero(np.isfinite(points.log_likelihood))
     if len(possible) < 5 * (size + 2):
         raise InputError(
-            f"Only {len(possible):,} of {count:,} draws from the priors could have given the observations: for the rest "
-            "the model fails, or predicts 0 where something was observed. Check the priors and the units."
+            f"Only {len(possible):,} of {count:,} draws from the priors could have given the observations: "
+            "for the rest the model fails, or predicts 0 where something was observed. Check the priors and the units."
         )
     points = points.take(np.resize(possible, count))
     while temperature < 1:

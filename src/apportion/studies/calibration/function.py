@@ -136,7 +136,6 @@ def _predictive(part: Observed, predicted: Floats, noise: Floats, rng: np.random
 
 def _note(part: Observed) -> str:
     censored = int(((part.values <= part.floor) | (part.values >= part.ceiling)).sum())
-    return (
-        f"{quote(part.name)}: {count_of(len(part.values), 'observation')}, {part.likelihood.replace('_', ' ')}"
-        f"{f', {censored:,} censored' * (censored > 0)}{f'; {part.missing:,} missing, and left out' * (part.missing > 0)}."
-    )
+    details = [count_of(len(part.values), "observation"), part.likelihood.replace("_", " ")]
+    details += [f"{count:,} {kind}" for count, kind in ((censored, "censored"), (part.missing, "missing")) if count]
+    return f"{quote(part.name)}: {', '.join(details)}."

@@ -39,9 +39,9 @@ def as_chains(samples: pd.DataFrame, chains: int) -> Draws:
 
 
 def shortfall(diagnostics: pd.DataFrame) -> float:
-    """About how many times longer the chains need to be, with room to spare for the noise in R-hat."""
+    """About how many times longer the chains need to be."""
     rhat, ess = diagnostics["rhat"].fillna(np.inf).max(), diagnostics["ess"].fillna(1).min()
-    return float(max((rhat - 1) / (0.9 * (RHAT_LIMIT - 1)), LEAST_ESS / ess))
+    return float(max((rhat - 1) / (RHAT_LIMIT - 1), LEAST_ESS / ess))
 
 
 @final
@@ -75,8 +75,7 @@ class Calibration(Outcome):
     @property
     def converged(self) -> bool:
         """Whether every R-hat is below 1.01, and every effective sample size is 1,000 or more."""
-        table = self.draws.diagnostics.table
-        return bool(((table["rhat"] < RHAT_LIMIT) & (table["ess"] >= LEAST_ESS)).all())
+        return shortfall(self.draws.diagnostics.table) < 1
 
     def as_inputs(self) -> tuple[Draws, LogDensity | None]:
         """The draws and their log density.
@@ -137,10 +136,11 @@ class Calibration(Outcome):
     def _problems(self) -> list[str]:
         problems, table = [], self.draws.diagnostics.table.fillna({"rhat": np.inf, "ess": 1})
         if not self.converged:
+            rhat, ess = table["rhat"], table["ess"]
             problems.append(
-                f"The chains have not converged: R-hat is {table['rhat'].max():.3f} for {quote(str(table['rhat'].idxmax()))} "
-                f"(it must be below {RHAT_LIMIT}), and the effective sample size is {table['ess'].min():,.0f} for "
-                f"{quote(str(table['ess'].idxmin()))} (it must reach {LEAST_ESS:,}). Raise `budget`, or narrow the priors."
+                f"The chains have not converged: R-hat is {rhat.max():.3f} for {quote(str(rhat.idxmax()))} (it must be "
+                f"below {RHAT_LIMIT}), and the effective sample size is {ess.min():,.0f} for "
+                f"{quote(str(ess.idxmin()))} (it must reach {LEAST_ESS:,}). Raise `budget`, or narrow the priors."
             )
         if self.failure_rate > MOST_FAILING:
             problems.append(
@@ -163,6 +163,7 @@ def _fit(name: str, rows: pd.DataFrame) -> str:
     too_low = (rows["observed"] < rows["low"]) & (rows["censored"] != "above")
     too_high = (rows["observed"] > rows["high"]) & (rows["censored"] != "below")
     outside = int((too_low | too_high).sum())
-    sentence = f"{quote(name)}: {len(rows) - outside:,} of {count_of(len(rows), 'observation')} within the 95% predictive range."
+    within = f"{len(rows) - outside:,} of {count_of(len(rows), 'observation')}"
+    sentence = f"{quote(name)}: {within} within the 95% predictive range."
     poor = outside > 0 and bdtrc(outside - 1, len(rows), 0.05) < 0.01
     return sentence + " That is too few: the model or the likelihood does not fit these data." * bool(poor)
