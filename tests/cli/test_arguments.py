@@ -64,6 +64,8 @@ def test_a_windows_path_keeps_its_drive():
         (f"{ANALYZE} --burn-in -1", "burn_in"),
         (f"{ANALYZE} --log-density model.py:absent", "has no `absent`"),
         ("design draws.csv --budget 5 --out out", "too small"),
+        ("analyze study.toml --outputs y --out out", "apportion run"),
+        ("design study.toml --threshold 0.2 --out out", "only --budget and --seed"),
         ("collect . --out out", "no design in"),
     ],
 )

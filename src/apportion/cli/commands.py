@@ -28,6 +28,8 @@ def carry_out(arguments: Namespace) -> ExitStatus:
 
 
 def analyze(arguments: Namespace) -> ExitStatus:
+    if _names_a_study(arguments):
+        raise InputError("`analyze` reads draws. Give a study file to `apportion run`.")
     out = arguments.out.absolute()  # before the user's code can change the working directory
     sources = [named[0].absolute() for named in (arguments.model, arguments.constraint, arguments.log_density) if named]
     model = outputs = None
@@ -109,9 +111,13 @@ def example(arguments: Namespace) -> ExitStatus:
     return ExitStatus.DONE
 
 
+def _names_a_study(arguments: Namespace) -> bool:
+    return any(path.suffix.lower() == ".toml" for path in arguments.draws)
+
+
 def _study_file(arguments: Namespace) -> StudyFile | None:
     """The study file that is given in place of draws, if one is."""
-    if not any(path.suffix.lower() == ".toml" for path in arguments.draws):
+    if not _names_a_study(arguments):
         return None
     stated = ("inputs", "weights", "burn_in", "part", "group", "constraint", "log_density", "sampler", "threshold")
     if len(arguments.draws) > 1 or given(arguments, *stated) or getattr(arguments, "drop_failed", False):
