@@ -13,9 +13,9 @@ ANALYZE = "analyze draws.csv --model model.py:f --out out"
 
 
 @pytest.mark.parametrize("command", ["--help", "analyze --help", "example --help", "run --help", "analyze"])
-def test_help_imports_only_the_standard_library(command):
+def test_help_imports_no_scientific_library(command):
     code = (
-        "import sys\n"
+        "import sys, lazy_loader\n"
         "before = set(sys.modules)\n"
         "from apportion.cli import main\n"
         "try: main()\n"
