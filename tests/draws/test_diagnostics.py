@@ -77,7 +77,7 @@ def test_constant_columns_do_not_count():
 )
 def test_degenerate_draws(values, lengths, disagreeing):
     diagnostics = chains_of(values, lengths).diagnostics
-    assert 1 <= diagnostics.ess <= len(set(values))
+    assert 1 <= diagnostics.ess <= diagnostics.distinct
     assert diagnostics.disagreeing == disagreeing
 
 

@@ -169,4 +169,4 @@ def test_a_fitted_distribution_is_checked_like_its_draws():
 
 def test_failures_of_a_lone_input_name_their_region():
     with pytest.raises(ap.FailedRunsError, match="Where `X1` is below"):
-        ap.analyze(normal_draws(np.eye(1), 500), lambda x: x.X1.where(x.X1 > 0), rng=0)
+        ap.compare(normal_draws(np.eye(1), 500), lambda x: x.X1.where(x.X1 > 0), rng=0)

@@ -174,3 +174,14 @@ def test_any_linear_gaussian_problem(seed):
     result = ap.shapley(gaussian(root @ root.T), lambda x: x @ slopes, rng=seed)
     assert_agrees(result, linear_truth(root @ root.T, slopes), widest=0.005)
     assert table(result, "shapley").estimate.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_equal_rows_of_discrete_inputs_are_separate_draws(given):
+    """X2 copies the coin X1 four times in five, so their correlation is 0.6."""
+    rng = np.random.default_rng(0)
+    coin, die = rng.integers(2, size=4_000), rng.integers(3, size=4_000)
+    draws = named(np.c_[coin, coin ^ (rng.random(4_000) < 0.2), die])
+    source = {"outputs": draws.X1} if given else {"model": lambda x: x.X1}
+    truth = {"first_full": [1, 0.36, 0], "total_independent": [0.64, 0, 0], "shapley": [0.82, 0.18, 0]}
+    assert_agrees(ap.analyze(draws, rng=0, **source), truth, widest=0.08)

@@ -23,7 +23,7 @@ class Diagnostics:
             Both are NaN for a constant input, and `rhat` is NaN without several chains to compare.
             A categorical input has the worst figures among the indicators of its categories.
         ess: The smallest effective sample size. It allows for weights, and never exceeds `distinct`.
-        distinct: The number of different rows.
+        distinct: The number of rows that are not copies of another.
         disagreeing: The inputs whose R-hat is above 1.05.
         notes: Sentences that report all this.
     """
@@ -47,7 +47,7 @@ def diagnose(
 
     lengths = np.bincount(chains)
     compared, rows = mixing.comparable_rows(lengths)
-    distinct = int(pd.util.hash_pandas_object(frame + 0.0, index=False).nunique())  # Adding 0 turns -0 into 0.
+    distinct = int(draw_labels(frame.to_numpy()).max()) + 1
     efficiency = 1.0 if weights is None else _weight_efficiency(weights)
     ess, rhat = np.full((2, frame.shape[1]), np.nan)
     in_order = []
@@ -97,6 +97,16 @@ def diagnose(
         )
     smallest = float(np.nanmin(ess)) if distinct > 1 else 1.0
     return Diagnostics(table, smallest, distinct, disagreeing, tuple(notes))
+
+
+def draw_labels(values: Floats) -> Ints:
+    """Number the draws as they first appear. Equal rows are copies of one, unless every input is discrete."""
+    head = pd.DataFrame(values[:20_000])
+    kinds = len(head.drop_duplicates())
+    if kinds > 1 and ((head == head.round()).all(axis=None) or 2 * head.nunique().max() <= kinds < 0.9 * len(head)):
+        return np.arange(len(values))
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values + 0.0), index=False)  # Adding 0 turns -0 into 0.
+    return pd.factorize(hashes)[0]
 
 
 def _weight_efficiency(weights: Floats) -> float:

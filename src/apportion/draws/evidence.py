@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
+from apportion.draws.diagnostics import draw_labels
 from apportion.errors import InputError
 
 FOLDS = 8
@@ -51,7 +51,7 @@ class Evidence:
                 "Leave that column out if it is not an input. Otherwise drop the warm-up and run the sampler for "
                 "longer or, if independent draws were sorted, shuffle them."
             )
-        label, _ = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(draws.values), index=False))
+        label = draw_labels(draws.values)
         sources, weights = np.unique(label, return_index=True)[1], np.bincount(label, draws.weights).astype(float)
         stride = -(-len(sources) // MOST_ROWS)
         sources, weights = sources[::stride], weights[::stride] / weights[::stride].mean()

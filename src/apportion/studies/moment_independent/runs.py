@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
@@ -93,7 +92,7 @@ class Supply:
         if len(given.names) > MOST_INPUTS:
             raise InputError(f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select fewer.")
         self.names, self.categories = given.names, given.categories
-        self.joint = Fitted(_repeats_marked(given, seed), "auto", seed) if isinstance(given, Draws) else given
+        self.joint = Fitted(given, "auto", seed) if isinstance(given, Draws) else given
         self.draws = given if isinstance(given, Draws) else given.draws if isinstance(given, Fitted) else None
         self._inputs, self._seed = inputs, seed
         self._most = min(MOST_ROWS, _MOST_VALUES // len(self.names))
@@ -137,22 +136,11 @@ class Supply:
         return Runs.independent(self.names, self.categories, coded(frame, self.names, self.categories))
 
     def _drawn(self, evidence: Evidence) -> Runs:
-        rows = evidence.rows[:, : len(self.names)]
         arranged = evidence.weights, evidence.segments, evidence.clusters
-        return Runs(self.names, self.categories, rows, *arranged, (), rows[:, :0])
+        return Runs(self.names, self.categories, evidence.rows, *arranged, (), evidence.rows[:, :0])
 
 
 def as_budget(budget: float | None, stages: int = 1) -> int | None:
     whole: Any = int(budget) if isinstance(budget, float) and budget.is_integer() else budget
     require_whole("budget", whole, least=stages * FEWEST_ROWS)
     return whole
-
-
-def _repeats_marked(draws: Draws, seed: int) -> Draws:
-    """Equal rows are copies of one draw, unless every input is discrete. Then one more column tells them apart."""
-    head = pd.DataFrame(draws.values[:20_000])
-    whole = bool((head == head.round()).all(axis=None))
-    if not whole and 2 * head.nunique().max() > len(head.drop_duplicates()):
-        return draws
-    marks = stream(seed, "marks").random(len(draws))
-    return replace(draws, names=(*draws.names, "(row)"), values=np.column_stack([draws.values, marks]))
