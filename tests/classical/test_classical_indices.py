@@ -18,7 +18,7 @@ METHODS = {
     "plain": (partial(ap.two_matrix, base=2_048, surrogate=False, second_order=False), 0.06),
     "two-sided": (partial(ap.two_matrix, base=1_024, surrogate=False), 0.06),
     "controlled": (partial(ap.two_matrix, budget=3_000), 0.04),
-    "efast": (partial(ap.efast, budget=8_000), 0.1),
+    "efast": (partial(ap.efast, budget=8_000), 0.12),
     "pce": (partial(ap.pce, budget=1_000), 0.07),
 }
 

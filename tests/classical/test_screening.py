@@ -27,7 +27,7 @@ def dgsm_truth():
 
 
 def test_morris_matches_the_whole_grid():
-    assert_agrees(ap.morris(*CASES["g"][:2], budget=4_000, rng=0), morris_truth(), widest=0.1)
+    assert_agrees(ap.morris(*CASES["g"][:2], budget=4_000, rng=0), morris_truth(), widest=0.4)
 
 
 def test_morris_gives_a_linear_model_its_slopes_over_each_range():

@@ -30,17 +30,20 @@ def analyse(
     """`values` are standardised, and share one set of terms."""
     selected = selection.fit(families, scores[:_SELECTING_ROWS], values[:_SELECTING_ROWS], _MOST_TERMS)
     expansion = selection.refitted(selected, scores, values)
-    errors = np.square(np.vstack(list(_held_out_residuals(selected, scores, values))))
-    missed = errors.mean(axis=0)
-    most_missed = missed + 2 * errors.std(axis=0) / np.sqrt(len(errors)) + 1e-6
+    columns = expansion.columns(scores)
+    influence = np.linalg.pinv(columns @ columns.T, hermitian=True) @ columns
+    # Each run's residual had it been left out. These see the runs far in the tails, which a few held-out ones may not.
+    residuals = (values - columns.T @ expansion.coefficients) / (1 - (columns * influence).sum(axis=0)).clip(0.01)[
+        :, None
+    ]
+    errors = np.square(residuals), np.square(np.vstack(list(_held_out_residuals(selected, scores, values))))
+    missed = np.maximum(*(own.mean(axis=0) for own in errors))
+    most_missed = np.maximum(*(own.mean(axis=0) + 2 * own.std(axis=0) / np.sqrt(len(own)) for own in errors)) + 1e-6
 
     def shares(coefficients: Floats) -> Floats:
         parts = replace(expansion, coefficients=coefficients).parts(owners, int(owners.max()) + 1, pairs=pairs)
         return np.vstack(parts[2:]) / np.maximum(np.square(coefficients[1:]).sum(axis=0), 1e-300)
 
-    columns = expansion.columns(scores)
-    influence = np.linalg.pinv(columns @ columns.T, hermitian=True) @ columns
-    residuals = values - columns.T @ expansion.coefficients
     # Selection makes residuals too small, so they are scaled up to the held-out error.
     residuals *= np.sqrt(np.maximum(missed / np.maximum(np.square(residuals).mean(axis=0), 1e-300), 1))
     signs = rng.choice(np.array([-1, 1], np.int8), (len(scores), _RESAMPLES))
@@ -53,7 +56,11 @@ def analyse(
     # What the expansion misses may belong wholly to any one index, or to the others; and some was fitted by chance.
     low = np.minimum(low, estimate) / (1 + most_missed) - most_missed * len(columns) / len(scores)
     high = np.maximum(high, estimate) + most_missed * (1 - estimate)
-    return Chaos(np.stack([estimate, low, high]), missed, len(expansion.terms))
+    # Where the runs do not show the expansion's whole variance, the rest is extrapolated into the tails.
+    whole = np.maximum(np.square(expansion.coefficients[1:]).sum(axis=0), 1e-300)
+    unseen = np.abs(1 - (columns.T @ expansion.coefficients).var(axis=0) / whole)
+    reach = np.sqrt(most_missed * unseen * estimate)
+    return Chaos(np.stack([estimate, low - reach, high + reach]), missed, len(expansion.terms))
 
 
 def _held_out_residuals(selected: Expansion, scores: Floats, values: Floats) -> Iterator[Floats]:

@@ -98,6 +98,8 @@ def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Flo
     joint = experiment.joint
     if not isinstance(rows, pd.DataFrame) or set(joint.names) - set(rows.columns):
         raise InputError(f"`rows` must be a DataFrame with the columns {', '.join(joint.names)}.")
+    if text := [name for name in joint.names if name not in joint.categories and rows[name].dtype.kind not in "biuf"]:
+        raise InputError(f"`{text[0]}` in `rows` must hold numbers.")
     given = coded(rows, joint.names, joint.categories)
     table = as_table(outputs, rows.index, joint.names)
     values = experiment.accept(given, table.where(np.isfinite(table)))

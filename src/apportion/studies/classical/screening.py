@@ -66,6 +66,8 @@ def morris(
         return np.stack([absolute, mean, (square - np.square(mean)) * sums[:, 0] / (sums[:, 0] - size)], axis=1)
 
     terms = np.stack([np.ones_like(effects), np.abs(effects), effects, np.square(effects)], axis=1)
+    # On a grid the blocks of a sequence can all share one error, so these blocks are random.
+    terms = experiment.stream("blocks").permutation(terms)
     # Effects that cancel give 0, not rounding error, and an exact estimate still has an interval that holds it.
     found = np.stack(jackknife(statistic, block_sums(terms)), axis=1).mT.round(12)
     absolute, mean, variance = found + _ROUNDING * np.abs(found) * np.array([0, -1, 1])[:, None, None]
@@ -80,7 +82,7 @@ def morris(
         method=(
             f"Elementary effects (Morris 1991; Campolongo, Cariboni and Saltelli 2007) were taken on a grid of "
             f"{levels} levels, radially from {len(scores):,} scrambled Sobol' points. The 95% intervals come from a "
-            "jackknife over blocks of the points."
+            "jackknife over random blocks of the points."
         ),
     )
 
