@@ -10,6 +10,7 @@ import numpy as np
 import apportion as ap
 from apportion.examples.wuhan_sir.model import model
 
+SOBOL = ["first_full", "total_full", "first_independent", "total_independent"]
 INTRODUCTION = """An SIR model, fitted to the cases confirmed in Wuhan from 21 January to
 4 February 2020. It knows nothing of the lockdown.
 
@@ -31,6 +32,7 @@ def main(out: Path, seed: int = 0) -> None:
     network = ap.fit(draws, "autoregressive", rng=seed)
     neural = ap.analyze(network, model, rng=seed)
     neural.save(out / "autoregressive")
+    neural.plot(measures=SOBOL).savefig(out / "autoregressive" / "sobol.png")
     neural.plot(kind="fidelity").savefig(out / "autoregressive" / "fidelity.png")
     gap = (neural.to_xarray()["estimate"] - result.to_xarray()["estimate"]).sel(measure="shapley")
     print("\nWith the paper's kind of sampler, an autoregressive network, no Shapley effect")
