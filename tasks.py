@@ -1,6 +1,6 @@
 """Run the project's tasks from a fresh checkout. Each makes .venv and installs what it needs.
 
-python tasks.py example [options]       analyse the bundled example, into out/oral-dose
+python tasks.py example [options]       analyse the Wuhan epidemic example, into out/wuhan-sir
 python tasks.py test [pytest options]   run the tests
 python tasks.py slow [pytest options]   run the long statistical and installation tests
 python tasks.py lint                    check style, formatting and types
@@ -47,7 +47,7 @@ def install(dev: bool) -> None:
 
 def example(*options: str) -> int:
     install(dev=False)
-    return python("-m", "apportion", "example", "oral-dose", "--out", "out/oral-dose", *options)
+    return python("-m", "apportion", "example", "wuhan-sir", "--out", "out/wuhan-sir", *options)
 
 
 def test(*options: str) -> int:

@@ -44,6 +44,8 @@ from .studies.dependence import Comparison as Comparison
 from .studies.dependence import Linearised as Linearised
 from .studies.dependence import compare as compare
 from .studies.dependence import linearised as linearised
+from .studies.exchange import collect as collect
+from .studies.exchange import design as design
 from .studies.functions import analyze as analyze
 from .studies.functions import shapley as shapley
 from .studies.functions import sobol as sobol

@@ -88,3 +88,11 @@ def test_a_damaged_study_is_refused(damage, tmp_path):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ap.InputError, match="damaged"):
         ap.Study.load(path)
+
+
+def test_a_loaded_study_runs_no_row_that_breaks_a_rule_it_could_not_save(tmp_path):
+    inputs = gaussian(np.eye(2)).where(lambda x: x.X1 > x.X2)
+    ap.Study(inputs, measures=["shapley"], budget=3_000, rng=0).save(tmp_path / "study")
+    model = Counted(lambda x: x.X1 + 0.6 * np.sin(40 * x.X1 * x.X2))
+    ap.Study.load(tmp_path / "study").run(model)
+    assert len(model.rows) > 1_200 and (model.rows.X1 > model.rows.X2).all()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,6 +51,26 @@ class Joint(ABC):
     def dependent(self) -> tuple[str, ...]:
         """The inputs that depend on another. Methods that assume independence refuse them."""
         return self.names
+
+    @property
+    def parts(self) -> Sequence["Joint"]:
+        """The distributions that this one is built from."""
+        return ()
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what was read and assumed, which a study passes on."""
+        return tuple(note for part in self.parts for note in part.notes)
+
+    @cached_property
+    def files(self) -> Mapping[str, str]:
+        """The SHA-256 of each file that it came from."""
+        return {name: digest for part in self.parts for name, digest in part.files.items()}
+
+    @property
+    def has_rule(self) -> bool:
+        """Whether its support rests on a user's function, which no file can hold."""
+        return any(part.has_rule for part in self.parts)
 
     def conditionable(self, seed: int) -> "Joint":
         """This distribution or, if it has no exact conditionals, a large sample of it to learn them from."""

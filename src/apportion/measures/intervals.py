@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Bools, Floats, Ints
 
 
 class Ratio(NamedTuple):
@@ -30,3 +30,9 @@ def ratio(tally: Floats, clusters: Ints) -> Ratio:
 
 def mean(values: Floats, clusters: Ints) -> Ratio:
     return ratio(np.stack([values, np.ones_like(values)], axis=1), clusters)
+
+
+def too_heavy(parts: Floats, weights: Floats | None = None, carriers: int = 20) -> Bools:
+    """Which columns' sums rest on so few of their `parts` that no interval can be trusted. `parts` are weighted."""
+    rows = len(parts) if weights is None else weights.sum() ** 2 / np.square(weights).sum()
+    return np.square(parts.sum(axis=0)) < min(carriers, rows / 12) * np.square(parts).sum(axis=0)

@@ -66,6 +66,7 @@ class SurrogateTerms:
 
         moves = min(_WEIGHED_MOVES * len(design.players) ** 0.5, _MOST_WEIGHED_ROWS / (2 * importance.proposals))
         moves /= anchors.replicates * design.moves
+        weighed: Design
         if isinstance(design, Walks):
             weighed, count = replace(design, rotations=1, permutations=max(1, int(moves / 2))), 1
         else:

@@ -18,8 +18,6 @@ class Imported:
         table: A row for each input, with its distribution in words and what the file gives for it.
     """
 
-    notes: tuple[str, ...]
-    files: Mapping[str, str]
     table: pd.DataFrame
 
 

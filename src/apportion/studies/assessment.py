@@ -21,7 +21,6 @@ from apportion.surrogates import Surrogate, fit_surrogate, generative_surrogate
 
 _ROUNDING = 2e-14
 _STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
-_LEAST_CARRIERS = 20
 _MOST_JOINT_OUTPUTS = 20
 _MOST_POPULATION_VALUES = 2e7
 
@@ -180,6 +179,4 @@ class Assessment:
     @cached_property
     def heavy(self) -> Bools:
         """The outputs whose variance rests on so few rows that no interval for a share of it can be trusted."""
-        shares, weights = self.variance_shares, self.population.weights
-        carriers = 1 / np.square(shares).sum(axis=0)
-        return carriers < min(_LEAST_CARRIERS, weights.sum() ** 2 / np.square(weights).sum() / 12)
+        return intervals.too_heavy(self.variance_shares, self.population.weights)

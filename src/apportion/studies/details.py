@@ -59,7 +59,7 @@ def _effects(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[t
         )
         for k, output in enumerate(outputs.tolist()):
             if player in leading[output] and len(places) > 1:
-                curves = fit.centre[output] + fit.spread[output] * (means[:, k] + [[0], [-1], [1]] * halves[:, k])
+                curves = fit.centre[output] + fit.spread[output] * (means[:, k] + np.outer([0, -1, 1], halves[:, k]))
                 yield from ((names[output], players.names[player], *row) for row in np.c_[places, curves.T].tolist())
 
 

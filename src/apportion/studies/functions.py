@@ -11,7 +11,7 @@ from apportion.measures.players import Groups
 from apportion.models import Model, as_model
 from apportion.studies.density import LogDensity
 from apportion.studies.result import Result
-from apportion.studies.settings import MEASURES, SOBOL, Failures
+from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL, Failures
 from apportion.studies.study import Study
 
 ModelLike = Callable[..., Any] | Model
@@ -74,7 +74,7 @@ def shapley(
 
     `estimator` swaps the default for `Permutations(...)` or `AllSubsets(...)`. The other arguments are `analyze`'s.
     """
-    return _finish(inputs, model, ("shapley", "first_full", "total_independent"), estimator, progress, options)
+    return _finish(inputs, model, SHAPLEY, estimator, progress, options)
 
 
 def sobol(

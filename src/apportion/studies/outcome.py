@@ -27,6 +27,7 @@ _HOMES = {
     "nested": "apportion.studies.nested",
     "linearised": "apportion.studies.dependence",
     "comparison": "apportion.studies.dependence",
+    "check": "apportion.studies.dependence.check",
     "calibration": "apportion.studies.calibration",
 }
 _CLASSES: dict[str, type["Outcome"]] = {}

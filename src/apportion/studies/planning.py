@@ -136,7 +136,7 @@ class Planner:
 
     def _generated(self, count: int) -> list[Batch]:
         """Training rows from the learned distribution, once every real draw has been run."""
-        if (self.ledger.known.roles == Role.GENERATED).any() and self.ledger.failed:
+        if self._problem.rule_lost or ((self.ledger.known.roles == Role.GENERATED).any() and self.ledger.failed):
             return []
         sampler = self.choose().whole
         rows = sampler.generate(self._rng.standard_normal((2 * count, sampler.noise_size)))
@@ -161,6 +161,8 @@ class Planner:
     def _probes(self) -> list[Batch]:
         """True runs that share out what the surrogate misses, where simply bounding it would be too wide."""
         problem, designs = self._problem, self._probe_designs()
+        if problem.rule_lost:
+            return []
         misfit, missed = self._worst(self.assessment.misfit_bound), self._worst(self.assessment.missed.mean(axis=0))
         if misfit < 2 * problem.precision or (self.assessment.stochastic.any() and misfit < 0.1 * missed):
             return []

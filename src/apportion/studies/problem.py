@@ -26,6 +26,7 @@ class Problem:
     log_density: LogDensity | None
     has_model: bool
     spare_density: LogDensity | None = None  # a calibration's own, for outputs that reject every learned distribution
+    rule_lost: bool = False  # the joint had a rule when it was saved, so no generated row can be vouched for
 
     def __post_init__(self) -> None:
         if not self.designs:

@@ -12,6 +12,7 @@ from apportion.measures.players import Groups
 Failures = Literal["stop", "drop"]
 
 DESIGNS: tuple[type[Design], ...] = (Walks, Ends, Rosenblatt)
+SHAPLEY = ("shapley", "first_full", "total_independent")
 SOBOL = ("first_full", "total_full", "first_independent", "total_independent")
 MEASURES = ("shapley", *SOBOL, "delta")
 

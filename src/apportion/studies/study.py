@@ -162,6 +162,10 @@ class Study:
             )
         self._start(replace(self._problem, settings=settings), self._ledger, self._pending or None)
 
+    def on_failure(self, failures: Failures) -> None:
+        """Change what `tell` does with failed runs, so that a round that it refused can be told again."""
+        self._problem = replace(self._problem, settings=replace(self._problem.settings, failures=failures))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the study as it stands, with its inputs, its runs and any planned round, to one file."""
         study_format.write(Path(path), self._problem, self._ledger, self._pending)

@@ -18,7 +18,11 @@ _KIND = "study"
 
 
 def write(path: Path, problem: Problem, ledger: Ledger, pending: list[Batch] | None) -> None:
+    rule_lost = problem.rule_lost or problem.joint.has_rule
+    if rule_lost and problem.settings.estimator is not None:
+        raise InputError("A study with an `estimator` cannot be saved with a `where` rule. Pass it as `constraint`.")
     record = {
+        "rule_lost": rule_lost,
         "joint": to_record(problem.joint),
         "settings": asdict(problem.settings),
         "constraint": problem.constraint is not None,
@@ -39,7 +43,7 @@ def read(
                 had = f"a `{name}`. Give the same one" if record[name] else f"no `{name}`. Leave it out"
                 raise InputError(f"The study in {path} was planned with {had}.")
         joint, settings = from_record(record["joint"]), _settings(record["settings"])
-        problem = Problem(joint, settings, constraint, log_density, record["has_model"])
+        problem = Problem(joint, settings, constraint, log_density, record["has_model"], None, record["rule_lost"])
         pending = record["pending"]
         return problem, _ledger(record["ledger"]), None if pending is None else [_batch(batch) for batch in pending]
 

@@ -50,7 +50,7 @@ def summarise(problem: Problem, ledger: Ledger, estimation: Estimation | None) -
         given_success=ledger.given_success,
         seed=problem.settings.seed,
         threshold=problem.settings.threshold,
-        files=joint.draws.files if isinstance(joint, Fitted) else {},
+        files=joint.files,
         **found,
     )
 
@@ -101,7 +101,7 @@ def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any
     }
 
     def merged(otherwise: Any, of_live: Any, kind: type = object) -> Any:
-        result = np.array(np.broadcast_to(otherwise, len(fit.live)), kind)
+        result: Any = np.array(np.broadcast_to(otherwise, len(fit.live)), kind)
         result[fit.live] = of_live
         return result
 
@@ -158,11 +158,7 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
 
 
 def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> list[str]:
-    joint, notes = problem.joint, list(ledger.notes)
-    if isinstance(joint, Fitted):
-        notes += [*joint.draws.notes, *joint.draws.diagnostics.notes]
-        if len(set(joint.evidence.clusters)) < len(joint.evidence.clusters):
-            notes.append("Because the chains disagree, the intervals come from the differences between whole chains.")
+    notes = [*ledger.notes, *problem.joint.notes]
     notes += [problem.no_rosenblatt] * bool(problem.no_rosenblatt)
     if "delta" in problem.settings.measures and not problem.wants_delta:
         notes.append("delta is left out: it is defined for single inputs, not for groups.")

@@ -16,7 +16,7 @@ from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
 from apportion.models import Model
-from apportion.studies.settings import MEASURES, SOBOL
+from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL
 
 if TYPE_CHECKING:
     from apportion.studies.outcome import Outcome
@@ -27,7 +27,7 @@ METHODS = (
 )
 
 # The measures of the methods that a `Study` carries out, which can be saved and extended.
-_IN_ROUNDS = {"analyze": MEASURES, "shapley": ("shapley", "first_full", "total_independent"), "sobol": SOBOL}
+_IN_ROUNDS = {"analyze": MEASURES, "shapley": SHAPLEY, "sobol": SOBOL}
 _MOST_BYTES = 10_000_000
 _STRATEGIES = {
     "estimator": {"permutations": "Permutations", "all-subsets": "AllSubsets"},
@@ -46,7 +46,7 @@ class StudyFile:
         self._document = Document(path, path.absolute().parent, [path.absolute()])
         top = Entry(_parsed(path) | dict(changes), "", self._document)
         self.method = top.choice("method", METHODS, "analyze")
-        home = import_module("apportion.cli.study_file.check") if self.method == "check" else ap
+        home = import_module("apportion.studies.dependence.check") if self.method == "check" else ap
         self._function: Callable[..., Outcome] = getattr(home, self.method)
         self._parameters = signatures.parameters(self._function)
         if "model" in self._parameters:  # `design` and `inspect` need none

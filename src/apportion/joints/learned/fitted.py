@@ -1,6 +1,6 @@
 """A distribution learned from draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import count, islice
@@ -111,6 +111,17 @@ class Fitted(Joint):
     @property
     def categories(self) -> Categories:
         return self.draws.categories
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        notes = (*self.draws.notes, *self.draws.diagnostics.notes)
+        if len(set(self.evidence.clusters)) == len(self.evidence.clusters):
+            return notes
+        return (*notes, "Because the chains disagree, the intervals come from the differences between whole chains.")
+
+    @cached_property
+    def files(self) -> Mapping[str, str]:
+        return self.draws.files
 
     def supports(self, rows: Floats) -> Bools:
         low, high = self.evidence.bounds

@@ -43,6 +43,10 @@ class Blocks(Stated):
         return Product(self._places, tuple(map(supported, self.blocks)))
 
     @property
+    def parts(self) -> tuple[Joint, ...]:
+        return self.blocks
+
+    @property
     def description(self) -> str:
         parts = ["draws" if isinstance(block, Fitted) else block.description for block in self.blocks]
         return f"independent blocks ({'; '.join(dict.fromkeys(parts))})"

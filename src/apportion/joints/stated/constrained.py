@@ -48,6 +48,14 @@ class Constrained(Implied):
         return within(self.base.sampler, self.supports)
 
     @property
+    def parts(self) -> tuple[Joint, ...]:
+        return (self.base,)
+
+    @property
+    def has_rule(self) -> bool:
+        return True
+
+    @property
     def description(self) -> str:
         percent = float(f"{100 * self.share:.2g}")
         return f"{self.base.description}, within a constraint that keeps about {percent:g}% of it"

@@ -13,6 +13,7 @@ from apportion.draws import Draws
 from apportion.draws.categories import Categories, coded
 from apportion.draws.names import list_names, require_unique
 from apportion.errors import InputError
+from apportion.joints.joint import Joint
 from apportion.joints.learned.selection import has_atoms
 from apportion.joints.sampler import Sampler
 from apportion.joints.stated.blocks import as_block
@@ -64,6 +65,10 @@ class Driven(Implied):
         return Generator(
             lambda noise: self._inputs(self.drivers.frame(source.generate(noise))), len(self.names), source.noise_size
         )
+
+    @property
+    def parts(self) -> tuple[Joint, ...]:
+        return (self.drivers,)
 
     @property
     def description(self) -> str:

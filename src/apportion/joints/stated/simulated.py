@@ -43,10 +43,12 @@ class Stated(Joint):
                 f"The inputs follow {self.description}. There are no exact conditionals for {self.obstacle}, so they "
                 f"were learned from {len(rows):,} of its rows, and checked as for any draws."
             )
-            draws = Draws(self.names, rows, np.zeros(len(rows), int), notes=(note,), categories=self.categories)
+            draws = Draws(
+                self.names, rows, np.zeros(len(rows), int), notes=(*self.notes, note), categories=self.categories
+            )
         else:
             draws = replace(draws, notes=(*draws.notes, f"The inputs follow {self.description}."))
-        return _Sampled(self, draws, seed)
+        return _Sampled(self, replace(draws, files=dict(self.files)), seed)
 
     def sample(self, n: int, rng: Seed = None) -> pd.DataFrame:
         require_whole("n", n, least=0)
@@ -87,6 +89,10 @@ class _Sampled(Fitted):
     def __init__(self, stated: Stated, draws: Draws, seed: int) -> None:
         super().__init__(draws, "auto", seed)
         self._stated, self._bounds = stated, self.evidence.bounds
+
+    @property
+    def parts(self) -> tuple[Joint, ...]:
+        return (self._stated,)
 
     def reaching(self, rows: Floats) -> "_Sampled":
         """The same fit, with a range that takes in `rows`, which may lie beyond those it was learned from."""

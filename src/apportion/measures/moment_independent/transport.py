@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.arrays import Bools, Floats
+from apportion.measures import intervals
 from apportion.measures.moment_independent.axes import Axis, Column
 from apportion.measures.moment_independent.split import Reading, Split
 
 _FEWEST, _MOST = 16, 128  # slices of the input
-_LEAST_CARRIERS = 20
 
 
 def transport(split: Split, x: Column, y: Column) -> Reading:
@@ -38,8 +38,7 @@ def too_heavy(outputs: Floats, weights: Floats) -> Bools:
     """The outputs whose variance rests on so few rows that the index cannot be estimated."""
     values = outputs / np.abs(outputs).max(axis=0).clip(np.finfo(float).tiny)
     parts = weights[:, None] * np.square(values - np.average(values, axis=0, weights=weights))
-    least = min(_LEAST_CARRIERS, weights.sum() ** 2 / np.square(weights).sum() / 12)
-    return np.square(parts.sum(axis=0)) < least * np.square(parts).sum(axis=0)
+    return intervals.too_heavy(parts, weights)
 
 
 class _Grid(NamedTuple):

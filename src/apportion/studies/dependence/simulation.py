@@ -20,7 +20,6 @@ from apportion.studies.nested.populations import Populations, draw_populations
 from apportion.studies.settings import Failures
 
 DEFAULT_RUNS, LEAST_RUNS, MOST_VALUES = 10_000, 200, 100_000_000
-_LEAST_CARRIERS = 20
 
 
 class Estimate(NamedTuple):
@@ -85,7 +84,7 @@ class Simulation:
     def heavy(self) -> Bools:
         """The outputs whose variance rests on so few runs that no interval for it can be trusted."""
         shares = self.squares / np.maximum(self.squares.sum(axis=0), np.finfo(float).tiny)
-        return ~self.constant & (np.square(shares).sum(axis=0) * min(_LEAST_CARRIERS, len(shares) / 12) > 1)
+        return ~self.constant & intervals.too_heavy(shares)
 
     def mean(self) -> Estimate:
         found = intervals.mean(self.values, self.clusters)

@@ -168,8 +168,7 @@ def _reopened(
     if budget is not None:
         study.extend(budget)
     if failures is not None:
-        problem = study._problem
-        study._problem = replace(problem, settings=replace(problem.settings, failures=failures))
+        study.on_failure(failures)
     return study
 
 

@@ -93,22 +93,12 @@ class Supply:
             raise InputError(f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select fewer.")
         self.names, self.categories = given.names, given.categories
         self.joint = Fitted(given, "auto", seed) if isinstance(given, Draws) else given
-        self.draws = given if isinstance(given, Draws) else given.draws if isinstance(given, Fitted) else None
         self._inputs, self._seed = inputs, seed
         self._most = min(MOST_ROWS, _MOST_VALUES // len(self.names))
 
     @property
     def evidence(self) -> Evidence | None:
         return self.joint.evidence if isinstance(self.joint, Fitted) else None
-
-    @property
-    def notes(self) -> list[str]:
-        if not isinstance(self.joint, Fitted):
-            return []
-        notes = [*self.joint.draws.notes, *self.joint.draws.diagnostics.notes]
-        if len(set(self.joint.evidence.clusters)) < len(self.joint.evidence.clusters):
-            notes.append("Because the chains disagree, the intervals come from the differences between whole chains.")
-        return notes
 
     def rows(self, budget: int | None) -> Runs:
         if self.evidence is None:

@@ -136,9 +136,9 @@ def conclude(
         values=own.values,
         weights=own.weights,
         details={"noise": pd.concat(noise, ignore_index=True), **details},
-        notes=[*supply.notes, *notes],
+        notes=[*supply.joint.notes, *notes],
         method=method.paragraph(),
         seed=method.seed,
-        files={} if supply.draws is None else supply.draws.files,
+        files=supply.joint.files,
         **fields,
     )
