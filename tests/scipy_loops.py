@@ -48,7 +48,8 @@ def car_t(p, method, rtol):
 def deb_tgi(p, method, rtol):
     nu, g, v_inf, omega = 1.2242, 12.2, 22.6, 0.75
     m = nu / (g * v_inf ** (1 / 3))
-    m_u, mu_u, g_u, cap, ic50, k1, k2, r_b, ivu50 = map(p.get, "m_u mu_u g_u dV_max IC50 k1 k2 R_b IVu50".split())
+    names = "m_u mu_u g_u dV_max IC50 k1 k2 R_b IVu50"
+    m_u, mu_u, g_u, cap, ic50, k1, k2, r_b, ivu50 = map(p.get, names.split())
 
     def energy(v, e, u1):
         k = mu_u * u1 / (v + mu_u * u1)

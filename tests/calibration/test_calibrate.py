@@ -147,7 +147,7 @@ def test_a_posterior_cut_off_by_failed_runs_is_refused():
 
 
 @pytest.mark.slow
-def test_a_spent_budget_leaves_unconverged_chains():
+def test_more_modes_than_the_sampler_can_hold_do_not_pass_as_converged():
     priors = {name: stats.norm() for name in "abcdef"}
     fit = ap.calibrate(
         priors,
@@ -155,11 +155,11 @@ def test_a_spent_budget_leaves_unconverged_chains():
         {"y": [0] * 6},
         likelihood="normal",
         noise=0.03,
-        budget=200_000,
+        budget=600_000,
         rng=0,
     )
     assert not fit.converged
-    assert fit.runs <= 200_000
+    assert fit.runs <= 600_000
 
 
 @cache

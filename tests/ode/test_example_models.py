@@ -56,7 +56,7 @@ def test_car_t_check_values():
 
 
 def test_deb_tgi_closed_forms():
-    assert (deb_tgi.MAINTENANCE, 12.2 * deb_tgi.MAINTENANCE) == approx((0.035491, 0.432995), abs=5e-7)
+    assert approx((0.035491, 0.432995), abs=5e-7) == (deb_tgi.MAINTENANCE, 12.2 * deb_tgi.MAINTENANCE)
     metrics = deb_tgi.growth_metrics(pd.DataFrame([deb_tgi.PACLITAXEL]))
     assert (metrics["TVDT"][0], metrics["C_T"][0]) == (approx(1.4751, abs=5e-5), approx(719.6, abs=0.05))
 

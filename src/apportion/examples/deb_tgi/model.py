@@ -60,11 +60,14 @@ def body_weight(t: Any, y: Any, p: Any) -> Any:
     return (1 + p.xi * y.e) * y.V
 
 
+def first_structure(p: Any) -> Any:
+    return p.W0 / (1 + p.xi * p.e0)
+
+
 # T_dVmax is when the host first wastes at its greatest rate. A mouse that never does counts as LAST_DAY.
 mouse = ap.ode(
     host_and_tumour,
-    initial={"V": lambda p: p.W0 / (1 + p.xi * p.e0), "e": "e0", "U1": "Vu10"}
-    | dict.fromkeys(["U2", "U3", "U4", "q1", "q2"], 0),
+    initial={"V": first_structure, "e": "e0", "U1": "Vu10", "U2": 0, "U3": 0, "U4": 0, "q1": 0, "q2": 0},
     parameters=[*PACLITAXEL, "dose"],
     fixed=FIXED,
     span=(0, LAST_DAY),

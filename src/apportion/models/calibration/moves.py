@@ -4,7 +4,7 @@ Every proposal leaves the mixture q invariant, so a move is accepted on the rati
 evaluated in batches outside JAX, so that any model will do, and BlackJAX's kernel then decides among them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import blackjax
@@ -40,8 +40,7 @@ class Proposal:
         for doubling in range(1, max(wanted, 1).bit_length()):
             parts = data.improve(data.split(parts, weights, 2**doubling), weights, _EM_STEPS)
         fitted = data.mixture(parts)
-        shares = [fitted.weights * (1 - _WIDE_SHARE - _PRIOR_SHARE), fitted.weights * _WIDE_SHARE, [_PRIOR_SHARE]]
-        self._shares = np.concatenate(shares)
+        self._shares = np.append(np.outer([1 - _WIDE_SHARE - _PRIOR_SHARE, _WIDE_SHARE], fitted.weights), _PRIOR_SHARE)
         self._means = np.vstack([fitted.means, fitted.means, np.zeros(size)])
         self._roots = np.concatenate([fitted.roots, fitted.roots * (1 + _WIDE / size**0.5) ** 0.5, [np.eye(size)]])
         self._whiten = np.linalg.inv(self._roots).reshape(-1, size).T
@@ -75,42 +74,37 @@ class Proposal:
 
 
 class Mover:
-    """Moves points, and counts what came of the steps that stayed near them."""
+    """Moves points, and counts how many of the nearby steps were accepted."""
 
     def __init__(self, log_likelihood: LogLikelihood, rng: np.random.Generator) -> None:
         self._log_likelihood, self._rng = log_likelihood, rng
         self.reach = 0.5
-        self._tried = self._accepted = self._failed = 0
+        self._tried = self._accepted = 0
 
-    def move(self, points: Points, proposal: Proposal, temperature: float, jumps: int) -> Points:
-        """One step nearby, then `jumps` independent proposals, for each point."""
-        count = len(points.scores)
-        scores = np.vstack(
-            [
-                points.scores,
-                proposal.near(points.scores, self.reach, self._rng),
-                proposal.fresh(count * jumps, self._rng),
-            ]
-        )
+    def move(self, points: Points, proposals: Sequence[Proposal], temperature: float, jumps: int) -> Points:
+        """One step nearby, then `jumps` independent offers. The points are in equal groups, one for each proposal."""
+        count, size = points.scores.shape
+        offers, densities = [], []
+        for proposal, rows in zip(proposals, points.scores.reshape(len(proposals), -1, size), strict=True):
+            near, fresh = proposal.near(rows, self.reach, self._rng), proposal.fresh(len(rows) * jumps, self._rng)
+            own = np.vstack([rows, near, fresh])
+            offers.append(own.reshape(-1, len(rows), size))
+            densities.append(proposal.log_density(own).reshape(-1, len(rows)))
+        scores = np.hstack(offers).reshape(-1, size)
         every = Points(scores, np.concatenate([points.log_likelihood, self._log_likelihood(scores[count:])]))
-        ratios = temperature * every.log_likelihood - (scores**2).sum(axis=1) / 2 - proposal.log_density(scores)
-        ratios = np.where(np.isnan(ratios), -np.inf, ratios).reshape(-1, count)
+        target = temperature * every.log_likelihood - (scores**2).sum(axis=1) / 2
+        ratios = np.where(np.isnan(target), -np.inf, target).reshape(-1, count) - np.hstack(densities)
         with jax.enable_x64(True):
             path = np.asarray(_decide(np.uint32(self._rng.integers(2**32)), ratios))
         self._tried += count
         self._accepted += int(path[0].sum())
-        self._failed += int(np.isnan(every.log_likelihood[count : 2 * count]).sum())
         return every.take(path[-1] * count + np.arange(count))
-
-    @property
-    def failure_rate(self) -> float:
-        return self._failed / max(self._tried, 1)
 
     def tune(self) -> None:
         """Aim for 30% of the nearby steps accepted, and start counting afresh."""
         if self._tried:
             self.reach = min(self.reach * np.exp(2.5 * (self._accepted / self._tried - 0.3)), 1.5)
-        self._tried = self._accepted = self._failed = 0
+        self._tried = self._accepted = 0
 
 
 @jax.jit

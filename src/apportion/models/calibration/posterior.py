@@ -110,7 +110,7 @@ class Posterior:
 
 
 def _impossible(part: Observed, predicted: Floats) -> Bools:
-    return (predicted < 0).any(axis=1) & part.family.positive
+    return np.logical_and((predicted < 0).any(axis=1), part.family.positive)
 
 
 def _blame(rows: pd.DataFrame, negative: Bools) -> str:

@@ -12,10 +12,13 @@ from apportion.errors import InputError
 from apportion.models.calibration.moves import LogLikelihood, Mover, Points, Proposal
 
 CHAINS, KEPT = 32, 250  # draws kept from each chain
+# Groups share no particles and no proposal, so a mode that one of them lost shows in R-hat.
+_GROUPS = 2
 _JUMPS = 3
 _RUNS_A_STEP = CHAINS * (1 + _JUMPS)
+_PROBES = 2_000
 LEAST_BUDGET = 200_000
-_MOST_FITTED = 16_000
+_MOST_FITTED, _MOST_RECORDED = 16_000, 4  # rows that a proposal learns from, and of them for each draw kept
 
 
 class Sample(NamedTuple):
@@ -41,27 +44,34 @@ def sample(
         status: Shows progress.
     """
     mover = Mover(log_likelihood, rng)
-    particles = _tempered(log_likelihood, size, mover, left, status, rng)
-    learned = particles.scores
-    chains, thinning, warm = particles.take(rng.choice(len(learned), CHAINS, replace=False)), 1, False
+    populations = [_tempered(log_likelihood, size, mover, left, status, rng) for _ in range(_GROUPS)]
+    starts = [each.take(rng.choice(len(each.scores), CHAINS // _GROUPS, replace=False)) for each in populations]
+    chains, learned = Points(*map(np.concatenate, zip(*starts, strict=True))), [each.scores for each in populations]
+    thinning, warm = 1, False
     while True:
-        proposal = Proposal(learned, np.ones(len(learned)))
+        proposals = [Proposal(rows, np.ones(len(rows))) for rows in learned]
         mover.tune()
-        history = np.empty((CHAINS, KEPT, 2, size))
+        history = np.empty((CHAINS, KEPT, min(thinning, _MOST_RECORDED), size))
         for draw in range(KEPT):
             if draw % 25 == 0:
                 status(f"Sampling: {draw / KEPT:.0%} of a round of {KEPT * thinning:,} steps")
             for step in range(thinning):
-                chains = mover.move(chains, proposal, 1.0, _JUMPS)
-                history[:, draw, 2 * step // thinning] = chains.scores
-            history[:, draw, 1] = chains.scores
-        scores = history[:, :, 1].reshape(-1, size)
-        needed, affordable = shortfall(scores), left() // (KEPT * _RUNS_A_STEP)
+                chains = mover.move(chains, proposals, 1.0, _JUMPS)
+                history[:, draw, history.shape[2] * step // thinning] = chains.scores
+        scores = history[:, :, -1].reshape(-1, size)
+        needed, affordable = shortfall(scores), (left() - _PROBES) // (KEPT * _RUNS_A_STEP)
         if (warm and needed < 1) or affordable < thinning:
-            return Sample(scores, KEPT * thinning, mover.failure_rate)
-        learned = history.reshape(-1, size) if thinning > 1 else np.vstack([learned, scores])[-_MOST_FITTED:]
+            return Sample(scores, KEPT * thinning, _failure_rate(log_likelihood, scores, rng))
+        visited = zip(learned, history.reshape(_GROUPS, -1, size), strict=True)
+        learned = [np.vstack(rows)[-_MOST_FITTED:] for rows in visited]
         # Refitting helps too, so a round is at most three times as long as the last.
         thinning, warm = min(int(np.ceil(thinning * np.clip(1.2 * needed, 1, 3))), affordable), True
+
+
+def _failure_rate(log_likelihood: LogLikelihood, scores: Floats, rng: np.random.Generator) -> float:
+    """At a third of the posterior's spread from its draws. The proposals would not do: they learn to avoid failures."""
+    start, first, second = scores[rng.integers(len(scores), size=(3, _PROBES))]
+    return float(np.isnan(log_likelihood(start + (first - second) / 4)).mean())
 
 
 def _tempered(
@@ -73,7 +83,7 @@ def _tempered(
     rng: np.random.Generator,
 ) -> Points:
     """Sequential Monte Carlo. A population finds modes that a chain from one start would miss."""
-    count, moves = 1024 * (1 + size // 8), 3 + size // 4
+    count, moves = 1024 * (1 + size // 16), 3 + size // 4
     scores = rng.standard_normal((count, size))
     points, temperature = Points(scores, log_likelihood(scores)), 0.0
     possible = np.flatnonzero(np.isfinite(points.log_likelihood))
@@ -84,7 +94,7 @@ def _tempered(
         )
     points = points.take(np.resize(possible, count))
     while temperature < 1:
-        if left() < 2 * count * moves + KEPT * _RUNS_A_STEP:
+        if left() < 2 * count * moves + KEPT * _RUNS_A_STEP + _PROBES:
             raise InputError(
                 "The `budget` ran out before the sampler reached the posterior. Raise it, or narrow the priors."
             )
@@ -97,7 +107,7 @@ def _tempered(
         temperature = 1.0 if rise >= (1 - temperature) * (1 - 1e-9) else temperature + float(rise)
         proposal, points = Proposal(points.scores, weights / (weights @ weights)), points.take(parents)
         for _ in range(moves):
-            points = mover.move(points, proposal, temperature, 1)
+            points = mover.move(points, [proposal], temperature, 1)
             mover.tune()
     return points
 

@@ -40,7 +40,7 @@ class Ode:
         atol: The absolute error allowed. By default `rtol` times a millionth of the state's initial value or, where
             that is 0, of the smallest initial value or dose.
         max_steps: The most steps in one run.
-        device: "cpu" uses every core. "gpu" pays off from about 10,000 rows a call.
+        device: "cpu" uses every core. "gpu" solves in blocks of 16,384 runs, so it suits only large calls.
     """
 
     dose = staticmethod(terms.dose)

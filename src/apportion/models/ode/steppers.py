@@ -100,7 +100,7 @@ def implicit(f: Rates, t: Array, y: Array, h: Array) -> Step:
     identity = np.eye(len(y))[:, :, None]
     drift = _finite(jax.jvp(lambda t: f(t, y), (t,), (jnp.ones_like(t),))[1])
     columns = jax.vmap(lambda unit: jax.jvp(lambda y: f(t, y), (y,), (unit + jnp.zeros_like(y),))[1])(identity)
-    inverse = _inverse(identity / (_GAMMA * h) - _finite(columns))
+    inverse = _inverse(jnp.asarray(identity) / (_GAMMA * h) - _finite(columns))
 
     def solve(right: Array) -> Array:
         return (inverse * right[:, None]).sum(axis=0)

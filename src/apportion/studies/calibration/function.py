@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,15 @@ from apportion.report.provenance import library_versions
 from apportion.studies.calibration.result import Calibration, as_chains, shortfall
 
 T = TypeVar("T")
-ByOutput = T | Mapping[str, T] | None
+ByOutput: TypeAlias = T | Mapping[str, T] | None
 
 _FIRST_LOOK, _PREDICTIONS = 1_024, 4_000
 _METHOD = (
-    "Adaptive tempered sequential Monte Carlo (Del Moral, Doucet and Jasra 2006) moved a population from the priors to "
-    "the posterior. From it, {chains} Metropolis-Hastings chains took independent and Crank-Nicolson proposals from a "
-    "Gaussian mixture, with BlackJAX's kernel. The mixture was refitted between rounds, and only the last round, of "
-    "{steps:,} steps, was kept. R-hat and the effective sample size follow Vehtari and others (2021)."
+    "In each of two independent runs, adaptive tempered sequential Monte Carlo moved a population from the priors to "
+    "the posterior. From there, {chains} Metropolis-Hastings chains in all took independent and Crank-Nicolson "
+    "proposals from their run's Gaussian mixture, with BlackJAX's kernel. The mixtures were refitted between rounds, "
+    "and only the last round, of {steps:,} steps, was kept. R-hat and the effective sample size follow Vehtari and "
+    "others (2021)."
 )
 
 
@@ -47,7 +48,7 @@ def calibrate(
     """Draws from the posterior, prior(x) times the likelihood of the observations given model(x).
 
     Chains run until every R-hat is below 1.01 and every effective sample size is 1,000 or more. No gradient is needed,
-    but 150,000 model runs or more are. The result is an `inputs` for any study. Observations are taken as independent.
+    but 100,000 model runs or more are. The result is an `inputs` for any study. Observations are taken as independent.
 
     Args:
         priors: A SciPy distribution for each parameter, noise parameters included, or a stated joint distribution.
@@ -110,7 +111,7 @@ def calibrate(
         versions=library_versions("jax", "blackjax"),
         method=_METHOD.format(chains=CHAINS, steps=found.steps),
     )
-    object.__setattr__(result, "log_density", posterior.log_density)  # It holds the model, so it is no saved field.
+    vars(result)["posterior"] = posterior  # It holds the model, so it is no saved field.
     return result
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, final
+from typing import TYPE_CHECKING, final
 
 import numpy as np
 import pandas as pd
@@ -54,8 +54,7 @@ class Calibration(Outcome):
         chains: How many chains there are.
         predictive: For each observation, the model's median prediction with its 95% credible interval (`fitted`,
             `fitted_low`, `fitted_high`), and the 95% range of a new observation (`low`, `high`).
-        failure_rate: The share of the steps near the draws at which the model failed.
-        log_density: The unnormalised log posterior of a DataFrame's rows; None once saved and loaded.
+        failure_rate: The share of trial points near the draws at which the model failed.
     """
 
     KIND = "calibration"
@@ -65,7 +64,11 @@ class Calibration(Outcome):
     chains: int
     predictive: pd.DataFrame
     failure_rate: float
-    log_density: ClassVar[LogDensity | None] = None
+
+    @property
+    def log_density(self) -> LogDensity | None:
+        """The unnormalised log posterior of a DataFrame's rows, which runs the model. None once saved and loaded."""
+        return getattr(vars(self).get("posterior"), "log_density", None)
 
     @cached_property
     def draws(self) -> Draws:
@@ -144,7 +147,7 @@ class Calibration(Outcome):
             )
         if self.failure_rate > MOST_FAILING:
             problems.append(
-                f"The model failed at {self.failure_rate:.0%} of the steps near the draws, so the posterior is cut off "
+                f"The model failed at {self.failure_rate:.0%} of points near the draws, so the posterior is cut off "
                 "where it fails. Repair the model, or keep the priors out of that region."
             )
         return problems
