@@ -159,7 +159,7 @@ def test_quantiles_skip_failures_as_numpy_does(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", ["lognormal", "few sets", "sticky draws"])
 def test_intervals_cover(case):
-    truth, hits = (1, 1) if case == "sticky draws" else lognormal_truth(0.3, 0.6), []
+    truth, hits = np.array((1, 1) if case == "sticky draws" else lognormal_truth(0.3, 0.6)), []
     for seed in range(300):
         if case == "sticky draws":
             result = ap.nested(sticky(4_000, seed), NOISE, additive, outer=1_000, inner=10, rng=seed)

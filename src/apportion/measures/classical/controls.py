@@ -82,8 +82,9 @@ def controls(
         if (better := surrogate.errors < errors / 2).any():
             rival = _simulated(design, blocks, marginals, surrogate, rng)
             stand = _Stand(*(np.where(better, new, old) for new, old in zip(rival, stand, strict=True)))
+    unbounded = not np.isfinite([marginal.support for marginal in marginals]).all()
     for k in range(outputs.shape[2]):
-        yield Control(design.shaped(stand.outputs[..., k]), stand.means[..., k])
+        yield Control(design.shaped(stand.outputs[..., k]), stand.means[..., k], unbounded)
 
 
 def values_at(marginals: Sequence[Marginal], scores: Floats) -> Floats:

@@ -16,10 +16,14 @@ _FLOOR = 1e-6  # the polynomials are orthonormal, and a control's variances exac
 
 
 class Control(NamedTuple):
-    """A surrogate's outputs on the design, and its true `tallies` for the rows of each block."""
+    """A surrogate's outputs on the design, and its true `tallies` for the rows of each block.
+
+    With `unbounded` inputs, those include tails that no run has tested it in.
+    """
 
     outputs: Floats
     means: Floats
+    unbounded: bool
 
 
 def row_terms(outputs: Floats) -> Floats:
@@ -69,6 +73,10 @@ def indices(outputs: Floats, control: Control | None, *, noisy: bool) -> Interva
 
     estimate, low, high = jackknife(statistic, np.hstack([counts, sums]))
     floor = _FLOOR * (estimate != 0)
+    if control is not None and control.unbounded:
+        mean, square = control.means[:, :2].mean(axis=0)
+        unseen = abs(square - mean**2 - control.outputs.var())
+        floor += np.sqrt(np.square(outputs - control.outputs).mean() * unseen * np.abs(estimate))
     return Interval(estimate, low - floor, high + floor)
 
 

@@ -16,7 +16,7 @@ from apportion.studies.result import Result
 
 _MORRIS_LEAST, _MORRIS_USUAL, _MOST_LEVELS = 8, 64, 1_000
 _DGSM_LEAST, _DGSM_USUAL = 32, 256
-_SCORE_STEP, _RANGE_STEP = 0.01, 0.003  # well above the rounding of a model in single precision
+_SCORE_STEP, _RANGE_STEP = 0.002, 0.0005  # well above the rounding of a model in single precision
 _MORRIS_NOISE, _DGSM_NOISE = 1e-3, 1e-8
 _ROUNDING = 1e-6
 _ROUGH = (
