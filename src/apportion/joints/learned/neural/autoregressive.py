@@ -43,7 +43,7 @@ class AnyOrder(Trainable):
         orders, cuts = self._random_subsets(len(rows), rng)
         frames, groups = self._frames(orders), np.arange(len(rows))
         scores = frames.scores(rows)
-        return self._table(frames, cuts, scores, scores[groups, cuts], frames.random[groups, cuts, None])
+        return self._table(frames, cuts, scores, scores[groups, cuts], 1.0 * frames.random[groups, cuts, None])
 
     @staticmethod
     def loss(weights: Weights, examples: jax.Array) -> jax.Array:

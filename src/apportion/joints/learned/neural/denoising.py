@@ -7,12 +7,13 @@ so a step can be long, and it is trained by likelihood, which weighs a thin ridg
 
 from dataclasses import dataclass
 from functools import partial
-from typing import final
+from typing import Any, final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtr
+from numpy.typing import NDArray
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.learned.neural import network
@@ -95,7 +96,7 @@ class MaskedDiffusion(Trainable):
         return table
 
 
-def _by_input(by_position: Floats, frames: Frames) -> Floats:
+def _by_input(by_position: NDArray[Any], frames: Frames) -> NDArray[Any]:
     return by_position[np.arange(len(by_position))[:, None], np.argsort(frames.orders, axis=1)]
 
 

@@ -17,7 +17,7 @@ from apportion.joints.learned.neural.repaint import RePaint
 from apportion.joints.learned.neural.strategies import Autoregressive, Diffusion, Strategy, Trained
 from apportion.joints.learned.neural.trainable import Trainable
 from apportion.joints.learned.neural.training import Ensemble
-from apportion.joints.learned.selection import Plan, Selection, scale_options
+from apportion.joints.learned.selection import Option, Plan, Selection, scale_options
 from apportion.joints.mixture import Mixture
 from apportion.joints.product import Product
 from apportion.joints.sampler import Sampler
@@ -25,7 +25,8 @@ from apportion.joints.scales import Scaled
 
 _FOLDS = 4
 _HEAD_COMPONENTS, _DENOISER_COMPONENTS = 8, 6
-_LONG_STEPS, _SHORT_STEPS, _RESAMPLING = 8, 100, 5
+_LONG_STEPS = 4, 8  # each step adds its own error, so a few inputs get no more than they need
+_SHORT_STEPS, _RESAMPLING = 100, 5
 _MOST_STEPS = 12_000  # for one block; several share them out
 _LEAST_CAP = 1_000
 _GAUSSIAN_ROWS = 50_000
@@ -45,7 +46,7 @@ def learn(strategy: Strategy, evidence: Evidence, rng: np.random.Generator) -> T
     linked = sum(len(block) for block in blocks if len(block) > 1)
     columns: list[Ints] = []
     parts: list[Sequence[Sampler]] = []
-    plain = {}
+    plain: dict[int, Option] = {}
     for block in blocks:
         search = Selection([options[j] if strategy.adapt else options[j][:1] for j in block], evidence)
         networks = None
@@ -92,7 +93,7 @@ def _untrained(strategy: Strategy, size: int, rng: np.random.Generator) -> Calla
     steps, resampling = strategy.steps, strategy.resampling
     if strategy.conditioning == "masks":
         weights = initial(*MaskedDiffusion.ends(size, _DENOISER_COMPONENTS))
-        return lambda mean, root: MaskedDiffusion(mean, root, weights, steps or _LONG_STEPS)
+        return lambda mean, root: MaskedDiffusion(mean, root, weights, steps or int(np.clip(size + 1, *_LONG_STEPS)))
     weights = initial(*RePaint.ends(size))
     return lambda mean, root: RePaint(mean, root, weights, steps or _SHORT_STEPS, resampling or _RESAMPLING)
 

@@ -39,7 +39,7 @@ def forward(weights: Weights, inputs: jax.Array) -> jax.Array:
 
 def work(weights: Weights) -> float:
     """Roughly the nanoseconds that one row takes."""
-    return sum(matrix.size / 40 + len(bias) for matrix, bias in weights)
+    return sum(matrix.size / 100 + len(bias) / 2 for matrix, bias in weights)
 
 
 def table(groups: int, width: int, rows: int) -> Floats:

@@ -81,7 +81,7 @@ class Diffusion(Strategy):
         conditioning: "masks" trains on random sets of kept inputs, and draws the rest in a few long steps.
             "repaint" trains a denoising diffusion model (DDPM) on whole rows, and pastes the kept inputs in at every
             step (Lugmayr et al. 2022), as in Wang 2026.
-        steps: from noise to a draw: 8 for "masks" and 100 for "repaint", unless given.
+        steps: from noise to a draw: unless given, 4 to 8 for "masks", by the size of the block, and 100 for "repaint".
         resampling: how often RePaint repeats each step: 5 times, unless given.
     """
 

@@ -20,8 +20,8 @@ Loss = Callable[[Weights, jax.Array], jax.Array]
 
 _BATCH, _STEPS = 256, 50  # one compiled call
 _CALLS_PER_CHECK = 3
-_PATIENCE = 3  # checks without progress
-_LONGEST_SEARCH = 40  # calls
+_PATIENCE = 8  # checks without progress
+_SEARCH = 9, 40  # calls in which to find anything to learn: one for each input, within these bounds
 _COOLING = 0.4  # of the steps, over which the learning rate falls to nothing
 _AVERAGING = 0.02
 _WORST_LOSS = 20.0  # one far-out draw should not decide when to stop
@@ -64,7 +64,7 @@ class Ensemble:
         loss, worthwhile = type(first).loss, first.worthwhile / np.clip(first.size, 3, 12)
         tests = self._examples(self.members[1:], self.seen[0] - self.seen[1:], rng)
         state = _started(jax.tree.map(lambda *parts: np.stack(parts), *(member.weights for member in self.members)))
-        best, lowest, mark, waited = state.average, 0.0, 0.0, 0
+        best, lowest, mark, waited, change = state.average, 0.0, 0.0, 0, 0.0
         calls, last = 0, max(2, most_steps // _STEPS)
         while calls < last:
             rates = rate * np.clip((last - calls - 0.5) / (_COOLING * last), 0, (calls + 1) / 2).clip(max=1)
@@ -75,15 +75,14 @@ class Ensemble:
             # A few draws are soon learned by heart, so the first calls are all checked.
             if calls % _CALLS_PER_CHECK and _CALLS_PER_CHECK < calls < last:
                 continue
-            change = float(_test(loss, state.average, tests))
+            previous, change = change, float(_test(loss, state.average, tests))
             if change < lowest:
                 best, lowest = state.average, change
             mark, waited = (change, 0) if change < mark - worthwhile / 2 else (mark, waited + 1)
-            # With many inputs it takes longer to find the first thing to learn.
-            if waited >= _PATIENCE and calls >= max(_PATIENCE * _CALLS_PER_CHECK, min(first.size, _LONGEST_SEARCH)):
-                if lowest > -worthwhile:
-                    break
-                last = min(last, int(calls / (1 - _COOLING)))
+            if lowest > -worthwhile and change > previous - worthwhile / 4 and calls >= np.clip(first.size, *_SEARCH):
+                break
+            if waited == _PATIENCE:
+                last = min(last, max(int(calls / (1 - _COOLING)), _SEARCH[1]))
         if lowest > -worthwhile:
             return None
         found = jax.device_get(best)
