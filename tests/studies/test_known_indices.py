@@ -185,3 +185,10 @@ def test_equal_rows_of_discrete_inputs_are_separate_draws(given):
     source = {"outputs": draws.X1} if given else {"model": lambda x: x.X1}
     truth = {"first_full": [1, 0.36, 0], "total_independent": [0.64, 0, 0], "shapley": [0.82, 0.18, 0]}
     assert_agrees(ap.analyze(draws, rng=0, **source), truth, widest=0.08)
+
+
+def test_sobol_of_independent_inputs_gives_second_order_indices():
+    result = ap.sobol(gaussian(np.eye(3)), lambda x: x.X1 * x.X2 + x.X3, rng=0)
+    assert_agrees(result, {"first_full": [0, 0, 0.5], "total_independent": [0.5, 0.5, 0.5]}, widest=0.02)
+    pairs = result.details["pairs"].set_index(["input", "other"])
+    assert pairs.low["X1", "X2"] <= 0.5 <= pairs.high["X1", "X2"] < pairs.low["X1", "X2"] + 0.04

@@ -84,7 +84,14 @@ def sobol(
 
     `first_full` and `total_full` include what an input shares with the others; `first_independent` and
     `total_independent` leave it out. Only `total_full` can depend on the order of the columns.
+
+    For a stated distribution of independent inputs these are the classical first-order and total indices, and come
+    from `two_matrix`, with the second-order indices in `details["pairs"]`.
     """
+    from apportion.studies.classical import independent_sobol
+
+    if (found := independent_sobol(inputs, model, progress, options)) is not None:
+        return found
     return _finish(inputs, model, SOBOL, None, progress, options)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
+from apportion.measures.intervals import too_heavy
 from apportion.measures.jackknife import Interval, cluster_sums, jackknife
 from apportion.measures.nested.statistics import Moments
 
@@ -34,7 +35,7 @@ def heavy(sets: Moments) -> Bools:
     """The outputs whose variance rests on so few sets that no interval for it can be trusted."""
     centre, unit = _scale(sets)
     parts = np.square((sets.mean - centre) / unit) + sets.variance / unit**2
-    return np.square(parts.sum(axis=0)) < min(_LEAST_CARRIERS, len(parts) / 12) * np.square(parts).sum(axis=0)
+    return too_heavy(parts, carriers=_LEAST_CARRIERS)
 
 
 class Split(NamedTuple):

@@ -13,10 +13,11 @@ from apportion.joints import Joint
 from apportion.measures.classical.chaos import analyse
 from apportion.measures.classical.polynomials import Polynomials
 from apportion.measures.classical.sequence import points
+from apportion.measures.intervals import too_heavy
 from apportion.measures.players import Groups
 from apportion.models.outputs import as_table
 from apportion.randomness import repeatable
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard, few_carriers
+from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
 from apportion.studies.result import Result
 
 _LEAST_RUNS, _MOST_RUNS = 32, 32_768
@@ -81,7 +82,7 @@ def pce(
     return experiment.result(
         {"first": numbers[..., :count], "total": numbers[..., count : 2 * count]},
         standard,
-        np.select([few_carriers(np.square(standard.values)), missed > _MOST_MISSED], [HEAVY, poor], ""),
+        np.select([too_heavy(np.square(standard.values)), missed > _MOST_MISSED], [HEAVY, poor], ""),
         (scores, values),
         details=experiment.pair_table(numbers[..., 2 * count :]),
         columns={"missed": missed, "terms": terms},

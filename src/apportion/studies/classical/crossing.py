@@ -13,9 +13,10 @@ from apportion.joints.stated.simulated import own_draws
 from apportion.measures.classical import two_matrix as estimator
 from apportion.measures.classical.controls import Crosses, Training, controls
 from apportion.measures.classical.sequence import points, whole_blocks
+from apportion.measures.intervals import too_heavy
 from apportion.measures.players import Groups
 from apportion.randomness import repeatable
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard, few_carriers
+from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
 from apportion.studies.result import Result
 from apportion.studies.tabulate import Triple
 
@@ -108,7 +109,7 @@ def _study(
             outputs = np.concatenate([outputs, experiment.run_crosses(*rows, design.swaps)])
             standard = Standard(outputs)
             numbers = _estimates(experiment, design, standard, (scores, trained), noisy)
-            heavy = few_carriers(np.square(np.vstack([standard.values[:, 0], standard.values[:, 1 + players]])))
+            heavy = too_heavy(np.square(np.vstack([standard.values[:, 0], standard.values[:, 1 + players]])))
             if not heavy.any() and np.nan_to_num(numbers[2] - numbers[1]).max() <= 2 * _PRECISION:
                 break
     found = {"first": numbers[..., :count], "total": numbers[..., players : players + count]}

@@ -32,7 +32,6 @@ HEAVY = (
 _CHUNK_VALUES = 2**22
 _MOST_PAIRED, _MOST_PAIRS = 20, 500_000
 _ROUNDING = 2e-14
-_LEAST_CARRIERS = 20
 _TREND_ROWS, _FAILURE_ROWS = 1_024, 256
 
 
@@ -151,7 +150,9 @@ class Experiment:
         names, draws, notes = list(self.players.names), own_draws(self.joint), list(fields.pop("notes", ()))
         if draws is not None:
             notes += [*draws.notes, "The draws' marginals are taken as exact: their sampling error is in no interval."]
-            fields["files"] = dict(draws.files)
+        else:
+            notes += self.joint.notes
+        fields["files"] = self.joint.files
         if sample is not None:
             rows, values = (part[:_TREND_ROWS] for part in sample)
             fields |= {"rows": self.values(rows), "values": values, "owners": self.players.owners}
@@ -190,8 +191,3 @@ class Standard:
     @cached_property
     def variation(self) -> Floats:
         return self.sd / np.where(np.abs(self.mean) > 1e-6 * self.sd, self.mean, 1e-6 * self.sd + ~self.live)
-
-
-def few_carriers(terms: Floats) -> Bools:
-    """The columns whose sum rests on so few of the rows that no interval for it can be trusted."""
-    return np.square(terms.sum(axis=0)) < min(_LEAST_CARRIERS, len(terms) / 12) * np.square(terms).sum(axis=0)

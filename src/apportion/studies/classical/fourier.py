@@ -9,8 +9,9 @@ from apportion.joints import Joint
 from apportion.measures.classical import fourier, selection
 from apportion.measures.classical.polynomials import Polynomials
 from apportion.measures.classical.sequence import points
+from apportion.measures.intervals import too_heavy
 from apportion.randomness import repeatable
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard, few_carriers
+from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
 from apportion.studies.result import Result
 
 _REPEATS, _USUAL_LENGTH = 5, 257
@@ -67,7 +68,7 @@ def efast(
     return experiment.result(
         {"first": found[:, 0].mT, "total": found[:, 1].mT},
         standard,
-        np.where(few_carriers(np.square(standard.values[:cut])), HEAVY, ""),
+        np.where(too_heavy(np.square(standard.values[:cut])), HEAVY, ""),
         (training, outputs[:cut]),
         details={"uncorrected": uncorrected},
         method=(

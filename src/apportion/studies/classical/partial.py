@@ -74,7 +74,7 @@ def prcc(
         names, values = tuple(table.columns), table.to_numpy(float)
     require_size(joint, len(names))
     refuse_failures(joint.names, rows, names, values, failures)
-    kept, notes = ~np.isnan(values).any(axis=1), [*draws.notes, *draws.diagnostics.notes] if draws else []
+    kept, notes = ~np.isnan(values).any(axis=1), list(joint.notes)
     if not kept.all():
         notes.append(f"{describe_failures(joint.names, rows, names, values)} They were dropped.")
         if kept.sum() < least or len(np.unique(clusters[kept])) < 2:
@@ -93,7 +93,7 @@ def prcc(
         failed_runs=int((~kept).sum()),
         given_success=not kept.all(),
         seed=None if draws else seed,
-        files=dict(draws.files) if draws else {},
+        files=joint.files,
         method=(
             f"Partial rank correlation coefficients were computed from {kept.sum():,} runs. The 95% intervals come "
             "from a jackknife over blocks of runs, ranked afresh each time, on Fisher's scale."

@@ -9,9 +9,10 @@ from apportion.errors import InputError, require_whole
 from apportion.joints import Joint
 from apportion.joints.stated.marginals import Fixed, Uniform
 from apportion.measures.classical.sequence import block_sums, points, whole_blocks
+from apportion.measures.intervals import too_heavy
 from apportion.measures.jackknife import jackknife
 from apportion.measures.players import Groups
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard, few_carriers
+from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
 from apportion.studies.result import Result
 
 _MORRIS_LEAST, _MORRIS_USUAL, _MOST_LEVELS = 8, 64, 1_000
@@ -135,8 +136,8 @@ def dgsm(
 
     totals = np.square(jumps / np.where(standard.live, standard.sd, 1)) / 2
     least_totals = totals.mean(axis=0) - 3 * totals.std(axis=0) / np.sqrt(len(totals))
-    rough = (least_totals > 1.5 * bounds(limits)[2] + 0.01).any(axis=0) | few_carriers(limits.sum(axis=1))
-    reasons = np.select([few_carriers(np.square(values[:, 0])), rough], [HEAVY, _ROUGH], "")
+    rough = (least_totals > 1.5 * bounds(limits)[2] + 0.01).any(axis=0) | too_heavy(limits.sum(axis=1))
+    reasons = np.select([too_heavy(np.square(values[:, 0])), rough], [HEAVY, _ROUGH], "")
     terms = np.hstack([values**0, slopes[:, members.argmax(axis=1)]])
     squares = np.stack(jackknife(lambda sums: sums[:, 1:] / sums[:, :1], block_sums(terms))).clip(0) * standard.sd**2
     measures = {

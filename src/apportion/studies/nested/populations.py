@@ -7,8 +7,7 @@ import pandas as pd
 
 from apportion.arrays import Ints
 from apportion.draws import as_draws
-from apportion.draws.categories import labelled
-from apportion.draws.evidence import Evidence, resample
+from apportion.draws.evidence import resample
 from apportion.joints import Fitted, Joint
 
 _CLUSTERS = 200
@@ -27,19 +26,15 @@ class Populations(NamedTuple):
 
 def draw_populations(population: Any, count: int, rng: np.random.Generator) -> Populations:
     """Real draws are used as they are, in proportion to their weights, and stay in the order of their chains."""
-    if isinstance(population, Joint) and not isinstance(population, Fitted):
-        return Populations(population.sample(count, rng), np.arange(count) * _CLUSTERS // count, population.description)
-    draws = population.draws if isinstance(population, Fitted) else as_draws(population)
-    evidence = Evidence.of(draws)
+    joint = population if isinstance(population, Joint) else Fitted(as_draws(population), "auto", 0)
+    provenance = joint.notes, tuple(joint.files.items())
+    if not isinstance(joint, Fitted):
+        return Populations(
+            joint.sample(count, rng), np.arange(count) * _CLUSTERS // count, joint.description, *provenance
+        )
+    evidence = joint.evidence
     picks = np.sort(resample(evidence.weights, count, rng))
-    notes = [*draws.notes, *draws.diagnostics.notes]
-    if len(set(evidence.clusters)) < len(evidence.clusters):
-        notes.append("Because the chains disagree, the intervals come from the differences between whole chains.")
+    clusters = evidence.clusters[evidence.segments[picks]]
     return Populations(
-        labelled(evidence.rows[picks], draws.names, draws.categories),
-        evidence.clusters[evidence.segments[picks]],
-        draws.describe(),
-        tuple(notes),
-        tuple(draws.files.items()),
-        evidence.effective,
+        joint.frame(evidence.rows[picks]), clusters, joint.draws.describe(), *provenance, evidence.effective
     )
