@@ -65,7 +65,7 @@ def test_deb_tgi_check_values():
     mice = pd.DataFrame([deb_tgi.PACLITAXEL] * 2).assign(dose=[0, deb_tgi.DOSE])
     assert_allclose(deb_tgi.mouse(mice)["T_dVmax"], [10.003, 8.841], atol=1e-3)
     assert deb_tgi.delta_t(mice[["k2"]])["DeltaT"][0] == approx(1.161, abs=1e-3)
-    assert deb_tgi.mouse(mice.assign(dV_max=50))["T_dVmax"].tolist() == [deb_tgi.LAST_DAY] * 2
+    assert deb_tgi.mouse(mice.assign(mu_u=0.5, IC50=1e9))["T_dVmax"].tolist() == [deb_tgi.LAST_DAY] * 2
 
 
 def test_deb_tgi_weights():

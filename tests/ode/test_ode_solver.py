@@ -185,7 +185,8 @@ def robertson(t, y, p):
     return {"a": third - first, "b": first - second - third, "c": second}
 
 
-@pytest.mark.parametrize("stiff", [True, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("stiff", [True, None])
 def test_robertsons_reactions_match_scipy(stiff):
     times = [1e-3, 1, 100, 1e4, 1e7]
     outputs = {name: ode.series(name, times) for name in "abc"}

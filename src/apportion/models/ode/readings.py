@@ -99,6 +99,9 @@ class Readings:
 
     def _sighted(self, output: Output, best: Sighting, arc: Arc, accepted: Array) -> Sighting:
         samples = self._along(output, arc, jnp.asarray(NODES[:, None]))
+        # Between the samples, a quartic cannot rise above them by as much as their range.
+        reach = 2 * samples.max(axis=0) - samples.min(axis=0)
+        hopeful = accepted & ~(reach <= best.height if output.kind == "peak" else (reach < 0) | (best.height >= 0))
 
         def look(best: Sighting) -> Sighting:
             height, fraction = _summit(list(samples))
@@ -110,14 +113,11 @@ class Readings:
                 for node, sample in zip(NODES[::-1], samples[::-1], strict=True):
                     fraction = jnp.where(sample >= 0, node, fraction)
                 better = (best.height < 0) & ~(height < 0)
-            better &= accepted
+            better &= hopeful
             found = Sighting(height, fraction, arc)
             return _if_any(better, partial(jax.tree.map, partial(jnp.where, better), found), best)
 
-        # Between the samples, a quartic cannot rise above them by as much as their range.
-        reach = 2 * samples.max(axis=0) - samples.min(axis=0)
-        hopeless = reach <= best.height if output.kind == "peak" else (reach < 0) | (best.height >= 0)
-        return _if_any(accepted & ~hopeless, look, best)
+        return _if_any(hopeful, look, best)
 
     def _located(self, output: Output, seen: Sighting) -> tuple[Array, Array]:
         """The time and the value."""
