@@ -4,6 +4,7 @@ python tasks.py example [options]       analyse the Wuhan epidemic example, into
 python tasks.py test [pytest options]   run the tests
 python tasks.py slow [pytest options]   run the long statistical and installation tests
 python tasks.py lint                    check style, formatting and types
+python tasks.py docs                    build the manual, into site/
 python tasks.py benchmark [options]     run benchmarks/run.py
 """
 
@@ -71,6 +72,11 @@ def lint(*options: str) -> int:
     return int(any(statuses))
 
 
+def docs(*options: str) -> int:
+    install(dev=True)
+    return python("-m", "mkdocs", "build", *options)
+
+
 def benchmark(*options: str) -> int:
     install(dev=True)
     return python("benchmarks/run.py", *options)
@@ -80,7 +86,7 @@ def main(name: str = "", *options: str) -> int:
     if sys.version_info < OLDEST_PYTHON:
         needed, found = (".".join(map(str, version[:2])) for version in (OLDEST_PYTHON, sys.version_info))
         sys.exit(f"apportion needs Python {needed} or newer, and this is {found}. Run tasks.py with a newer one.")
-    tasks = {task.__name__: task for task in (example, test, slow, lint, benchmark)}
+    tasks = {task.__name__: task for task in (example, test, slow, lint, docs, benchmark)}
     if name not in tasks:
         print(__doc__)
         return 0 if name in ("-h", "--help") else 2

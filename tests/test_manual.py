@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import apportion
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = {
@@ -28,3 +30,8 @@ def test_manual_builds(tmp_path):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "two_stage_delta" in (tmp_path / "reference" / "index.html").read_text(encoding="utf-8")
+
+
+def test_reference_lists_every_public_name():
+    listed = re.findall(r"^::: apportion\.(\w+)$", (ROOT / "docs" / "reference.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(apportion.__all__)
