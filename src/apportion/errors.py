@@ -1,6 +1,8 @@
 """The errors that a user can cause. Each message names the cause and the remedy."""
 
+from collections.abc import Collection
 from numbers import Integral
+from typing import Any, get_args
 
 
 class InputError(ValueError):
@@ -19,3 +21,30 @@ def require_whole(name: str, value: object, *, least: int) -> None:
     """Refuse a setting that is given but is not a whole number from `least` up."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
         raise InputError(f"`{name}` must be a whole number, {least} or more; got {value!r}.")
+
+
+def as_whole(name: str, value: Any, *, least: int, most: int | None = None) -> int:
+    """A count from `least` to `most`, as an `int`. 1e4 stands for 10,000."""
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    if whole is None:
+        raise InputError(f"`{name}` must be a whole number, {least} or more; got None.")
+    require_whole(name, whole, least=least)
+    if most is not None and whole > most:
+        raise InputError(f"`{name}` can be at most {most:,}; got {whole:,}.")
+    return int(whole)
+
+
+def as_budget(budget: Any, *, least: int) -> int | None:
+    return None if budget is None else as_whole("budget", budget, least=least)
+
+
+def require_choice(name: str, value: object, literal: Any) -> None:
+    """Refuse a value that the `Literal` type does not list."""
+    if not isinstance(value, str) or value not in get_args(literal):
+        *others, last = (f'"{choice}"' for choice in get_args(literal))
+        raise InputError(f"`{name}` must be {', '.join(others)} or {last}; got {value!r}.")
+
+
+def require_options(function: str, given: Collection[str], known: Collection[str]) -> None:
+    if unknown := set(given) - set(known):
+        raise InputError(f"`{function}` has no option `{min(unknown)}`. It takes: {', '.join(known)}.")

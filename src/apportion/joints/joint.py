@@ -10,7 +10,7 @@ import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints, Seed
 from apportion.draws.categories import Categories, coded, labelled
-from apportion.errors import InputError
+from apportion.errors import InputError, as_whole
 from apportion.joints.rules import Constraint
 from apportion.joints.sampler import Sampler
 
@@ -114,6 +114,7 @@ class Joint(ABC):
 
     def sample(self, n: int, rng: Seed = None) -> pd.DataFrame:
         """`n` independent rows."""
+        n = as_whole("n", n, least=0)
         return self.redraw(self.frame(np.tile(self.sampler.centre, (n, 1))), self.names, rng)
 
     def redraw(self, rows: pd.DataFrame, inputs: Sequence[str], rng: Seed = None) -> pd.DataFrame:

@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from apportion.draws.names import count_of
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, require_choice, require_whole
 from apportion.models.calls import Takes
 from apportion.models.progress import Progress
 from apportion.models.runner import Runner
@@ -48,8 +48,7 @@ class Model:
                 f"The model must be a function, not a {type(self.f).__name__}. "
                 "Pass the function itself, without calling it; outputs that you already have go in `outputs=`."
             )
-        if self.takes not in get_args(Takes):
-            raise InputError(f'`takes` must be "frame", "array" or "row", not {self.takes!r}.')
+        require_choice("takes", self.takes, Takes)
         require_whole("workers", self.workers or 0, least=1)
         require_whole("batch_size", self.batch_size, least=1)
         if self.executor is not None and (isinstance(self.executor, type) or not hasattr(self.executor, "submit")):
@@ -76,6 +75,9 @@ class Model:
             logging.getLogger("apportion").info(f"Took {count_of(runner.reused, 'run')} from those in {self.store}.")
 
 
-def as_model(function_or_model: Callable[..., Any] | Model) -> Model:
+ModelLike = Callable[..., Any] | Model
+
+
+def as_model(function_or_model: ModelLike) -> Model:
     """Take a plain function to be a function of a DataFrame."""
     return function_or_model if isinstance(function_or_model, Model) else Model(function_or_model)

@@ -1,20 +1,19 @@
 """The public functions for variance-based indices."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
 
 from apportion.arrays import Seed
-from apportion.errors import InputError
+from apportion.errors import as_budget, require_options
 from apportion.joints.rules import Constraint
 from apportion.measures.classic import Estimator
 from apportion.measures.players import Groups
-from apportion.models import Model, as_model
+from apportion.models import ModelLike, as_model
 from apportion.studies.density import LogDensity
+from apportion.studies.intake import require_model_or_outputs
 from apportion.studies.result import Result
-from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL, Failures
+from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL, Failures, SurrogateKind
 from apportion.studies.study import Study
-
-ModelLike = Callable[..., Any] | Model
 
 
 class Options(TypedDict, total=False):
@@ -22,7 +21,7 @@ class Options(TypedDict, total=False):
     budget: int | None
     groups: Groups | None
     sampler: Any
-    surrogate: Literal["auto", "joint"]
+    surrogate: SurrogateKind
     log_density: LogDensity | None
     fewest_rounds: bool
     constraint: Constraint | None
@@ -56,6 +55,7 @@ def analyze(
         rng: a seed or generator. The same one gives the same numbers for any worker count and batch size.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
+    require_options("analyze", options, Options.__annotations__)
     return _finish(inputs, model, MEASURES, None, progress, options)
 
 
@@ -74,6 +74,7 @@ def shapley(
 
     `estimator` swaps the default for `Permutations(...)` or `AllSubsets(...)`. The other arguments are `analyze`'s.
     """
+    require_options("shapley", options, Options.__annotations__)
     return _finish(inputs, model, SHAPLEY, estimator, progress, options)
 
 
@@ -90,6 +91,8 @@ def sobol(
     """
     from apportion.studies.classical import independent_sobol
 
+    require_options("sobol", options, Options.__annotations__)
+    options["budget"] = as_budget(options.get("budget"), least=0)
     if (found := independent_sobol(inputs, model, progress, options)) is not None:
         return found
     return _finish(inputs, model, SOBOL, None, progress, options)
@@ -103,8 +106,7 @@ def _finish(
     progress: bool | None,
     options: Options,
 ) -> Result:
-    if (model is None) == (options.get("outputs") is None):
-        raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
+    require_model_or_outputs(model, options.get("outputs"))
     runner = None if model is None else as_model(model)
     study = Study(inputs, measures=measures, estimator=estimator, **options)
     return study.result() if runner is None else study.run(runner, progress=progress)

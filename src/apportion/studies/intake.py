@@ -35,11 +35,7 @@ def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int
             "`sampler` says how to learn a distribution from draws, but `inputs` is one already. Leave it out."
         )
     given = as_inputs(inputs)
-    if len(given.names) > MOST_INPUTS:
-        raise InputError(
-            f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. "
-            "Select the columns that the model reads."
-        )
+    require_few_inputs(given)
     if isinstance(given, Joint) and not isinstance(given, Fitted):
         return (given if constraint is None else given.where(constraint)).conditionable(seed)
     joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given
@@ -77,3 +73,16 @@ def require_size(joint: Joint, outputs: int) -> None:
             f"the limit is {MOST_INDICES // len(joint.names):,}. "
             "Return fewer time points, or split the outputs between analyses."
         )
+
+
+def require_few_inputs(given: Joint | Draws) -> None:
+    if len(given.names) > MOST_INPUTS:
+        raise InputError(
+            f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. "
+            "Select the columns that the model reads."
+        )
+
+
+def require_model_or_outputs(model: object, outputs: object) -> None:
+    if (model is None) == (outputs is None):
+        raise InputError("Give either a model, or its `outputs` at the draws, and not both.")

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal
 
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, require_choice
 from apportion.measures.classic import Estimator
 from apportion.measures.designs import Design, Ends, Rosenblatt, Walks
 from apportion.measures.players import Groups
 
 Failures = Literal["stop", "drop"]
+SurrogateKind = Literal["auto", "joint"]
 
 DESIGNS: tuple[type[Design], ...] = (Walks, Ends, Rosenblatt)
 SHAPLEY = ("shapley", "first_full", "total_independent")
@@ -23,20 +24,17 @@ class Settings:
     groups: Groups | None
     budget: int | None
     estimator: Estimator | None
-    surrogate: Literal["auto", "joint"]
+    surrogate: SurrogateKind
     failures: Failures
     threshold: float
     fewest_rounds: bool
     seed: int
 
     def __post_init__(self) -> None:
-        require_whole("budget", self.budget, least=0)
         if not self.measures or set(self.measures) - set(MEASURES):
             raise InputError(f"`measures` must be some of {', '.join(MEASURES)}; got {self.measures!r}.")
-        if self.surrogate not in ("auto", "joint"):
-            raise InputError(f'`surrogate` must be "auto" or "joint"; got {self.surrogate!r}.')
-        if self.failures not in ("stop", "drop"):
-            raise InputError(f'`failures` must be "stop" or "drop"; got {self.failures!r}.')
+        require_choice("surrogate", self.surrogate, SurrogateKind)
+        require_choice("failures", self.failures, Failures)
         if not isinstance(self.threshold, Real) or not 0 <= self.threshold <= 1:
             raise InputError(f"`threshold` is a share of the variance, from 0 to 1; got {self.threshold!r}.")
         if self.estimator is not None and not isinstance(self.estimator, Estimator):

@@ -1,21 +1,21 @@
 """A study in rounds: it plans rows, is given their outputs, and then either finishes or plans more."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Seed
-from apportion.errors import InputError, ModelError
+from apportion.errors import InputError, ModelError, as_budget
 from apportion.joints import Fitted
 from apportion.joints.rules import Constraint
 from apportion.measures.classic import Estimator
 from apportion.measures.players import Groups
-from apportion.models import Model, as_model
+from apportion.models import ModelLike, as_model
 from apportion.models.outputs import as_table
 from apportion.randomness import as_seed, repeatable
 from apportion.studies import intake, planning, study_format
@@ -28,7 +28,7 @@ from apportion.studies.probes import probe_tally
 from apportion.studies.problem import Problem
 from apportion.studies.result import Result
 from apportion.studies.sampler_choice import Choice, choose_sampler
-from apportion.studies.settings import MEASURES, Failures, Settings
+from apportion.studies.settings import MEASURES, Failures, Settings, SurrogateKind
 from apportion.studies.sources import DrawSource
 from apportion.studies.success import given_success
 from apportion.studies.summary import summarise
@@ -58,7 +58,7 @@ class Study:
         groups: Groups | None = None,
         sampler: Any = "auto",
         estimator: Estimator | None = None,
-        surrogate: Literal["auto", "joint"] = "auto",
+        surrogate: SurrogateKind = "auto",
         constraint: Constraint | None = None,
         log_density: LogDensity | None = None,
         failures: Failures = "stop",
@@ -70,7 +70,7 @@ class Study:
         settings = Settings(
             measures=(measures,) if isinstance(measures, str) else tuple(measures),
             groups=groups,
-            budget=_whole(budget),
+            budget=as_budget(budget, least=0),
             estimator=estimator,
             surrogate=surrogate,
             failures=failures,
@@ -130,7 +130,7 @@ class Study:
         )
         self._pending = None
 
-    def run(self, model: Callable[..., Any] | Model, *, progress: bool | None = None) -> Result:
+    def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
         """Run `model` on every round that is left, and return the result."""
         with as_model(model).running(progress) as run:
             while (rows := self.plan()) is not None:
@@ -155,7 +155,7 @@ class Study:
 
     def extend(self, budget: int) -> None:
         """Raise the total budget. Every run so far is reused."""
-        settings = replace(self._problem.settings, budget=_whole(budget))
+        settings = replace(self._problem.settings, budget=as_budget(budget, least=0))
         if settings.budget is None or settings.budget < max(self.runs, self._problem.settings.budget or 0):
             raise InputError(
                 f"`budget` is the new total, so it cannot be below the old one or the {self.runs:,} runs made."
@@ -257,8 +257,3 @@ class Study:
         self._refuse_failures(problem.joint.evidence.rows, names, values)
         points = problem.source.points(0, problem.source.size).completed(values[problem.source.order])
         self._ledger.output_names, self._ledger.points = names, points
-
-
-def _whole(budget: Any) -> Any:
-    """Let 1e4 stand for 10,000."""
-    return int(budget) if isinstance(budget, float) and budget.is_integer() else budget

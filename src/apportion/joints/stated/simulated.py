@@ -11,7 +11,7 @@ import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints, Seed
 from apportion.draws import Draws
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, as_whole
 from apportion.joints.joint import Joint
 from apportion.joints.learned.fitted import Fitted
 from apportion.joints.sampler import Sampler
@@ -51,7 +51,7 @@ class Stated(Joint):
         return _Sampled(self, replace(draws, files=dict(self.files)), seed)
 
     def sample(self, n: int, rng: Seed = None) -> pd.DataFrame:
-        require_whole("n", n, least=0)
+        n = as_whole("n", n, least=0)
         return self.frame(self._generated(n, np.random.default_rng(rng)))
 
     def redraw(self, rows: pd.DataFrame, inputs: Sequence[str], rng: Seed = None) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """An output's distribution under several assumptions about dependence."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 
 from apportion.arrays import Seed
 from apportion.draws import Draws, list_names
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, as_budget, require_choice
 from apportion.joints import Fitted, Joint
-from apportion.models import Model, as_model
+from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed, stream
 from apportion.studies.dependence.comparison_result import CURVE, INDEPENDENT, STATED, Comparison
 from apportion.studies.dependence.simulation import (
@@ -36,7 +36,7 @@ _METHOD = (
 
 def compare(
     inputs: Any,
-    model: Callable[..., Any] | Model,
+    model: ModelLike,
     *,
     alternatives: Mapping[str, Any] | None = None,
     percentiles: Sequence[float] = (),
@@ -61,11 +61,10 @@ def compare(
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
     seed, runnable, levels = as_seed(rng), as_model(model), _levels(percentiles)
-    if failures not in ("stop", "drop"):
-        raise InputError(f'`failures` must be "stop" or "drop"; got {failures!r}.')
+    require_choice("failures", failures, Failures)
     scenarios = _scenarios(as_inputs(inputs), {} if alternatives is None else alternatives, seed)
     least = round(100 * _BEYOND / min(levels[0], 100 - levels[-1]))
-    require_whole("budget", budget, least=least * len(scenarios))
+    budget = as_budget(budget, least=least * len(scenarios))
     each = max(DEFAULT_RUNS, least) if budget is None else budget // len(scenarios)
     summaries: dict[str, dict[str, Estimate]] = {}
     files: dict[str, str] = {}

@@ -1,6 +1,6 @@
 """The linearised variance, beside the simulated one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,12 @@ import pandas as pd
 
 from apportion.arrays import Floats, Seed
 from apportion.draws import Draws, list_names
-from apportion.errors import FailedRunsError, InputError, require_whole
+from apportion.errors import FailedRunsError, InputError, as_whole
 from apportion.joints import Joint
 from apportion.joints.stated.families import numbers
 from apportion.joints.stated.known import known_dependence, known_marginals
 from apportion.joints.stated.simulated import own_draws
-from apportion.models import Model, Runner, as_model
+from apportion.models import ModelLike, Runner, as_model
 from apportion.randomness import as_seed, repeatable, stream
 from apportion.studies.dependence.linear_result import TOLERANCE, Linearised
 from apportion.studies.dependence.simulation import (
@@ -40,10 +40,10 @@ _METHOD = (
 
 def linearised(
     inputs: Any,
-    model: Callable[..., Any] | Model,
+    model: ModelLike,
     *,
     at: Mapping[str, float] | None = None,
-    budget: int = DEFAULT_RUNS,
+    budget: int | None = None,
     rng: Seed = None,
     progress: bool | None = None,
 ) -> Linearised:
@@ -56,7 +56,8 @@ def linearised(
         inputs: a joint distribution, or draws. The inputs must be numbers with finite variances.
         model: as in `analyze`. It must not be random.
         at: where to take the slopes, by input; the rest are at their means.
-        budget: the most model runs. The slopes take two for each input and two more, and the simulation the rest.
+        budget: the most model runs, 10,000 by default. The slopes take two for each input and two more, and the
+            simulation the rest.
         rng: a seed or generator.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
@@ -64,7 +65,7 @@ def linearised(
     if given.categories:
         labelled = list_names(list(given.categories))
         raise InputError(f"A categorical input has no slope: {labelled}. Fix it in the model, or use analyze.")
-    require_whole("budget", budget or 0, least=2 * len(given.names) + 2 + LEAST_RUNS)
+    budget = as_whole("budget", DEFAULT_RUNS if budget is None else budget, least=2 * len(given.names) + 2 + LEAST_RUNS)
     with repeatable():
         mean, cov = _moments(given, stream(seed, "moments"))
     point, spreads = _point(given, mean, at), np.sqrt(np.diag(cov))

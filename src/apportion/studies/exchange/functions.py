@@ -12,7 +12,12 @@ import pandas as pd
 
 from apportion.arrays import Bools
 from apportion.draws.names import Patterns, count_of, list_names
-from apportion.errors import FailedRunsError, InputError, require_whole
+from apportion.errors import (
+    FailedRunsError,
+    InputError,
+    as_budget,
+    as_whole,
+)
 from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
 from apportion.models.stored.data_files import sha256
 from apportion.models.stored.fingerprint import fingerprint
@@ -50,7 +55,7 @@ def design(
             rounds are those of `analyze`, which often stops well short of its budget.
         options: the other arguments of `Study`, such as `rng` and `groups`.
     """
-    require_whole("shards", shards or 0, least=1)
+    shards, budget = as_whole("shards", shards, least=1), as_budget(budget, least=0)
     place = Folder(Path(folder))
     options = {name: value for name, value in options.items() if value is not None}
     code = {name: options[name] for name in _CODE if name in options}

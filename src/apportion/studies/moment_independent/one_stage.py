@@ -1,19 +1,19 @@
 """Delta, PAWN and the optimal-transport index, each from one set of runs."""
 
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from apportion.arrays import Seed
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, as_budget, as_whole, require_choice, require_options
 from apportion.joints.rules import Constraint
 from apportion.measures.moment_independent.indices import Index
 from apportion.measures.moment_independent.pawn import Pawn, Statistic
 from apportion.measures.moment_independent.transport import too_heavy, transport
-from apportion.models import as_model
+from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed
-from apportion.studies.functions import ModelLike
-from apportion.studies.moment_independent.runs import Runs, Supply, as_budget
+from apportion.studies.intake import require_model_or_outputs
+from apportion.studies.moment_independent.runs import FEWEST_ROWS, Runs, Supply
 from apportion.studies.moment_independent.stage import (
     DeltaEstimator,
     Method,
@@ -93,11 +93,8 @@ def pawn(
     whole distribution is taken, and the index is their `statistic`: "median", "mean" or "max". The median is 0 for an
     input that acts in fewer than half of its slices. The other arguments are `delta`'s.
     """
-    require_whole("slices", slices or 0, least=2)
-    if slices > _MOST_SLICES:
-        raise InputError(f"`slices` can be at most {_MOST_SLICES}; got {slices:,}.")
-    if statistic not in get_args(Statistic):
-        raise InputError(f'`statistic` must be "median", "mean" or "max"; got {statistic!r}.')
+    slices = as_whole("slices", slices, least=2, most=_MOST_SLICES)
+    require_choice("statistic", statistic, Statistic)
     description = (
         f"PAWN (Pianosi and Wagener 2018) is the {statistic} Kolmogorov-Smirnov distance over {slices} slices of the "
         "input. Each distance is located on some rows and measured on the others."
@@ -128,6 +125,7 @@ def _study(
     inputs: Any,
     model: ModelLike | None,
     seed: int,
+    /,
     *,
     outputs: Any = None,
     budget: int | None = None,
@@ -139,14 +137,12 @@ def _study(
     progress: bool | None = None,
     **unknown: Any,
 ) -> Result:
-    if unknown:
-        raise InputError(f"`{name}` has no option `{min(unknown)}`. It takes: {', '.join(Options.__annotations__)}.")
-    if (model is None) == (outputs is None):
-        raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
+    require_options(name, unknown, Options.__annotations__)
+    require_model_or_outputs(model, outputs)
     if model is None and budget is not None:
         raise InputError("`budget` plans model runs, and `outputs` makes none. Leave it out.")
     method = Method(index, description, resamples, null, false_positives, failures, seed)
-    budget, supply = as_budget(budget), Supply(inputs, constraint, seed)
+    budget, supply = as_budget(budget, least=FEWEST_ROWS), Supply(inputs, constraint, seed)
     if model is None:
         made = supply.with_outputs(outputs)
     else:

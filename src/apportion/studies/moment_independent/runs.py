@@ -9,7 +9,7 @@ from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
 from apportion.draws.categories import Categories, coded, labelled
 from apportion.draws.evidence import FOLDS, Evidence, resample
-from apportion.errors import FailedRunsError, InputError, ModelError, require_whole
+from apportion.errors import FailedRunsError, ModelError
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint
 from apportion.measures.moment_independent.indices import Sample
@@ -17,7 +17,6 @@ from apportion.models import Runner
 from apportion.models.calls import Errors
 from apportion.randomness import stream
 from apportion.studies import intake
-from apportion.studies.problem import MOST_INPUTS
 
 FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 100, 50_000, 1_000_000
 _MOST_VALUES = 20_000_000  # rows times inputs
@@ -89,8 +88,7 @@ class Supply:
 
     def __init__(self, inputs: Any, constraint: Constraint | None, seed: int) -> None:
         given = intake.as_inputs(inputs) if constraint is None else intake.as_joint(inputs, "auto", constraint, seed)
-        if len(given.names) > MOST_INPUTS:
-            raise InputError(f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. Select fewer.")
+        intake.require_few_inputs(given)
         self.names, self.categories = given.names, given.categories
         self.joint = Fitted(given, "auto", seed) if isinstance(given, Draws) else given
         self._inputs, self._seed = inputs, seed
@@ -128,9 +126,3 @@ class Supply:
     def _drawn(self, evidence: Evidence) -> Runs:
         arranged = evidence.weights, evidence.segments, evidence.clusters
         return Runs(self.names, self.categories, evidence.rows, *arranged, (), evidence.rows[:, :0])
-
-
-def as_budget(budget: float | None, stages: int = 1) -> int | None:
-    whole: Any = int(budget) if isinstance(budget, float) and budget.is_integer() else budget
-    require_whole("budget", whole, least=stages * FEWEST_ROWS)
-    return whole

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from apportion.arrays import Bools, Floats
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, as_whole, require_choice
 from apportion.measures.moment_independent.borgonovo import Delta
 from apportion.measures.moment_independent.indices import Index, Indices, estimate
 from apportion.measures.moment_independent.noise import noise_column, null_levels
@@ -41,15 +41,12 @@ class Method:
     seed: int
 
     def __post_init__(self) -> None:
-        require_whole("resamples", self.resamples or 0, least=20)
-        if self.resamples > _MOST_RESAMPLES:
-            raise InputError(f"`resamples` can be at most {_MOST_RESAMPLES:,}; got {self.resamples:,}.")
-        if self.null not in ("permutation", "noise"):
-            raise InputError(f'`null` must be "permutation" or "noise"; got {self.null!r}.')
+        resamples = as_whole("resamples", self.resamples, least=20, most=_MOST_RESAMPLES)
+        object.__setattr__(self, "resamples", resamples)
+        require_choice("null", self.null, Null)
         if not isinstance(self.false_positives, Real) or not 0.001 <= self.false_positives <= 0.5:
             raise InputError(f"`false_positives` is a probability, from 0.001 to 0.5; got {self.false_positives!r}.")
-        if self.failures not in ("stop", "drop"):
-            raise InputError(f'`failures` must be "stop" or "drop"; got {self.failures!r}.')
+        require_choice("failures", self.failures, Failures)
 
     def paragraph(self) -> str:
         rule = (
@@ -76,12 +73,10 @@ class Stage(NamedTuple):
 
 
 def delta_index(estimator: DeltaEstimator, seed: int) -> tuple[Index, str]:
+    require_choice("estimator", estimator, DeltaEstimator)
     if estimator == "kernel":
-        return Kernel(
-            seed
-        ), "Delta (Borgonovo 2007) is by the kernel estimator of Plischke, Borgonovo and Smith (2013)."
-    if estimator != "regions":
-        raise InputError(f'`estimator` must be "regions" or "kernel"; got {estimator!r}.')
+        description = "Delta (Borgonovo 2007) is by the kernel estimator of Plischke, Borgonovo and Smith (2013)."
+        return Kernel(seed), description
     return Delta(), (
         "Delta (Borgonovo 2007) is estimated from ranks: the region where an input and the output occur together more "
         "often than by chance is found on some rows, and its excess probability is measured on the others."

@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Seed
-from apportion.errors import FailedRunsError, InputError, ModelError
+from apportion.errors import (
+    FailedRunsError,
+    InputError,
+    ModelError,
+    as_budget,
+)
 from apportion.measures.moment_independent.indices import Indices
-from apportion.models import Model, Runner, as_model
+from apportion.models import Model, ModelLike, Runner, as_model
 from apportion.randomness import as_seed
-from apportion.studies.functions import ModelLike
-from apportion.studies.moment_independent.runs import Runs, Supply, as_budget
+from apportion.studies.moment_independent.runs import FEWEST_ROWS, Runs, Supply
 from apportion.studies.moment_independent.stage import (
     DeltaEstimator,
     Method,
@@ -65,7 +69,7 @@ def two_stage_delta(
     index, description = delta_index(estimator, seed)
     description += " Stage 1 makes the inputs independent, and stage 2 keeps their dependence."
     method = Method(index, description, resamples, null, false_positives, failures, seed)
-    budget, supply = as_budget(budget, stages=1 + (outputs is None)), Supply(inputs, None, seed)
+    budget, supply = as_budget(budget, least=FEWEST_ROWS * (1 + (outputs is None))), Supply(inputs, None, seed)
     with runner.running(progress) as run:
         if outputs is None:
             made = supply.rows(budget and budget // 2).through(run, "raise" if failures == "stop" else "fail")

@@ -1,13 +1,13 @@
 """The public function for nested simulation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from apportion.arrays import Seed
-from apportion.errors import InputError
-from apportion.models import Model, as_model
+from apportion.errors import require_choice
+from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed, stream
 from apportion.studies.nested import requests
 from apportion.studies.nested.individuals import Individual, Individuals
@@ -23,7 +23,7 @@ _CURVE = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 def nested(
     population: Any,
     individual: Individual,
-    model: Callable[..., Any] | Model,
+    model: ModelLike,
     *,
     outer: int | None = None,
     inner: int | None = None,
@@ -65,8 +65,7 @@ def nested(
     outer, inner = requests.sizes(outer, inner, budget)
     requests.check_targets(targets)
     requests.check_measurement(measurement)
-    if failures not in ("stop", "drop"):
-        raise InputError(f'`failures` must be "stop" or "drop"; got {failures!r}.')
+    require_choice("failures", failures, Failures)
     populations = draw_populations(population, outer, stream(seed, "populations"))
     levels = [level for level in np.union1d(asked, _CURVE) if requests.least_inner(level) <= inner]
     plan = Plan(

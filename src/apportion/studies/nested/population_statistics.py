@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Seed
-from apportion.errors import InputError
+from apportion.errors import InputError, as_whole
 from apportion.measures.anchors import QuasiNormal
 from apportion.measures.nested.statistics import attained, quantiles
-from apportion.models import Model, as_model
+from apportion.models import Model, ModelLike, as_model
 from apportion.randomness import as_seed, stream
 from apportion.studies.nested import requests
 from apportion.studies.nested.individuals import Individual, Individuals
@@ -30,7 +30,7 @@ _NAMED: dict[str, Callable[[Floats], Floats]] = {
 
 def population_model(
     individual: Individual,
-    model: Callable[..., Any] | Model,
+    model: ModelLike,
     statistics: str | Sequence[str] | Mapping[str, Summary] = "mean",
     *,
     targets: requests.Targets | None = None,
@@ -52,9 +52,7 @@ def population_model(
         inner: individuals in each population.
         rng: a seed or generator, which picks the individuals.
     """
-    inner = requests.whole("inner", inner, 2)
-    if inner > requests.MOST_INNER:
-        raise InputError(f"`inner` can be at most {requests.MOST_INNER:,}; got {inner:,}.")
+    inner = as_whole("inner", inner, least=2, most=requests.MOST_INNER)
     if not isinstance(statistics, Mapping):
         given = statistics if isinstance(statistics, Sequence) and not isinstance(statistics, str) else [statistics]
         statistics = {getattr(summary, "__name__", str(summary)): summary for summary in given}

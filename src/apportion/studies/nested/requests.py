@@ -9,7 +9,7 @@ import pandas as pd
 
 from apportion.arrays import Floats, Ints
 from apportion.draws import match_names
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, as_budget, as_whole
 
 Limits: TypeAlias = Sequence[float | None]
 Targets: TypeAlias = Limits | Mapping[str, Limits]
@@ -23,8 +23,9 @@ _OUTER, _INNER = 1_000, 500
 
 def sizes(outer: Any, inner: Any, budget: Any) -> tuple[int, int]:
     """M and K. A budget settles whichever is not given, and keeps to two sets for each individual if neither is."""
-    outer, inner, budget = whole("outer", outer, LEAST_OUTER), whole("inner", inner, 2), whole("budget", budget, 1)
-    if budget is None:
+    outer = None if outer is None else as_whole("outer", outer, least=LEAST_OUTER)
+    inner = None if inner is None else as_whole("inner", inner, least=2)
+    if (budget := as_budget(budget, least=1)) is None:
         outer, inner = outer or _OUTER, inner or _INNER
     else:
         inner = inner or max(budget // (outer or max(int(np.sqrt(budget * _OUTER / _INNER)), LEAST_OUTER)), 2)
@@ -37,13 +38,6 @@ def sizes(outer: Any, inner: Any, budget: Any) -> tuple[int, int]:
     if outer > MOST_OUTER or inner > MOST_INNER:
         raise InputError(f"`outer` and `inner` can each be at most {MOST_OUTER:,}; got {outer:,} and {inner:,}.")
     return outer, inner
-
-
-def whole(name: str, value: Any, least: int) -> Any:
-    """Let 1e4 stand for 10,000."""
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    require_whole(name, value, least=least)
-    return value if value is None else int(value)
 
 
 def levels(percentiles: Any) -> Floats:
