@@ -47,3 +47,16 @@ def test_every_joint_checks_the_size_of_a_sample():
         assert len(joint.sample(1e2, rng=0)) == 100
         with pytest.raises(ap.InputError, match="`n` must be"):
             joint.sample(-1)
+
+
+@pytest.mark.parametrize("method", DROPPING)
+def test_a_model_that_always_raises_is_quoted_though_failures_are_dropped(method):
+    with pytest.raises(ap.InputError, match="no licence"):
+        method(INPUTS, broken, budget=1_000, failures="drop", rng=0)
+
+
+def test_nested_uses_the_real_draws_inside_a_stated_distribution():
+    draws = INPUTS.sample(150, rng=0)
+    result = nested(ap.Blocks(draws, {"dose": 1.0}), total, outer=600, inner=4, rng=0)
+    assert result.outer_draws["a"].isin(draws["a"]).all()
+    assert any("fewer than `outer`" in note for note in result.notes)

@@ -20,7 +20,7 @@ from apportion.errors import InputError
 def as_draws(
     inputs: object, *, select: Patterns | None = None, weights: str | None = None, burn_in: float = 0
 ) -> Draws:
-    """Draws from a DataFrame, a mapping of columns, an array, or an xarray or ArviZ object.
+    """Draws from a DataFrame, a mapping of columns, an array, an xarray or ArviZ object, or a calibration.
 
     An array has shape (draw, input) or (chain, draw, input), and its inputs are named x1, x2, ...
     Columns and index levels named chain, draw or iteration put the rows in order, and are never inputs.
@@ -32,6 +32,8 @@ def as_draws(
         burn_in: How many draws to drop from the start of each chain or, if below 1, what share of them.
     """
     require_burn_in(burn_in)
+    if (converged := getattr(type(inputs), "as_inputs", None)) is not None:  # a calibration
+        inputs = converged(inputs)[0]
     if isinstance(inputs, Draws):
         if weights is not None or burn_in:
             raise InputError("These are already `Draws`. Pass `weights=` and `burn_in=` where they are first read.")

@@ -1,13 +1,28 @@
-"""Telling the user which runs failed, and where."""
+"""Runs that fail: stopping at them, and telling the user which they were, and where."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import list_names
-from apportion.errors import FailedRunsError
+from apportion.errors import FailedRunsError, ModelError
+from apportion.models import Runner
 from apportion.studies.settings import Failures
+
+
+def run_rows(run: Runner, rows: pd.DataFrame, failures: Failures) -> pd.DataFrame:
+    """With "drop", an exception fails only the runs of its batch, unless no run is then left."""
+    outputs = run(rows, errors="raise" if failures == "stop" else "fail")
+    if run.last_error and outputs.isna().any(axis=1).all():
+        raise ModelError(f"Every run failed. The last raised {run.last_error}")
+    return outputs
+
+
+def as_numbers(rows: pd.DataFrame) -> Floats:
+    """Rows as the functions below take them, with any labels numbered."""
+    return rows.apply(lambda own: own if own.dtype.kind in "biuf" else pd.factorize(own)[0]).to_numpy(float)
 
 
 def refuse_failures(

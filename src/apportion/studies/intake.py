@@ -17,10 +17,7 @@ MOST_INDICES = 300_000  # inputs times outputs
 
 
 def as_inputs(inputs: Any) -> Joint | Draws:
-    """A calibration gives its draws, once its chains have converged."""
-    if isinstance(inputs, Joint):
-        return inputs
-    return inputs.as_inputs()[0] if hasattr(type(inputs), "as_inputs") else as_draws(inputs)
+    return inputs if isinstance(inputs, Joint) else as_draws(inputs)
 
 
 def own_density(inputs: Any) -> LogDensity | None:

@@ -22,7 +22,7 @@ from apportion.studies import intake, planning, study_format
 from apportion.studies.assessment import Assessment, Fit
 from apportion.studies.density import LogDensity, require_usable
 from apportion.studies.estimation import Estimation
-from apportion.studies.failures import refuse_failures
+from apportion.studies.failures import refuse_failures, run_rows
 from apportion.studies.ledger import Batch, Ledger, Points, Probe, Role
 from apportion.studies.probes import probe_tally
 from apportion.studies.problem import Problem
@@ -136,11 +136,7 @@ class Study:
             while (rows := self.plan()) is not None:
                 assert self._pending is not None
                 own = any(self._own_rows(batch).any() for batch in self._pending)
-                strict = own and self._problem.settings.failures == "stop"
-                outputs = run(rows, errors="raise" if strict else "fail")
-                if own and run.last_error and outputs.isna().any(axis=1).all():
-                    raise ModelError(f"Every run failed. The last raised {run.last_error}")
-                self.tell(outputs)
+                self.tell(run_rows(run, rows, self._problem.settings.failures) if own else run(rows, errors="fail"))
                 run.status("Learning from the runs")
             run.status("Estimating the indices")
             return self.result()

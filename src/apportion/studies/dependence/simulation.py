@@ -15,8 +15,8 @@ from apportion.joints import Joint
 from apportion.joints.stated.simulated import own_draws
 from apportion.measures import intervals
 from apportion.models import Runner
-from apportion.studies.failures import describe_failures, refuse_failures
-from apportion.studies.nested.populations import Populations, draw_populations
+from apportion.studies.failures import as_numbers, describe_failures, refuse_failures, run_rows
+from apportion.studies.plain_rows import PlainRows, plain_rows
 from apportion.studies.settings import Failures
 
 DEFAULT_RUNS, LEAST_RUNS, MOST_VALUES = 10_000, 200, 100_000_000
@@ -31,12 +31,12 @@ class Estimate(NamedTuple):
     error: Floats
 
 
-def draw(inputs: Joint | Draws, count: int, rng: np.random.Generator) -> Populations:
-    """Real draws are used as they are, wherever a distribution rests on any, and no more often than they occur."""
-    source = (own_draws(inputs) or inputs) if isinstance(inputs, Joint) else inputs
-    count = min(count, len(source)) if isinstance(source, Draws) else count
-    require_room(count, len(source.names))
-    return draw_populations(source, count, rng)
+def draw(inputs: Joint | Draws, count: int, rng: np.random.Generator) -> PlainRows:
+    """No more rows than there are real draws, if the inputs rest on any."""
+    draws = own_draws(inputs) if isinstance(inputs, Joint) else inputs
+    count = count if draws is None else min(count, len(draws))
+    require_room(count, len(inputs.names))
+    return plain_rows(inputs, count, rng)
 
 
 def require_room(runs: int, columns: int) -> None:
@@ -58,13 +58,12 @@ class Simulation:
     failure: str
 
     @classmethod
-    def of(cls, drawn: Populations, run: Runner, failures: Failures) -> "Simulation":
-        table = run(drawn.rows, errors="raise" if failures == "stop" else "fail")
+    def of(cls, drawn: PlainRows, run: Runner, failures: Failures) -> "Simulation":
+        table = run_rows(run, drawn.rows, failures)
         values, outputs, failure = table.to_numpy(float), tuple(table.columns), ""
         good = ~np.isnan(values).any(axis=1)
         if not good.all():
-            numbers = drawn.rows.apply(lambda own: own if own.dtype.kind in "biuf" else pd.factorize(own)[0])
-            names, rows = list(numbers.columns), numbers.to_numpy(float)
+            names, rows = list(drawn.rows.columns), as_numbers(drawn.rows)
             refuse_failures(names, rows, outputs, values, failures)
             failure = describe_failures(names, rows, outputs, values)
         kept, clusters = np.unique(drawn.clusters[good], return_inverse=True)

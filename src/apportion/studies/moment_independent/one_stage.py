@@ -147,7 +147,7 @@ def _study(
         made = supply.with_outputs(outputs)
     else:
         with as_model(model).running(progress) as run:
-            made = supply.rows(budget).through(run, "raise" if failures == "stop" else "fail")
+            made = supply.rows(budget).through(run, failures)
     own, notes = usable(supply, made, failures)
     stage = measure(method, own, name)
     fields: dict[str, Any] = {}

@@ -9,14 +9,15 @@ from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
 from apportion.draws.categories import Categories, coded, labelled
 from apportion.draws.evidence import FOLDS, Evidence, resample
-from apportion.errors import FailedRunsError, ModelError
+from apportion.errors import FailedRunsError
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint
 from apportion.measures.moment_independent.indices import Sample
 from apportion.models import Runner
-from apportion.models.calls import Errors
 from apportion.randomness import stream
 from apportion.studies import intake
+from apportion.studies.failures import run_rows
+from apportion.studies.settings import Failures
 
 FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 100, 50_000, 1_000_000
 _MOST_VALUES = 20_000_000  # rows times inputs
@@ -56,10 +57,8 @@ class Runs:
         flat = (high / 2 - low / 2 <= _ROUNDING * np.abs(high)) & ~np.isnan(values)
         return replace(self, output_names=names, values=np.where(flat, high, values))
 
-    def through(self, run: Runner, errors: Errors) -> Self:
-        table = run(labelled(self.rows, self.names, self.categories), errors)
-        if run.last_error and table.isna().any(axis=1).all():
-            raise ModelError(f"Every run failed. The last raised {run.last_error}")
+    def through(self, run: Runner, failures: Failures) -> Self:
+        table = run_rows(run, labelled(self.rows, self.names, self.categories), failures)
         return self.given(tuple(table.columns), table.to_numpy(float))
 
     def only(self, kept: Ints) -> Self:

@@ -72,7 +72,7 @@ def two_stage_delta(
     budget, supply = as_budget(budget, least=FEWEST_ROWS * (1 + (outputs is None))), Supply(inputs, None, seed)
     with runner.running(progress) as run:
         if outputs is None:
-            made = supply.rows(budget and budget // 2).through(run, "raise" if failures == "stop" else "fail")
+            made = supply.rows(budget and budget // 2).through(run, failures)
         else:
             made = supply.with_outputs(outputs)
         own, notes = usable(supply, made, failures)
@@ -109,7 +109,7 @@ def two_stage_delta(
 def _run_apart(rows: Runs, model: Model, run: Runner) -> Runs:
     """An exception in a batch would fail its sound rows too, so only a model of one row may raise."""
     try:
-        runs = rows.through(run, "fail" if model.takes == "row" else "raise")
+        runs = rows.through(run, "drop" if model.takes == "row" else "stop")
     except ModelError as error:
         raise ModelError(f"{_STAGE_ONE} Have the model return NaN for those that it cannot run. {error}") from error
     if runs.failed == len(runs):

@@ -11,10 +11,10 @@ from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed, stream
 from apportion.studies.nested import requests
 from apportion.studies.nested.individuals import Individual, Individuals
-from apportion.studies.nested.populations import draw_populations
 from apportion.studies.nested.result import NestedResult
 from apportion.studies.nested.simulation import Plan, simulate
 from apportion.studies.nested.summary import Summary
+from apportion.studies.plain_rows import plain_rows
 from apportion.studies.settings import Failures
 
 _CURVE = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
@@ -66,7 +66,7 @@ def nested(
     requests.check_targets(targets)
     requests.check_measurement(measurement)
     require_choice("failures", failures, Failures)
-    populations = draw_populations(population, outer, stream(seed, "populations"))
+    populations = plain_rows(population, outer, stream(seed, "populations"))
     levels = [level for level in np.union1d(asked, _CURVE) if requests.least_inner(level) <= inner]
     plan = Plan(
         populations=populations.rows,

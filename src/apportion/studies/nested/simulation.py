@@ -13,7 +13,7 @@ from apportion.measures.nested import statistics
 from apportion.models import Model, Runner
 from apportion.models.progress import Progress
 from apportion.randomness import stream
-from apportion.studies.failures import refuse_failures
+from apportion.studies.failures import as_numbers, refuse_failures
 from apportion.studies.nested import requests
 from apportion.studies.nested.individuals import Individuals
 from apportion.studies.settings import Failures
@@ -115,8 +115,7 @@ def _outputs(run: Runner, rows: pd.DataFrame, failures: Failures, record: Record
     values = table.to_numpy(float, copy=True)
     failed = np.isnan(values).any(axis=1)
     if failed.any() and failures == "stop":
-        numbers = rows.apply(lambda column: column if column.dtype.kind in "biuf" else pd.factorize(column)[0])
-        refuse_failures(list(rows.columns), numbers.to_numpy(float), list(table.columns), values, failures)
+        refuse_failures(list(rows.columns), as_numbers(rows), list(table.columns), values, failures)
     record.failed += int(failed.sum())
     if failed.all():
         return None

@@ -13,9 +13,9 @@ from apportion.measures.jackknife import Interval, cluster_sums, jackknife
 from apportion.measures.nested import components as law
 from apportion.measures.nested.statistics import Moments, quantiles
 from apportion.studies.nested import requests
-from apportion.studies.nested.populations import Populations
 from apportion.studies.nested.result import NestedResult
 from apportion.studies.nested.simulation import Plan, Record
+from apportion.studies.plain_rows import PlainRows
 
 _ROUNDING = 2e-14
 _LEAST_FOR_SD = 30  # a sample's SD falls short on average, by 1% at this size
@@ -29,7 +29,7 @@ _HEAVY = (
 class Summary:
     """Sets in which too few runs succeeded to give a variance are left out of every estimate."""
 
-    def __init__(self, plan: Plan, populations: Populations, record: Record, asked: Floats) -> None:
+    def __init__(self, plan: Plan, populations: PlainRows, record: Record, asked: Floats) -> None:
         self._plan, self._populations, self._record, self._asked = plan, populations, record, asked
         self._usable = record.arrays["moments"][:, -1, 0, 0] >= 2
         self._clusters, self._names = populations.clusters[self._usable], np.array(record.outputs, object)
