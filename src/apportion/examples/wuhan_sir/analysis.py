@@ -6,6 +6,7 @@ draws.csv is the posterior that calibrate.py makes. Its `dispersion` belongs to 
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import apportion as ap
 from apportion.examples.wuhan_sir.model import model
@@ -21,6 +22,12 @@ Which of them drive the total infected in a year, and the forecast of new cases
 on day 21? The data tie them together, so they cannot be varied one at a time."""
 
 
+def shares(result: ap.Result) -> "pd.Series[str]":
+    """The Shapley effects with their intervals, as text."""
+    rows = result.to_frame().query("measure == 'shapley'").set_index(["output", "input"]).rename_axis([None, None])
+    return rows.apply("{estimate:.3f} [{low:.3f}, {high:.3f}]".format_map, axis=1)
+
+
 def main(out: Path, seed: int = 0) -> None:
     print(INTRODUCTION)
     draws = ap.read_draws(Path(__file__).with_name("draws.csv"), select=["beta", "rho", "gamma", "I0"])
@@ -34,9 +41,8 @@ def main(out: Path, seed: int = 0) -> None:
     neural.save(out / "autoregressive")
     neural.plot(measures=SOBOL).savefig(out / "autoregressive" / "sobol.png")
     neural.plot(kind="fidelity").savefig(out / "autoregressive" / "fidelity.png")
-    gap = (neural.to_xarray()["estimate"] - result.to_xarray()["estimate"]).sel(measure="shapley")
-    print("\nWith the paper's kind of sampler, an autoregressive network, no Shapley effect")
-    print(f"moves by more than {abs(gap).max(skipna=False):.3f}.")
+    print("\nThe Shapley effects again, beside those from the paper's kind of sampler:\n")
+    print(pd.DataFrame({"default": shares(result), "autoregressive network": shares(neural)}).to_string())
 
     # Methods for independent inputs swap columns between rows, which breaks the ties that the data made.
     swapped = draws.to_frame().assign(beta=lambda x: np.random.default_rng(seed).permutation(x["beta"]))
