@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from apportion.studies.result import load
+from apportion.studies.outcome import load
 from apportion.studies.tabulate import tabulate
 
 METHODS = [

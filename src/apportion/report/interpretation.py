@@ -34,7 +34,7 @@ def interpret(view: Single, findings: Findings) -> list[str]:
     return [
         *_influence(evidence),
         *condition(findings),
-        *_order(evidence),
+        *other_measures.unsettled_order(grid, evidence.leading()),
         *_direction(evidence, view.output or "the output"),
         *_dependence(evidence),
         *_together(evidence),
@@ -67,11 +67,6 @@ def _influence(evidence: Evidence) -> Iterator[str]:
     if unsure := evidence.borderline():
         passes = agree(unsure, "passes", "pass")
         yield f"The intervals leave open whether {_names(evidence, unsure)} {passes} the threshold of {threshold}."
-
-
-def _order(evidence: Evidence) -> Iterator[str]:
-    if tied := evidence.grid.tied(evidence.leading()):
-        yield f"The intervals of {_names(evidence, tied)} overlap, so their order is not settled."
 
 
 def _direction(evidence: Evidence, output: str) -> Iterator[str]:

@@ -68,7 +68,7 @@ def _valued(grid: Grid, inputs: list[int]) -> str:
     return listing([f"{grid.inputs[i]} ({spoken(grid.lead, estimate[i])})" for i in inputs], 8)
 
 
-def _order(grid: Grid, inputs: list[int]) -> Iterator[str]:
+def unsettled_order(grid: Grid, inputs: list[int]) -> Iterator[str]:
     if tied := grid.tied(inputs):
         yield f"The intervals of {listing(grid.names(tied))} overlap, so their order is not settled."
 
@@ -81,7 +81,7 @@ def _distance(view: Single, findings: Findings) -> Iterator[str]:
     null |= np.isin(grid.inputs, verdicts.loc[verdicts["verdict"] == "none", "input"].tolist())
     if found := _ranked(grid, ~null & np.isfinite(values.estimate[0])):
         yield f"The inputs that move the output's distribution, by {MEASURES[grid.lead].noun}: {_valued(grid, found)}."
-        yield from _order(grid, found)
+        yield from unsettled_order(grid, found)
     if len(verdicts):
         # Only a direct effect can be raised or masked.
         changes = verdicts["dependence"].fillna("").where(verdicts["verdict"] == "direct", "")
@@ -129,7 +129,7 @@ def _units(view: Single, findings: Findings) -> Iterator[str]:
     small = size.high[0] < SMALL * np.nanmax(size.estimate)
     large = _ranked(grid, ~small & np.isfinite(size.estimate[0]))
     yield f"The inputs with the largest effects, by {noun}: {_valued(grid, large)}."
-    yield from _order(grid, large)
+    yield from unsettled_order(grid, large)
     mu, mu_star, sigma = (grid.measure(name).estimate[0] for name in ("mu", "mu_star", "sigma"))
     trends = [
         f"{verb} as {listing(inputs)} {agree(inputs, 'rises', 'rise')}"

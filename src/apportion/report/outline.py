@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from apportion.arrays import Floats
+from apportion.draws.names import count_of
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.grid import Grid
@@ -12,7 +13,7 @@ from apportion.report.interpretation import FIXING_CAUTION, interpret
 from apportion.report.sections import Outline, Row, Section, Table
 from apportion.report.series_interpretation import interpret_series
 from apportion.report.views import Series, Single, arrange
-from apportion.report.wording import count, inert, listing, tabled
+from apportion.report.wording import inert, listing, tabled
 
 MOST_ROWS = 12
 UNTRUSTED_NUMBERS = "The variance indices were withheld and are shown on request. Do not rely on them."
@@ -48,7 +49,7 @@ def remainder(grid: Grid, hidden: list[int]) -> str:
     largest = np.fmax.reduce([grid.sizes(name)[:, hidden] for name in shares or [grid.lead]], None, initial=np.nan)
     kind = "variance index" if shares else MEASURES[grid.lead].noun
     size = " in size" * (MEASURES[grid.lead].scale == "signed")
-    return f"{count(len(hidden), 'more input')}, with no {kind} above {tabled(grid.lead, largest)}{size}"
+    return f"{count_of(len(hidden), 'more input')}, with no {kind} above {tabled(grid.lead, largest)}{size}"
 
 
 def _section(view: Single | Series, findings: Findings, cautioned: bool) -> Section:

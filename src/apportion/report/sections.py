@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import pandas as pd
 
+from apportion.draws.names import count_of
 from apportion.report.findings import NUMBERS
 from apportion.report.provenance import Provenance
-from apportion.report.wording import count, full_stop, inert, significant
+from apportion.report.wording import full_stop, inert, significant
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,9 +95,8 @@ class Outline:
     @property
     def cost(self) -> str:
         runs, failed = self.provenance.runs, self.provenance.failed_runs
-        return (
-            f"{count(runs, 'model run') if runs else 'No model runs'}{f', of which {failed:,} failed' * (failed > 0)}"
-        )
+        made = count_of(runs, "model run") if runs else "No model runs"
+        return f"{made}, of which {failed:,} failed" if failed else made
 
     @property
     def footer(self) -> str:
@@ -123,7 +123,7 @@ def _plain_table(frame: pd.DataFrame) -> Table | None:
 
     rows = [Row(name, False, [cell(row, k) for k in shown]) for row, name in enumerate(texts[0])]
     hidden = len(frame) - len(rows)
-    return Table(labels[0], [labels[k] for k in shown], rows, count(hidden, "more row") if hidden else "")
+    return Table(labels[0], [labels[k] for k in shown], rows, count_of(hidden, "more row") if hidden else "")
 
 
 def _plain(value: Any) -> str:

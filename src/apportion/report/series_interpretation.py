@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from apportion.draws.names import count_of
 from apportion.report.evidence import CORRELATED
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.interpretation import condition
 from apportion.report.views import Series
-from apportion.report.wording import count, full_stop, listing, percent_range, spoken_range
+from apportion.report.wording import full_stop, listing, percent_range, spoken_range
 
 MOST_LEADERS = 6
 MOST_REASONS = 4
@@ -51,7 +52,7 @@ def _where(view: Series, rows: list[int]) -> str:
     runs = stretches(rows)
     words = [names[run[0]] if len(run) == 1 else f"{names[run[0]]} to {names[run[-1]]}" for run in runs]
     if later := sum(len(run) for run in runs[MOST_STRETCHES:]):
-        words[MOST_STRETCHES:] = [count(later, "later output")]
+        words[MOST_STRETCHES:] = [count_of(later, "later output")]
     return listing(words)
 
 
@@ -87,7 +88,7 @@ def _leaders(view: Series, rows: list[int], measure: str, findings: Findings) ->
         yield f"{grid.inputs[leader]} {claim} at {_where(view, led[leader])} ({extent}){trend}."
         claim = "leads"
     if rest := [leader for leader in led if leader not in main]:
-        outputs = count(sum(len(led[leader]) for leader in rest), "other output")
+        outputs = count_of(sum(len(led[leader]) for leader in rest), "other output")
         yield f"At {outputs}, the largest estimates belong to {listing(grid.names(rest))}."
     if doubtful:
         yield f"The intervals do not settle which input leads at {_where(view, doubtful)}."

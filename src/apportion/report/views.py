@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from apportion.arrays import Floats
+from apportion.draws.names import count_of
 from apportion.report.findings import Findings
 from apportion.report.glossary import VARIANCE_INDICES
 from apportion.report.grid import Grid
 from apportion.report.tables import locate, to_grid
-from apportion.report.wording import NUMBER, count
+from apportion.report.wording import NUMBER
 
 MOST_VIEWS_OF_A_KIND = 6
 SHORTEST_SERIES = 4
@@ -78,7 +79,7 @@ def arrange(
         views.append(series(title, members, np.array(list(points.values()))))
     rest = [row for row in rows if not any(row in points for points in numbered)]
     if len(rest) > MOST_VIEWS_OF_A_KIND:
-        return [*views, series(count(len(rest), "other output" if numbered else "output"), rest)]
+        return [*views, series(count_of(len(rest), "other output" if numbered else "output"), rest)]
     return views + [single(row) for row in rest]
 
 

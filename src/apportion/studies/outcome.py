@@ -1,7 +1,7 @@
 """What every kind of result can do: print, display, save, load and compare."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
@@ -19,7 +19,9 @@ from apportion.studies import result_format
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Exhibit", "Outcome", "Section", "load"]
+__all__ = ["MOST_DESCRIBED", "Exhibit", "Outcome", "Section", "load"]
+
+MOST_DESCRIBED = 6  # outputs that get a section each
 
 # The module whose import defines each kind. A saved file chooses among these, and can name no other.
 _HOMES = {
@@ -44,6 +46,7 @@ class Outcome(Provenance, ABC):
 
     KIND: ClassVar[str]
     TITLE: ClassVar[str]
+    COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {}  # those that each table needs, checked on loading
 
     def __init_subclass__(cls) -> None:
         if "KIND" in vars(cls):
@@ -91,7 +94,8 @@ class Outcome(Provenance, ABC):
 
     def _fault(self) -> str | None:
         """What is wrong, if fields that were read from a file do not fit together."""
-        return None
+        short = [name for name, columns in self.COLUMNS.items() if set(columns) - set(getattr(self, name))]
+        return f"`{short[0]}` lacks a column" if short else None
 
     def _document(self) -> dict[str, Any]:
         return result_format.to_document(self.KIND, self)

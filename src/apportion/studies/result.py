@@ -1,6 +1,6 @@
 """The frozen result of a study that gives each input its indices."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -10,13 +10,12 @@ from apportion.report import tables
 from apportion.report.findings import DETAILS, NUMBERS, Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.sections import Exhibit, Outline, Section
-from apportion.studies.outcome import Outcome, load
+from apportion.studies.outcome import Outcome
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-__all__ = ["Result", "load"]
 
 FigureKind = Literal["indices", "direct", "pairs", "effects", "convergence", "fidelity"]
 
@@ -31,6 +30,11 @@ class Result(Findings, Outcome):
 
     KIND: ClassVar[str] = "indices"
     TITLE: ClassVar[str] = "Which inputs drive the prediction?"
+    COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {
+        "indices": ["output", "input", "measure", *NUMBERS],
+        "overall": ["input", "measure", *NUMBERS],
+        "outputs": ["output", "status", "reason"],
+    }
 
     def to_frame(self, withheld: bool = False) -> pd.DataFrame:
         """The table: output, input, measure, estimate, low, high, status."""
@@ -95,14 +99,10 @@ class Result(Findings, Outcome):
 
     def _fault(self) -> str | None:
         outputs, indices = self.outputs, self.indices
-        needs = [
-            ("indices", indices, ["output", "input", "measure", *NUMBERS]),
-            ("overall", self.overall, ["input", "measure", *NUMBERS]),
-            ("outputs", outputs, ["output", "status", "reason"]),
-            *((name, self.details[name], columns) for name, columns in DETAILS.items() if name in self.details),
-        ]
-        for name, table, columns in needs:
-            if not set(columns) <= set(table.columns):
+        if fault := super()._fault():
+            return fault
+        for name, table in self.details.items():
+            if set(DETAILS.get(name, ())) - set(table.columns):
                 return f"`{name}` lacks a column"
         if outputs.empty or outputs["output"].duplicated().any() or not indices["output"].isin(outputs["output"]).all():
             return "`indices` and `outputs` do not name the same outputs"

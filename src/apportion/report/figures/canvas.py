@@ -64,6 +64,15 @@ def number_axis(axis: Axis, intervals: int) -> None:
     axis.set_major_formatter(_WholeNumbers())
 
 
+def name_rows(axes: Axes, names: Sequence[str], room: float) -> None:
+    """Label the rows 0, 1, ... from the top down."""
+    axes.set_yticks(range(len(names)), [""] * len(names))
+    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    for row, name in enumerate(names):
+        label = axes.annotate("", (0, row), (-6, 0), xycoords=axes.get_yaxis_transform(), textcoords="offset points")
+        label.set(ha="right", va="center", **lettering(name, room=room))
+
+
 def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi="figure", pil_kwargs={"compress_level": 3})

@@ -6,8 +6,8 @@ from typing import Literal
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from apportion.report.figures.canvas import COLORS, MARGIN, TITLE_HEIGHT, Box, ReportFigure, number_axis
-from apportion.report.figures.lettering import lettering, width
+from apportion.report.figures.canvas import COLORS, MARGIN, TITLE_HEIGHT, Box, ReportFigure, name_rows, number_axis
+from apportion.report.figures.lettering import width
 
 _WIDTH, _HEIGHT, _LABELS, _KEY_LINE = 9.0, 2.7, 1.8, 0.22
 _DASHES: list[Literal["-", "--", "-.", ":"]] = ["-", "--", "-.", ":"]
@@ -32,11 +32,8 @@ def scenarios(outputs: Sequence[str], names: Sequence[str], distribution: pd.Dat
             values = own[own["scenario"] == name].set_index("percentile")["value"]
             ranges.hlines([row, row], values[[2.5, 25.0]], values[[97.5, 75.0]], color=color, linewidth=[1.5, 7])
             ranges.plot(values[50.0], row, "o", color="white", markeredgecolor=color, markersize=5)
-            label = ranges.text(-0.025, row, "", transform=ranges.get_yaxis_transform(), ha="right", va="center")
-            label.set(**lettering(name, room=_LABELS))
             curves.plot(values.to_numpy(), values.index / 100, color=color, linestyle=dashes)
-        ranges.set_yticks(range(len(names)), [""] * len(names))
-        ranges.set_ylim(len(names) - 0.5, -0.5)
+        name_rows(ranges, names, _LABELS)
         curves.set_ylim(0, 1)
         curves.set_yticks([0, 0.5, 1], ["0", "50%", "100%"])
         for axes, area, caption in zip(

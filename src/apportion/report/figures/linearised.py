@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from apportion.report.figures.canvas import COLORS, MARGIN, TITLE_HEIGHT, Box, ReportFigure, number_axis
-from apportion.report.figures.lettering import INK, QUIET, lettering, width
+from apportion.report.figures.canvas import COLORS, MARGIN, TITLE_HEIGHT, Box, ReportFigure, name_rows, number_axis
+from apportion.report.figures.lettering import INK, QUIET, width
 
 _WIDTH, _BAR, _BELOW, _LABELS = 7.5, 0.25, 0.6, 2.6
 _COLORS = {"input": COLORS[0], "pair": COLORS[1], "rest": "#BBBBBB"}
@@ -25,11 +25,7 @@ def terms(outputs: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]]) -> ReportFig
         area = box.inset(left, TITLE_HEIGHT, MARGIN + 0.1, _BELOW)
         axes = figure.axes_in(area)
         _bars(axes, own, totals)
-        axes.set_yticks(range(len(labels)), [""] * len(labels))
-        for row, label in enumerate(labels):
-            text = axes.text(-0.012, row, "", transform=axes.get_yaxis_transform(), ha="right", va="center")
-            text.set(**lettering(label, room=_LABELS))
-        axes.set_ylim(len(labels) - 0.5, -0.5)
+        name_rows(axes, labels, _LABELS)
         figure.name_axis(area, "Variance, term by term (the line is a 95% interval)")
     return figure
 

@@ -10,13 +10,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from apportion.arrays import Floats
+from apportion.draws.names import count_of
 from apportion.report.figures import lettering as letters
 from apportion.report.figures.canvas import COLORS, MARGIN, MARKERS, TITLE_HEIGHT, Box, ReportFigure, number_axis
 from apportion.report.figures.panels import axis_limits
 from apportion.report.glossary import MEASURES
 from apportion.report.series_interpretation import stretches
 from apportion.report.views import Series
-from apportion.report.wording import count
 
 MOST_LINES = 6
 MOST_NAMED_TICKS = 30
@@ -76,7 +76,7 @@ class SeriesPanel:
             for place, i in enumerate(self.featured)
         ]
         if others := [i for i in range(len(grid.inputs)) if i not in self.featured]:
-            entries.append((self._draw_others(axes, numbers[0][:, others]), count(len(others), "other input")))
+            entries.append((self._draw_others(axes, numbers[0][:, others]), count_of(len(others), "other input")))
         if np.isfinite(unexplained[0]).any():
             line = self._draw_input(axes, unexplained, COLORS[-1], MARKERS[-1], len(self.featured))
             entries.append((line, "(unexplained)"))

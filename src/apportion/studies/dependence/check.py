@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DRAWN = 15
-_CORRELATIONS = ("spearman", "pearson", "kendall")
 
 
 def check(
@@ -76,26 +75,9 @@ class CheckReport(Outcome):
 
     def plot(self) -> "Figure":
         """The strongest pairs' correlations, on each scale."""
-        from apportion.report.figures.canvas import COLORS, MARKERS, Box, ReportFigure
-        from apportion.report.figures.lettering import lettering
+        from apportion.report.figures import correlations
 
-        pairs = _by_pair(self.pairs.head(_MOST_DRAWN))
-        whole = Box(0, 0, 7, 1.5 + 0.3 * max(len(pairs), 2))
-        figure, area = ReportFigure(figsize=(whole.width, whole.height), dpi=150), whole.inset(2.2, 0.8, 0.3, 0.6)
-        figure.heading(whole, "Correlations between inputs" if len(pairs) else "The inputs are independent")
-        axes = figure.axes_in(area)
-        axes.axvline(0, color="#999999", linewidth=0.8)
-        entries: list[Any] = []
-        for scale, color, marker in zip(_CORRELATIONS, COLORS, MARKERS, strict=False):
-            values = self.pairs[scale].head(_MOST_DRAWN)
-            entries.append((*axes.plot(values, pairs.index, marker, color=color, fillstyle="none"), scale.capitalize()))
-        axes.set(xlim=(-1.05, 1.05), ylim=(max(len(pairs), 1) - 0.5, -0.5), yticks=pairs.index)
-        labels = [lettering(name, room=1.9) for name in pairs["pair"]]
-        for tick, label in zip(axes.set_yticklabels([label["text"] for label in labels]), labels, strict=True):
-            tick.set(**label)
-        figure.key(area.left, 0.5, entries, room=1, columns=len(entries))
-        figure.name_axis(area, "correlation")
-        return figure
+        return correlations.by_scale(_by_pair(self.pairs.head(_MOST_DRAWN)))
 
 
 def _by_pair(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The frozen result of comparing assumptions about dependence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -10,19 +10,13 @@ import pandas as pd
 from apportion.draws import match_names
 from apportion.report.findings import NUMBERS
 from apportion.report.wording import listing, significant
-from apportion.studies.dependence.linear_result import MOST_DESCRIBED
-from apportion.studies.outcome import Outcome, Section
+from apportion.studies.outcome import MOST_DESCRIBED, Outcome, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STATED, INDEPENDENT = "stated", "independent"
 CURVE = np.arange(1, 200) / 2
-_COLUMNS = {
-    "statistics": ["output", "measure", *NUMBERS],
-    "distribution": ["output", "percentile", "value"],
-    "scenarios": ["description", "runs", "failed"],
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -37,6 +31,11 @@ class Comparison(Outcome):
 
     KIND: ClassVar[str] = "comparison"
     TITLE: ClassVar[str] = "Assumptions about dependence"
+    COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {
+        "statistics": ["scenario", "output", "measure", *NUMBERS],
+        "distribution": ["scenario", "output", "percentile", "value"],
+        "scenarios": ["scenario", "description", "runs", "failed"],
+    }
 
     statistics: pd.DataFrame
     distribution: pd.DataFrame
@@ -67,10 +66,6 @@ class Comparison(Outcome):
 
     def facts(self) -> dict[str, str]:
         return {f"Scenario {name}": text for name, text in self.scenarios[["scenario", "description"]].to_numpy()}
-
-    def _fault(self) -> str | None:
-        short = [name for name, columns in _COLUMNS.items() if {"scenario", *columns} - set(getattr(self, name))]
-        return f"`{short[0]}` lacks a column" if short else None
 
 
 def _section(output: str, statistics: pd.DataFrame) -> Section:

@@ -1,27 +1,22 @@
 """The frozen result of a linearisation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
 from apportion.draws import match_names
+from apportion.draws.names import count_of
 from apportion.report.findings import NUMBERS
-from apportion.report.wording import count, listing, significant
-from apportion.studies.outcome import Outcome, Section
+from apportion.report.wording import listing, significant
+from apportion.studies.outcome import MOST_DESCRIBED, Outcome, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TOLERANCE = 0.1  # of the variance
-MOST_DESCRIBED = 6
 _MOST_TERMS = 12
-_COLUMNS = {
-    "variances": ["measure", *NUMBERS, "verdict"],
-    "terms": ["input", "other", "variance", "share"],
-    "slopes": ["input", "at", "sd", "slope", "elasticity"],
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,6 +34,11 @@ class Linearised(Outcome):
 
     KIND: ClassVar[str] = "linearised"
     TITLE: ClassVar[str] = "Linearised variance"
+    COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {
+        "variances": ["output", "measure", *NUMBERS, "verdict"],
+        "terms": ["output", "input", "other", "variance", "share"],
+        "slopes": ["output", "input", "at", "sd", "slope", "elasticity"],
+    }
 
     variances: pd.DataFrame
     terms: pd.DataFrame
@@ -91,7 +91,7 @@ class Linearised(Outcome):
             return table
         rest = table.iloc[_MOST_TERMS - 1 :]
         sums = rest[["variance", "share"]].sum(skipna=False)
-        other = pd.DataFrame([{"term": count(len(rest), "other term"), **sums, "kind": "rest"}])
+        other = pd.DataFrame([{"term": count_of(len(rest), "other term"), **sums, "kind": "rest"}])
         return pd.concat([table.iloc[: _MOST_TERMS - 1], other], ignore_index=True)
 
     def _section(self, output: str) -> Section:
@@ -113,10 +113,6 @@ class Linearised(Outcome):
             if (names := list(slopes.loc[sign * slopes["slope"] > 0, "input"]))
         ]
         return [f"With the other inputs held still, {output} {', and '.join(ways)}."] if ways else []
-
-    def _fault(self) -> str | None:
-        short = [name for name, columns in _COLUMNS.items() if {"output", *columns} - set(getattr(self, name))]
-        return f"`{short[0]}` lacks a column" if short else None
 
 
 def _reliability(totals: pd.DataFrame, verdict: str) -> list[str]:

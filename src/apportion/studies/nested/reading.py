@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from apportion.draws.names import count_of
 from apportion.report.findings import NUMBERS
-from apportion.report.wording import count, percent, percent_bound, percent_range, significant
+from apportion.report.wording import percent, percent_bound, percent_range, significant
 from apportion.studies.outcome import Section
 
 _SOURCES = {
@@ -99,8 +100,8 @@ def many(variances: pd.DataFrame, outputs: pd.DataFrame) -> Section:
             f"{most['output']}."
         )
     if unresolved := int((shares["status"] == "unresolved").sum()):
-        sentences.append(f"It is unresolved in {count(unresolved, 'output')}; `advice` has the sizes that would do.")
+        sentences.append(f"It is unresolved in {count_of(unresolved, 'output')}; `advice` has the sizes that would do.")
     for status, rows in outputs[outputs["status"] != "ok"].groupby("status"):
         first = rows.iloc[0]
-        sentences.append(f"{count(len(rows), 'output')} {status}, such as {first['output']}. {first['reason']}")
-    return Section(count(len(outputs), "output"), sentences, table)
+        sentences.append(f"{count_of(len(rows), 'output')} {status}, such as {first['output']}. {first['reason']}")
+    return Section(count_of(len(outputs), "output"), sentences, table)

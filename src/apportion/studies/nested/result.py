@@ -1,6 +1,6 @@
 """The frozen result of a nested simulation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
@@ -11,22 +11,10 @@ import pandas as pd
 from apportion.draws import match_names
 from apportion.report.findings import NUMBERS
 from apportion.studies.nested import reading
-from apportion.studies.outcome import Exhibit, Outcome, Section
+from apportion.studies.outcome import MOST_DESCRIBED, Exhibit, Outcome, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_MOST_DESCRIBED = 6
-_COLUMNS = {
-    "outputs": ["status", "reason"],
-    "variances": ["measure", *NUMBERS, "status"],
-    "population": ["statistic", *NUMBERS, "noise", "status"],
-    "predictive": ["of", "percentile", "value"],
-    "distribution": ["percentile"],
-    "conditional": ["outer", "mean", "variance"],
-    "convergence": ["varied", "outer", "inner", "measure", *NUMBERS, "uncorrected"],
-    "advice": ["assumed", "inner", "outer", "half_width", "outer_to_resolve"],
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -53,6 +41,16 @@ class NestedResult(Outcome):
 
     KIND: ClassVar[str] = "nested"
     TITLE: ClassVar[str] = "Uncertainty and variability"
+    COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {
+        "outputs": ["output", "status", "reason"],
+        "variances": ["output", "measure", *NUMBERS, "status"],
+        "population": ["output", "statistic", *NUMBERS, "noise", "status"],
+        "predictive": ["output", "of", "percentile", "value"],
+        "distribution": ["output", "percentile"],
+        "conditional": ["output", "outer", "mean", "variance"],
+        "convergence": ["output", "varied", "outer", "inner", "measure", *NUMBERS, "uncorrected"],
+        "advice": ["output", "assumed", "inner", "outer", "half_width", "outer_to_resolve"],
+    }
 
     outputs: pd.DataFrame
     variances: pd.DataFrame
@@ -91,7 +89,7 @@ class NestedResult(Outcome):
 
     def sections(self) -> list[Section]:
         variances = self.to_frame()
-        if len(self.outputs) > _MOST_DESCRIBED:
+        if len(self.outputs) > MOST_DESCRIBED:
             return [reading.many(variances, self.outputs)]
         sections = []
         for name, status, reason in self.outputs[["output", "status", "reason"]].to_numpy():
@@ -114,10 +112,6 @@ class NestedResult(Outcome):
 
     def _shown(self, withheld: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
         return self.to_frame(withheld), self.exhibits()
-
-    def _fault(self) -> str | None:
-        short = [name for name, columns in _COLUMNS.items() if {"output", *columns} - set(getattr(self, name))]
-        return f"`{short[0]}` lacks a column" if short else None
 
 
 def _of(table: pd.DataFrame, output: str) -> pd.DataFrame:
