@@ -22,8 +22,8 @@ from .joints.stated import nearest_correlation as nearest_correlation
 from .joints.stated import pert as pert
 from .joints.stated import truncated as truncated
 from .joints.storage import load_joint as load_joint
-from .measures.classic import AllSubsets as AllSubsets
-from .measures.classic import Permutations as Permutations
+from .measures.double_loop import AllSubsets as AllSubsets
+from .measures.double_loop import Permutations as Permutations
 from .models import Model as Model
 from .models.command import command as command
 from .models.ode import ode as ode

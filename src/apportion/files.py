@@ -1,5 +1,6 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Hashing files, and writing them so that a crash never leaves half of one."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
@@ -22,3 +23,14 @@ def write_atomically(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place, or free some space.") from error
+
+
+def sha256(path: str | Path) -> str | None:
+    """The hash of a file's content, or None if there is no such file to read."""
+    try:
+        if not Path(path).is_file():
+            return None
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from apportion.cli.terminal import ExitStatus, say
 from apportion.errors import InputError
-from apportion.models.stored.data_files import sha256
+from apportion.files import sha256
 
 if TYPE_CHECKING:
     from apportion.studies.outcome import Outcome

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     watched: bool
 
 
-class Outcome(NamedTuple):
+class Reply(NamedTuple):
     """What came of a batch. `opened` has the files that the model opened, and whether it wrote to each."""
 
     outputs: Outputs
@@ -37,12 +37,12 @@ class Outcome(NamedTuple):
     opened: dict[str, bool]
 
 
-def call(f: Callable[..., Any], batch: Batch) -> Outcome:
+def call(f: Callable[..., Any], batch: Batch) -> Reply:
     """Pass each row of the batch to `f` exactly once."""
     started = time.perf_counter()
     with noticing(batch.watched) as opened:
         outputs, last_error = _outputs(f, batch)
-    return Outcome(outputs, last_error, time.perf_counter() - started, opened)
+    return Reply(outputs, last_error, time.perf_counter() - started, opened)
 
 
 def _outputs(f: Callable[..., Any], batch: Batch) -> tuple[Outputs, str | None]:

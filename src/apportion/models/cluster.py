@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from apportion.errors import InputError
-from apportion.models.calls import Batch, Outcome
+from apportion.models.calls import Batch, Reply
 from apportion.models.parcel import Parcel, open_and_call
 
 _SECONDS_BETWEEN_COUNTS = 2.0
@@ -29,7 +29,7 @@ class Cluster:
         self._parcel = client.submit(_arrived, parcel, pure=False)
         self._slots, self._counted = 0, -float("inf")
 
-    def submit(self, batch: Batch) -> "Future[Outcome]":
+    def submit(self, batch: Batch) -> "Future[Reply]":
         return self._executor.submit(open_and_call, self._parcel, batch)
 
     def slots(self) -> int:

@@ -12,7 +12,7 @@ import cloudpickle
 
 from apportion.errors import ModelError
 from apportion.models.blame import describe
-from apportion.models.calls import Batch, Outcome, call
+from apportion.models.calls import Batch, Reply, call
 from apportion.models.origin import is_users
 
 
@@ -56,7 +56,7 @@ class Parcel:
         return self._f if self._f is not None else _unpacked(self.packed)
 
 
-def open_and_call(parcel: Parcel, batch: Batch) -> Outcome:
+def open_and_call(parcel: Parcel, batch: Batch) -> Reply:
     return call(parcel.open(), batch)
 
 

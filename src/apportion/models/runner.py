@@ -54,18 +54,18 @@ class Runner:
         last_failure = -1
         self._progress.begin(int(todo.sum()))
         batches = ((picks, self._batch(rows, picks, errors)) for picks in self._picks(todo, rows.shape[1]))
-        with closing(self._workers(batches)) as outcomes:
-            for picks, outcome in outcomes:
+        with closing(self._workers(batches)) as replies:
+            for picks, reply in replies:
                 wanted = todo[picks]
-                kept = Outputs(outcome.outputs.names, outcome.outputs.values[wanted])
+                kept = Outputs(reply.outputs.names, reply.outputs.values[wanted])
                 values = self._filled(values, len(rows), picks if isinstance(picks, slice) else picks[wanted], kept)
                 if self._store is not None:
-                    self._store.keep(picks, outcome, wanted)
+                    self._store.keep(picks, reply, wanted)
                 # The last by row and not by arrival, so that the workers make no difference.
                 first = picks.start if isinstance(picks, slice) else picks[0]
-                if outcome.last_error is not None and first > last_failure:
-                    self.last_error, last_failure = outcome.last_error, first
-                self._pace.record(len(wanted), outcome.seconds)
+                if reply.last_error is not None and first > last_failure:
+                    self.last_error, last_failure = reply.last_error, first
+                self._pace.record(len(wanted), reply.seconds)
                 self._progress.advance(len(kept.values))
         names = list(self._names or [UNNAMED])
         if values is None:
@@ -90,11 +90,11 @@ class Runner:
 
         def run(positions: Ints) -> Outputs:
             picks = found[positions]
-            ((_, outcome),) = self._workers(iter([(picks, self._batch(rows, picks, errors))]))
-            store.keep(picks, outcome, np.zeros(len(picks), bool))
-            if outcome.last_error is not None and not outcome.outputs.names:
-                raise ModelError(f"The model now fails on runs that are stored. It raised {outcome.last_error}")
-            return outcome.outputs
+            ((_, reply),) = self._workers(iter([(picks, self._batch(rows, picks, errors))]))
+            store.keep(picks, reply, np.zeros(len(picks), bool))
+            if reply.last_error is not None and not reply.outputs.names:
+                raise ModelError(f"The model now fails on runs that are stored. It raised {reply.last_error}")
+            return reply.outputs
 
         if not self.reused:
             self.status("Checking the stored runs")

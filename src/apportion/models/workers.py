@@ -12,12 +12,12 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from apportion.errors import ModelError
-from apportion.models.calls import Batch, Outcome, Picks, call
+from apportion.models.calls import Batch, Picks, Reply, call
 from apportion.models.cluster import Cluster, is_dask_client
 from apportion.models.parcel import Parcel, open_and_call
 
-# Takes batches lazily, and yields their outcomes in any order. Each travels with its place among the rows.
-Workers: TypeAlias = Callable[[Iterator[tuple[Picks, Batch]]], Generator[tuple[Picks, Outcome], None, None]]
+# Takes batches lazily, and yields their replies in any order. Each travels with its place among the rows.
+Workers: TypeAlias = Callable[[Iterator[tuple[Picks, Batch]]], Generator[tuple[Picks, Reply], None, None]]
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _WORKER_DIED = (
@@ -81,9 +81,9 @@ def _prepare_worker(parent: int) -> None:
 
 
 def _share_out(
-    submit: Callable[[Batch], "Future[Outcome]"], slots: Callable[[], int], batches: Iterator[tuple[Picks, Batch]]
-) -> Generator[tuple[Picks, Outcome], None, None]:
-    in_flight: dict[Future[Outcome], Picks] = {}
+    submit: Callable[[Batch], "Future[Reply]"], slots: Callable[[], int], batches: Iterator[tuple[Picks, Batch]]
+) -> Generator[tuple[Picks, Reply], None, None]:
+    in_flight: dict[Future[Reply], Picks] = {}
     try:
         while True:
             # Twice the slots, so that no worker waits for its next batch.

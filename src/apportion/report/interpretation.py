@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from apportion.report import other_measures
-from apportion.report.evidence import CORRELATED, NEGLIGIBLE, SMALL, ZERO, Evidence
+from apportion.report.claims import CORRELATED, NEGLIGIBLE, SMALL, ZERO, Claims
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.views import Single
@@ -30,19 +30,19 @@ def interpret(view: Single, findings: Findings) -> list[str]:
         return ["No index could be estimated."]
     if not grid.has_shares:
         return [*other_measures.read_lead(view, findings), *condition(findings)]
-    evidence = Evidence.of(view, findings)
+    claims = Claims.of(view, findings)
     return [
-        *_influence(evidence),
+        *_influence(claims),
         *condition(findings),
-        *other_measures.unsettled_order(grid, evidence.leading()),
-        *_direction(evidence, view.output or "the output"),
-        *_dependence(evidence),
-        *_together(evidence),
-        *_interactions(evidence),
+        *other_measures.unsettled_order(grid, claims.leading()),
+        *_direction(claims, view.output or "the output"),
+        *_dependence(claims),
+        *_together(claims),
+        *_interactions(claims),
         *other_measures.pairs(view, findings),
-        *_zero(evidence),
-        *other_measures.beyond_variance(view, findings, evidence.influential),
-        *_unexplained(evidence),
+        *_zero(claims),
+        *other_measures.beyond_variance(view, findings, claims.influential),
+        *_unexplained(claims),
     ]
 
 
@@ -51,119 +51,119 @@ def condition(findings: Findings) -> Iterator[str]:
         yield "Failed runs were dropped, so all of this holds given that the model succeeds."
 
 
-def _names(evidence: Evidence, inputs: list[int]) -> str:
-    return listing(evidence.grid.names(inputs))
+def _names(claims: Claims, inputs: list[int]) -> str:
+    return listing(claims.grid.names(inputs))
 
 
-def _influence(evidence: Evidence) -> Iterator[str]:
-    grid, found, threshold = evidence.grid, evidence.leading(), f"{evidence.threshold:g}"
+def _influence(claims: Claims) -> Iterator[str]:
+    grid, found, threshold = claims.grid, claims.leading(), f"{claims.threshold:g}"
     if found:
-        shares = listing([f"{grid.inputs[i]} ({percent(evidence.lead.estimate[i])})" for i in found], 8)
+        shares = listing([f"{grid.inputs[i]} ({percent(claims.lead.estimate[i])})" for i in found], 8)
         yield f"Influential, by {MEASURES[grid.lead].noun}: {shares}."
     else:
         yield f"No input has an estimated index above the threshold of {threshold}."
-    if rest := [i for i in evidence.influential if i not in found]:
-        yield f"Also influential, with a small share but another index above {threshold}: {_names(evidence, rest)}."
-    if unsure := evidence.borderline():
+    if rest := [i for i in claims.influential if i not in found]:
+        yield f"Also influential, with a small share but another index above {threshold}: {_names(claims, rest)}."
+    if unsure := claims.borderline():
         passes = agree(unsure, "passes", "pass")
-        yield f"The intervals leave open whether {_names(evidence, unsure)} {passes} the threshold of {threshold}."
+        yield f"The intervals leave open whether {_names(claims, unsure)} {passes} the threshold of {threshold}."
 
 
-def _direction(evidence: Evidence, output: str) -> Iterator[str]:
-    monotone = evidence.monotone()
-    leading = np.sign(evidence.directions[monotone[:1]]).sum()
+def _direction(claims: Claims, output: str) -> Iterator[str]:
+    monotone = claims.monotone()
+    leading = np.sign(claims.directions[monotone[:1]]).sum()
     trends = [
-        f"{verb} as {_names(evidence, inputs)} {agree(inputs, 'rises', 'rise')}"
+        f"{verb} as {_names(claims, inputs)} {agree(inputs, 'rises', 'rise')}"
         for verb, sign in sorted((("rises", 1), ("falls", -1)), key=lambda trend: trend[1] != leading)
-        if (inputs := [i for i in monotone if np.sign(evidence.directions[i]) == sign])
+        if (inputs := [i for i in monotone if np.sign(claims.directions[i]) == sign])
     ]
     if trends:
         # With dependence, this trend can be the opposite of the model's response to that input alone.
-        dragged = (np.abs(evidence.correlations[monotone]) >= CORRELATED).any()
+        dragged = (np.abs(claims.correlations[monotone]) >= CORRELATED).any()
         yield f"On average, {output} {', and '.join(trends)}{' (correlated inputs change too)' * bool(dragged)}."
 
 
-def _dependence(evidence: Evidence) -> Iterator[str]:
-    if mutual := evidence.stand_ins():
-        yield _stand_ins(evidence, mutual)
-    if not evidence.all_stand_in():
+def _dependence(claims: Claims) -> Iterator[str]:
+    if mutual := claims.stand_ins():
+        yield _stand_ins(claims, mutual)
+    if not claims.all_stand_in():
         by_carriers: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for proxy in evidence.proxies():
-            found = evidence.carriers(proxy)
+        for proxy in claims.proxies():
+            found = claims.carriers(proxy)
             by_carriers[tuple(found) if len(found) <= MOST_CARRIERS else ()].append(proxy)
         others = [i for i in by_carriers.pop((), []) if i not in mutual]
         for place, (carriers, proxies) in enumerate(by_carriers.items()):
             if place < MOST_PROXY_SENTENCES:
-                yield _proxies(evidence, proxies, f"correlation with {_names(evidence, list(carriers))}")
+                yield _proxies(claims, proxies, f"correlation with {_names(claims, list(carriers))}")
             else:
                 others += proxies
         if others:
-            yield _proxies(evidence, others, "dependence on other inputs")
-    if mutual or evidence.proxies():
+            yield _proxies(claims, others, "dependence on other inputs")
+    if mutual or claims.proxies():
         yield FIXING_CAUTION
 
 
-def _stand_ins(evidence: Evidence, inputs: list[int]) -> str:
-    names = _names(evidence, inputs)
+def _stand_ins(claims: Claims, inputs: list[int]) -> str:
+    names = _names(claims, inputs)
     who = agree(inputs, f"The other inputs stand in for {names}", f"{names} stand in for each other")
-    return f"{who}, so the data cannot separate their effects: {_adds_little(evidence, inputs)}."
+    return f"{who}, so the data cannot separate their effects: {_adds_little(claims, inputs)}."
 
 
-def _proxies(evidence: Evidence, inputs: list[int], route: str) -> str:
-    nothing_of_its_own = (evidence.total.low < ZERO) & (evidence.total.high < NEGLIGIBLE)
+def _proxies(claims: Claims, inputs: list[int], route: str) -> str:
+    nothing_of_its_own = (claims.total.low < ZERO) & (claims.total.high < NEGLIGIBLE)
     only = "only" if nothing_of_its_own[inputs].all() else "almost only"
     acts = agree(inputs, f"acts {only} through its", f"act {only} through their")
-    return f"{_names(evidence, inputs)} {acts} {route}: {_adds_little(evidence, inputs)}."
+    return f"{_names(claims, inputs)} {acts} {route}: {_adds_little(claims, inputs)}."
 
 
-def _adds_little(evidence: Evidence, inputs: list[int]) -> str:
-    most = percent_bound(evidence.total.high[inputs].max())
+def _adds_little(claims: Claims, inputs: list[int]) -> str:
+    most = percent_bound(claims.total.high[inputs].max())
     return f"{agree(inputs, 'it', 'each')} adds at most {most} once the other inputs are known"
 
 
-def _together(evidence: Evidence) -> Iterator[str]:
-    if not (inputs := evidence.only_together()):
+def _together(claims: Claims) -> Iterator[str]:
+    if not (inputs := claims.only_together()):
         return
-    alone = percent_bound(evidence.first.high[inputs].max())
-    left = percent_range(evidence.total.estimate[inputs].min(), evidence.total.estimate[inputs].max())
+    alone = percent_bound(claims.first.high[inputs].max())
+    left = percent_range(claims.total.estimate[inputs].min(), claims.total.estimate[inputs].max())
     # If the part of an input that no other explains has the effect by itself, no interaction is needed for it.
-    if (evidence.own.low > evidence.total.estimate / 2)[inputs].all():
+    if (claims.own.low > claims.total.estimate / 2)[inputs].all():
         cause = "The effects of correlated inputs partly cancel"
-    elif (np.abs(evidence.correlations[inputs]) >= CORRELATED).any():
+    elif (np.abs(claims.correlations[inputs]) >= CORRELATED).any():
         cause = "This points to correlated effects that cancel, or to an interaction"
     else:
         cause = "This points to an interaction"
     yield (
-        f"{_names(evidence, inputs)} {agree(inputs, 'matters', 'matter')} mainly together with other inputs: learning "
+        f"{_names(claims, inputs)} {agree(inputs, 'matters', 'matter')} mainly together with other inputs: learning "
         f"{agree(inputs, 'it', 'one')} alone would remove at most {alone} of the variance, yet {left} would be left "
         f"if it were the only unknown. {cause}."
     )
 
 
-def _interactions(evidence: Evidence) -> Iterator[str]:
+def _interactions(claims: Claims) -> Iterator[str]:
     """Only the first-order indices of independent inputs add up."""
-    grid = evidence.grid
+    grid = claims.grid
     if "first" not in grid.shown or len(grid.inputs) < 2 or np.isfinite(grid.unexplained).any():
         return
-    if evidence.first.high.sum() < 1 - NEGLIGIBLE:
-        yield f"Interactions account for about {percent(1 - evidence.first.estimate.sum())} of the variance."
-    elif evidence.first.low.sum() > 1 - SMALL:
+    if claims.first.high.sum() < 1 - NEGLIGIBLE:
+        yield f"Interactions account for about {percent(1 - claims.first.estimate.sum())} of the variance."
+    elif claims.first.low.sum() > 1 - SMALL:
         yield "The effects add up, with little or no interaction."
 
 
-def _zero(evidence: Evidence) -> Iterator[str]:
-    if inputs := evidence.slight():
-        most = percent_bound(evidence.peak.high[inputs].max())
+def _zero(claims: Claims) -> Iterator[str]:
+    if inputs := claims.slight():
+        most = percent_bound(claims.peak.high[inputs].max())
         matter = agree(inputs, "matters", "matter")
-        yield f"{_names(evidence, inputs)} {matter} little: no variance index exceeds {most}."
-    if inputs := evidence.indistinct_from_zero():
-        most = evidence.peak.high[inputs].max()
+        yield f"{_names(claims, inputs)} {matter} little: no variance index exceeds {most}."
+    if inputs := claims.indistinct_from_zero():
+        most = claims.peak.high[inputs].max()
         bound = f" (at most {percent_bound(most)}{agree(inputs, '', ' each')})" if np.isfinite(most) else ""
-        yield f"The {agree(inputs, 'effect', 'effects')} of {_names(evidence, inputs)} cannot be told from 0{bound}."
+        yield f"The {agree(inputs, 'effect', 'effects')} of {_names(claims, inputs)} cannot be told from 0{bound}."
 
 
-def _unexplained(evidence: Evidence) -> Iterator[str]:
-    estimate, low, high = evidence.grid.unexplained[:, 0]
+def _unexplained(claims: Claims) -> Iterator[str]:
+    estimate, low, high = claims.grid.unexplained[:, 0]
     if low < ZERO:
         yield f"The unexplained share of the variance cannot be told from 0 (at most {percent_bound(high)})."
     elif np.isfinite(estimate):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from apportion.arrays import Bools
-from apportion.report.evidence import NEGLIGIBLE, SMALL, ZERO
+from apportion.report.claims import NEGLIGIBLE, SMALL, ZERO
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.grid import Grid

@@ -9,7 +9,7 @@ import pandas as pd
 from apportion.arrays import Bools, Floats
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
-from apportion.measures.classic import Estimator
+from apportion.measures.double_loop import Estimator
 
 LogDensity = Callable[[pd.DataFrame], Any]
 

@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack
 from apportion.arrays import Seed
 from apportion.errors import as_budget, require_options
 from apportion.joints.rules import Constraint
-from apportion.measures.classic import Estimator
+from apportion.measures.double_loop import Estimator
 from apportion.measures.players import Groups
 from apportion.models import ModelLike, as_model
 from apportion.studies.density import LogDensity

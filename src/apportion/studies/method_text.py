@@ -1,7 +1,7 @@
 """The methods paragraph of a variance-based study."""
 
 from apportion.joints import Fitted
-from apportion.measures.classic import Permutations
+from apportion.measures.double_loop import Permutations
 from apportion.studies.estimation import Estimation
 
 

@@ -5,8 +5,8 @@ from numbers import Real
 from typing import Literal
 
 from apportion.errors import InputError, require_choice
-from apportion.measures.classic import Estimator
 from apportion.measures.designs import Design, Ends, Rosenblatt, Walks
+from apportion.measures.double_loop import Estimator
 from apportion.measures.players import Groups
 
 Failures = Literal["stop", "drop"]

@@ -13,7 +13,7 @@ from apportion.arrays import Floats, Seed
 from apportion.errors import InputError, ModelError, as_budget
 from apportion.joints import Fitted
 from apportion.joints.rules import Constraint
-from apportion.measures.classic import Estimator
+from apportion.measures.double_loop import Estimator
 from apportion.measures.players import Groups
 from apportion.models import ModelLike, as_model
 from apportion.models.outputs import as_table

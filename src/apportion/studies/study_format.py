@@ -7,7 +7,7 @@ from apportion.archive import Record, read_archive, write_archive
 from apportion.errors import InputError
 from apportion.joints.rules import Constraint
 from apportion.joints.storage import from_record, to_record
-from apportion.measures.classic import AllSubsets, Permutations
+from apportion.measures.double_loop import AllSubsets, Permutations
 from apportion.studies.density import LogDensity
 from apportion.studies.ledger import Batch, Ledger, Points, Probe
 from apportion.studies.problem import Problem

@@ -1,21 +1,10 @@
 """The data files behind a model's outputs."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from apportion.errors import ModelError
-
-
-def sha256(path: str | Path) -> str | None:
-    """The hash of a file's content, or None if there is no such file to read."""
-    try:
-        if not Path(path).is_file():
-            return None
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
+from apportion.files import sha256
 
 
 class DataFiles:

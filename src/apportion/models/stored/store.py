@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.files import write_atomically
-from apportion.models.calls import Outcome, Picks
+from apportion.files import sha256, write_atomically
+from apportion.models.calls import Picks, Reply
 from apportion.models.outputs import Outputs
-from apportion.models.stored.data_files import DataFiles, sha256
+from apportion.models.stored.data_files import DataFiles
 from apportion.models.stored.fingerprint import fingerprint
 from apportion.models.stored.journal import SUFFIX, Entry, Journal, read_entries, storing
 from apportion.models.stored.stock import Stock
@@ -52,10 +52,10 @@ class Store:
                 self._attempt = _Attempt(self._model / f"{int(keys[0]):016x}-{start}", start)
         return self._attempt.recall(keys)
 
-    def keep(self, picks: Picks, outcome: Outcome, wanted: Bools) -> None:
+    def keep(self, picks: Picks, reply: Reply, wanted: Bools) -> None:
         """Store those runs of a finished batch of this round that are `wanted`."""
         assert self._attempt is not None
-        self._attempt.keep(picks, outcome, wanted)
+        self._attempt.keep(picks, reply, wanted)
 
     def set_aside(self) -> Path:
         """Move this design's runs to where no analysis will use them."""
@@ -102,17 +102,17 @@ class _Attempt:
         found = self._stock.take(keys, self._places)
         return found >= 0, Outputs(self._stock.names, self._stock.values[found[found >= 0]])
 
-    def keep(self, picks: Picks, outcome: Outcome, wanted: Bools) -> None:
-        self._unwritten_files |= self._data.new_among(outcome.opened)
-        self._unwritten_seconds += outcome.seconds
-        self._allowance += BYTES_PER_MODEL_SECOND * outcome.seconds
-        values: Floats = outcome.outputs.values
-        if outcome.last_error is not None:
+    def keep(self, picks: Picks, reply: Reply, wanted: Bools) -> None:
+        self._unwritten_files |= self._data.new_among(reply.opened)
+        self._unwritten_seconds += reply.seconds
+        self._allowance += BYTES_PER_MODEL_SECOND * reply.seconds
+        values: Floats = reply.outputs.values
+        if reply.last_error is not None:
             # An exception may have a passing cause, such as a time limit, so those runs are tried again next time.
             wanted = wanted & np.isfinite(values).any(axis=1)
         if not wanted.any() or 8 * (2 + values.shape[1]) * wanted.sum() > self._allowance:
             return
-        outputs = Outputs(outcome.outputs.names, values[wanted])
+        outputs = Outputs(reply.outputs.names, values[wanted])
         keys, places = self._keys[picks][wanted], self._places[picks][wanted]
         entry = Entry(keys, places, outputs, self._unwritten_seconds, self._unwritten_files)
         self.journal.append(entry)

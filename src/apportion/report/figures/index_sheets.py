@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.lines import Line2D
 
-from apportion.report.evidence import NEGLIGIBLE
+from apportion.report.claims import NEGLIGIBLE
 from apportion.report.figures.lettering import QUIET
 from apportion.report.figures.panels import (
     GUIDE,

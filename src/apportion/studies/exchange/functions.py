@@ -18,8 +18,8 @@ from apportion.errors import (
     as_budget,
     as_whole,
 )
+from apportion.files import sha256
 from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
-from apportion.models.stored.data_files import sha256
 from apportion.models.stored.fingerprint import fingerprint
 from apportion.randomness import as_seed
 from apportion.studies.exchange import receipts

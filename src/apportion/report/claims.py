@@ -19,7 +19,7 @@ DETERMINED = 0.75  # the R squared, on ranks, from which other inputs can stand 
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Claims:
     """One output's indices by input. Methods return positions of inputs, in the order of their rank.
 
     `first` is what learning an input removes, `total` what it leaves as the only unknown, and `own` the first

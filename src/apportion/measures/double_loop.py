@@ -1,4 +1,4 @@
-"""The Shapley estimators of the literature, for comparison with published work. They use no surrogate."""
+"""The double-loop Shapley estimators of the literature, for comparison. They use no surrogate."""
 
 from dataclasses import dataclass
 from typing import final
