@@ -54,4 +54,4 @@ def main(out: Path, seed: int = 0) -> None:
     ranges = ranges.rename(index={"stated": "posterior draws", "independent": "all swapped"})
     print("\nMethods for independent inputs swap columns between draws. That inflates the")
     print("outputs' 95% ranges, which the network's rows keep:\n")
-    print(ranges.rename_axis(index=[None, None], columns=None).to_string(float_format="{:,.0f}".format))
+    print(ranges.rename_axis([None, None]).rename_axis(None, axis="columns").to_string(float_format="{:,.0f}".format))

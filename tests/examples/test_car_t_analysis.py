@@ -1,0 +1,32 @@
+import pytest
+
+import apportion as ap
+from apportion.examples.car_t.analysis import main, shares
+from apportion.examples.car_t.model import KAPPA
+
+pytestmark = pytest.mark.slow
+FOLDERS = [".", "kappa", "diffusion"]
+WITHHELD = pytest.mark.xfail(strict=True, reason="No sampler learns this posterior well enough for the peak.")
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    main(out := tmp_path_factory.mktemp("car-t"))
+    return {folder: ap.load(out / folder) for folder in FOLDERS}
+
+
+@pytest.mark.parametrize("output", ["exhausted_fraction", pytest.param("peak_functional", marks=WITHHELD)])
+def test_nothing_is_withheld(results, output):
+    for result in results.values():
+        assert result.to_frame().set_index("output").status[output].eq("ok").all() and not result.failed_runs
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_delta_and_eps_drive_exhaustion(results, folder):
+    leading = shares(results[folder])["exhausted_fraction"].nlargest(2)
+    assert leading.to_dict() == pytest.approx({"delta": 0.55, "eps": 0.3}, abs=0.06)
+
+
+def test_kappa_matters_little_to_exhaustion(results):
+    assert shares(results["."]).loc[KAPPA, "exhausted_fraction"].sum(skipna=False) < 0.1
+    assert shares(results["kappa"]).loc["kappa", "exhausted_fraction"] < 0.1
