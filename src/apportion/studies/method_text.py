@@ -15,8 +15,8 @@ def method_text(estimation: Estimation) -> str:
     if isinstance(problem.joint, Fitted):
         sentences.append(
             f"The inputs were {len(problem.joint.draws):,} draws, worth about {problem.source.effective:,.0f} "
-            f"independent ones. Subsets of them were redrawn given the rest (after Wang 2026) from {choice.description}, "
-            "whose conditional distributions were checked on held-out draws for each output."
+            f"independent ones. Subsets of them were redrawn given the rest (after Wang 2026) from "
+            f"{choice.description}, whose conditional distributions were checked on held-out draws for each output."
         )
     else:
         sentences.append(f"The inputs followed {choice.description}.")

@@ -8,6 +8,7 @@ from apportion.arrays import Bools, Floats
 from apportion.joints import Fitted
 from apportion.measures.moment_independent import delta_indices
 from apportion.randomness import stream
+from apportion.studies import untrusted
 from apportion.studies.details import details
 from apportion.studies.estimation import Estimation
 from apportion.studies.ledger import Ledger
@@ -80,9 +81,7 @@ def _all_constant(ledger: Ledger) -> dict[str, Any]:
     own = ledger.known[ledger.known.own].values
     return {
         "statuses": ["undefined"] * own.shape[1],
-        "reasons": [
-            f"It is {value:z.6g} in all {len(own):,} runs, so it has no variance to share." for value in own[0]
-        ],
+        "reasons": [untrusted.constant_reason(value) for value in own[0]],
         "columns": {"mean": own[0], "sd": 0 * own[0], "sampler_error": np.nan, "surrogate_error": np.nan},
         "sampler": "none, since no output varies",
     }
@@ -122,10 +121,9 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
         shares = np.sort(assessment.variance_shares[:, output])[::-1]
         count = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
         rows = "draws" if problem.learned else "runs"
-        return (
-            f"It is too heavy-tailed, or too rare an event, for shares of its variance to be estimated: {count} of "
-            f"{len(shares):,} {rows} {'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it. Analyse its "
-            "logarithm or another bounded form of it, or go by delta, which needs no variance."
+        makes = f"{'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it"
+        return untrusted.heavy_reason(
+            f"{count} of {len(shares):,} {rows} {makes}", "go by delta, which needs no variance"
         )
     if (trial := estimation.choice.trial) is not None and estimation.choice.importance is None:
         if trial.misplaced is not None:

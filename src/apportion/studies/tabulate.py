@@ -11,6 +11,7 @@ from apportion.arrays import Floats, Ints
 from apportion.draws.ranks import rank_correlations
 from apportion.report.findings import NUMBERS
 from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
+from apportion.studies import untrusted
 from apportion.studies.result import Result
 
 # The estimate, low and high: three arrays of one shape, or one array with a first axis of 3. Unknown limits are NaN.
@@ -110,7 +111,7 @@ def _summary(
         table["mean"] = size * mean
         table["sd"] = size * np.sqrt(np.average((values / size - mean) ** 2, axis=0, weights=weights))
         for k in np.flatnonzero((values == values[0]).all(axis=0)).tolist():
-            reason = f"It is {values[0, k]:z.6g} in all {len(values):,} runs, so there is no variation to explain."
+            reason = untrusted.constant_reason(values[0, k])
             table.loc[k, ["status", "reason", "mean", "sd"]] = ["undefined", reason, values[0, k], 0.0]
     if statuses is not None:
         table["status"] = list(statuses)

@@ -15,6 +15,7 @@ from apportion.joints import Joint
 from apportion.joints.stated.simulated import own_draws
 from apportion.measures import intervals
 from apportion.models import Runner
+from apportion.studies import untrusted
 from apportion.studies.failures import as_numbers, describe_failures, refuse_failures, run_rows
 from apportion.studies.plain_rows import PlainRows, plain_rows
 from apportion.studies.settings import Failures
@@ -77,7 +78,7 @@ class Simulation:
 
     @cached_property
     def constant(self) -> Bools:
-        return np.ptp(self.values, axis=0) <= 8 * np.spacing(np.abs(self.values).max(axis=0))
+        return untrusted.constant(self.values)
 
     @cached_property
     def heavy(self) -> Bools:

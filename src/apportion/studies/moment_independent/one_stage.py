@@ -12,6 +12,7 @@ from apportion.measures.moment_independent.pawn import Pawn, Statistic
 from apportion.measures.moment_independent.transport import too_heavy, transport
 from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed
+from apportion.studies import untrusted
 from apportion.studies.intake import require_model_or_outputs
 from apportion.studies.moment_independent.runs import FEWEST_ROWS, Runs, Supply
 from apportion.studies.moment_independent.stage import (
@@ -28,10 +29,7 @@ from apportion.studies.result import Result
 from apportion.studies.settings import Failures
 
 _MOST_SLICES = 100
-_HEAVY = (
-    "It is too heavy-tailed, or too rare an event, for its variance to be estimated from these runs. Analyse its "
-    "logarithm or another bounded form of it, or use delta."
-)
+_HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 
 
 class Options(TypedDict, total=False):

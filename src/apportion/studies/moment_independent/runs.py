@@ -15,14 +15,13 @@ from apportion.joints.rules import Constraint
 from apportion.measures.moment_independent.indices import Sample
 from apportion.models import Runner
 from apportion.randomness import stream
-from apportion.studies import intake
+from apportion.studies import intake, untrusted
 from apportion.studies.failures import run_rows
 from apportion.studies.settings import Failures
 
 FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 100, 50_000, 1_000_000
 _MOST_VALUES = 20_000_000  # rows times inputs
 _SEGMENTS = 32
-_ROUNDING = 8 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +52,8 @@ class Runs:
 
     def given(self, names: tuple[str, ...], values: Floats) -> Self:
         # Ranks would make much of an output that varies only by rounding.
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        flat = (high / 2 - low / 2 <= _ROUNDING * np.abs(high)) & ~np.isnan(values)
-        return replace(self, output_names=names, values=np.where(flat, high, values))
+        flat = untrusted.constant(values) & ~np.isnan(values)
+        return replace(self, output_names=names, values=np.where(flat, np.fmax.reduce(values), values))
 
     def through(self, run: Runner, failures: Failures) -> Self:
         table = run_rows(run, labelled(self.rows, self.names, self.categories), failures)

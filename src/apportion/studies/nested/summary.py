@@ -12,17 +12,16 @@ from apportion.errors import FailedRunsError
 from apportion.measures.jackknife import Interval, cluster_sums, jackknife
 from apportion.measures.nested import components as law
 from apportion.measures.nested.statistics import Moments, quantiles
+from apportion.studies import untrusted
 from apportion.studies.nested import requests
 from apportion.studies.nested.result import NestedResult
 from apportion.studies.nested.simulation import Plan, Record
 from apportion.studies.plain_rows import PlainRows
 
-_ROUNDING = 2e-14
 _LEAST_FOR_SD = 30  # a sample's SD falls short on average, by 1% at this size
 _PREDICTIVE = np.array([0.005, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.995])
-_HEAVY = (
-    "It is too heavy-tailed, or too rare an event, for its variance to be estimated: a few of the simulated "
-    "populations make most of it. Analyse its logarithm, or raise `outer` and `inner`. Percentiles are not affected."
+_HEAVY = untrusted.heavy_reason(
+    "a few of the simulated populations make most of it", "raise `outer` and `inner`. Percentiles are not affected"
 )
 
 
@@ -45,7 +44,7 @@ class Summary:
     def result(self) -> NestedResult:
         plan, populations = self._plan, self._populations
         outer, statuses = len(plan.populations), self._statuses
-        constant = [f"It is {value:.6g} in every run, so it has no variance to split." for value in self._sets.mean[0]]
+        constant = [untrusted.constant_reason(value) for value in self._sets.mean[0]]
         reasons = np.select([statuses == "undefined", statuses == "withheld"], [constant, _HEAVY], "")
         return NestedResult(
             outputs=pd.DataFrame({"output": self._names, "status": statuses, "reason": reasons}),
@@ -77,7 +76,7 @@ class Summary:
     @cached_property
     def _statuses(self) -> np.ndarray:
         spread = np.ptp(self._sets.mean, axis=0) + np.sqrt(self._sets.variance.max(axis=0))
-        constant = spread <= _ROUNDING * np.abs(self._sets.mean).max(axis=0)
+        constant = spread <= untrusted.ROUNDING * np.abs(self._sets.mean).max(axis=0)
         return np.select([constant, law.heavy(self._sets)], ["undefined", "withheld"], "ok")
 
     @cached_property

@@ -1,0 +1,24 @@
+"""Outputs that get no variance indices: the constant and the heavy-tailed. Every method judges and words them alike."""
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats
+
+ROUNDING = 2e-14  # an output that varies by less than this share of its size is constant
+
+
+def constant(values: Floats) -> Bools:
+    """Which columns vary by rounding at most. NaN, which marks a failed run, is passed over."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return high / 2 - low / 2 <= ROUNDING / 2 * np.abs(high)  # in halves, so that nothing overflows
+
+
+def constant_reason(value: float) -> str:
+    return f"It is {value:z.6g} in every run, so there is no variation to explain."
+
+
+def heavy_reason(cause: str, remedy: str) -> str:
+    return (
+        f"It is too heavy-tailed, or too rare an event, for its variance to be estimated: {cause}. "
+        f"Analyse its logarithm or another bounded form of it, or {remedy}."
+    )
