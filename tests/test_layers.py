@@ -38,3 +38,10 @@ def test_no_layer_imports_a_later_one(layer):
 def test_examples_use_only_the_public_interface():
     allowed = {"examples", *apportion.__all__}
     assert not {str(path): found for path in ROOT.glob("examples/*/*.py") if (found := parts_used(path) - allowed)}
+
+
+@pytest.mark.parametrize("family", sorted(path.parent.name for path in ROOT.glob("studies/*/__init__.py")))
+def test_no_family_of_studies_imports_another(family):
+    others = {path.parent.name for path in ROOT.glob("studies/*/__init__.py")} - {family}
+    names = [name.split(".") for path in (ROOT / "studies" / family).glob("*.py") for name in imported(path)]
+    assert not [name for name in names if name[:2] == ["apportion", "studies"] and name[2] in others]

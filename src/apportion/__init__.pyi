@@ -1,4 +1,5 @@
 from .draws import Draws as Draws
+from .draws import as_draws as as_draws
 from .errors import FailedRunsError as FailedRunsError
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError
@@ -44,6 +45,7 @@ from .studies.dependence import Comparison as Comparison
 from .studies.dependence import Linearised as Linearised
 from .studies.dependence import compare as compare
 from .studies.dependence import linearised as linearised
+from .studies.exchange import Standing as Standing
 from .studies.exchange import collect as collect
 from .studies.exchange import design as design
 from .studies.functions import analyze as analyze

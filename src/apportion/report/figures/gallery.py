@@ -37,7 +37,7 @@ _KINDS = {
     "pairs": _Kind(
         "Interactions",
         "The share of the variance that each pair causes beyond what its two inputs do alone.",
-        "second-order indices, as from `pce`",
+        "second-order indices, as from `two_matrix` or `pce`",
         index_sheets.pairs,
     ),
     "effects": _Kind(

@@ -67,7 +67,7 @@ def two_stage_delta(
         )
     seed, runner = as_seed(rng), as_model(model)
     index, description = delta_index(estimator, seed)
-    description += " Stage 1 makes the inputs independent, and stage 2 keeps their dependence."
+    description += " Stage 1 makes the inputs independent, and stage 2 does not (De Carlo and others 2023)."
     method = Method(index, description, resamples, null, false_positives, failures, seed)
     budget, supply = as_budget(budget, least=FEWEST_ROWS * (1 + (outputs is None))), Supply(inputs, None, seed)
     with runner.running(progress) as run:
