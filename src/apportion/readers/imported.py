@@ -6,7 +6,6 @@ from typing import Any, final
 import pandas as pd
 
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.marginals import Marginal, Normal, Uniform
 
 
 class Imported:
@@ -51,11 +50,3 @@ class ImportedCopula(Imported, Copula):
     @property
     def description(self) -> str:
         return self._description
-
-
-def normal(mean: float, sd: float) -> Marginal:
-    return Normal(mean, sd, f"normal(mean={mean:g}, sd={sd:g})")
-
-
-def uniform(low: float, high: float) -> Marginal:
-    return Uniform(low, high, f"uniform(low={low:g}, high={high:g})")

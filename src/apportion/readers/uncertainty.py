@@ -10,10 +10,9 @@ from scipy.special import expit, logit, ndtr
 
 from apportion.draws.names import list_names, quote
 from apportion.errors import InputError
-from apportion.joints.stated.adapters import fixed
+from apportion.joints.stated.adapters import fixed, normal
 from apportion.joints.stated.families import lognormal
 from apportion.joints.stated.marginals import Marginal, Normal, Tabulated
-from apportion.readers.imported import normal
 from apportion.readers.reported import Reported, split_covariance
 from apportion.readers.variability import Variability
 

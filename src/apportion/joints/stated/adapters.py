@@ -51,6 +51,14 @@ def fixed(value: float) -> Fixed:
     return Fixed(value, f"fixed at {value:g}")
 
 
+def normal(mean: float, sd: float) -> Marginal:
+    return Normal(mean, sd, f"normal(mean={mean:g}, sd={sd:g})")
+
+
+def uniform(low: float, high: float) -> Marginal:
+    return Uniform(low, high, f"uniform(low={low:g}, high={high:g})")
+
+
 def on_levels(levels: Floats, weights: Floats, description: str) -> Marginal:
     """Increasing `levels`, with probabilities in proportion to `weights`."""
     possible = weights > 0

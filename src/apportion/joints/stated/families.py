@@ -11,7 +11,8 @@ from scipy.special import betainccinv, betaincinv, log_ndtr, ndtr, ndtri_exp
 from apportion.arrays import Floats
 from apportion.errors import InputError
 from apportion.joints.stated.adapters import as_marginal, fixed, on_levels
-from apportion.joints.stated.marginals import REACH, Discrete, Fixed, Lognormal, Marginal, Tabulated
+from apportion.joints.stated.marginals import Discrete, Fixed, Lognormal, Marginal, Tabulated
+from apportion.joints.stated.tabulation import REACH
 
 _LOGNORMAL_FORMS = "mean and cv, mean and sd, median and cv, median and gsd, or log_mean and log_sd"
 

@@ -12,9 +12,8 @@ from apportion.draws.names import require_unique
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.mixture import THINNEST, Mixture
-from apportion.joints.stated.adapters import fixed
+from apportion.joints.stated.adapters import fixed, normal
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.marginals import Normal
 from apportion.joints.stated.matrices import as_array, contradiction, labelled_square, require_symmetric, root
 
 
@@ -55,7 +54,7 @@ class Gaussian(Joint):
         """The same distribution, as normal marginals in a Gaussian copula."""
         spreads = np.sqrt(np.diag(self.cov))
         marginals = {
-            name: Normal(mean, sd, f"normal(mean={mean:g}, sd={sd:g})") if sd else fixed(mean)
+            name: normal(mean, sd) if sd else fixed(mean)
             for name, mean, sd in zip(self.names, self.mean.tolist(), spreads.tolist(), strict=True)
         }
         units = np.outer(spreads, spreads)

@@ -10,7 +10,8 @@ from scipy.special import gammainccinv, gammaincinv, ndtr, ndtri, stdtr, stdtrit
 from apportion.arrays import Floats, Ints
 from apportion.joints.mixture import Mixture
 from apportion.joints.sampler import Sampler, kept_inputs
-from apportion.joints.stated.marginals import REACH, Tabulated
+from apportion.joints.stated.marginals import Tabulated
+from apportion.joints.stated.tabulation import REACH
 
 
 @final

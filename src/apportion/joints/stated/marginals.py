@@ -12,9 +12,8 @@ from scipy.special import ndtr, ndtri
 
 from apportion.arrays import Floats
 from apportion.joints.scales import Scale
+from apportion.joints.stated.tabulation import FINEST, REACH, refined, with_gaps
 
-REACH = 8.2  # the normal score past which a probability rounds to 0 or 1
-_COARSEST, _FINEST = 256, 16_384
 _TINY = np.finfo(float).tiny
 
 
@@ -40,7 +39,7 @@ class Marginal(Scale):
     @cached_property
     def moments(self) -> tuple[float, float]:
         """The mean and the standard deviation, which is infinite if the tails are too heavy for one."""
-        scores = np.linspace(-REACH, REACH, _FINEST + 1)
+        scores = np.linspace(-REACH, REACH, FINEST + 1)
         values, weights = self.inverse(scores), np.exp(-(scores**2) / 2)
         mean = float(np.average(values, weights=weights))
         terms = weights * np.square(values - mean) / weights.sum()
@@ -199,8 +198,8 @@ class Tabulated(Marginal):
     @classmethod
     def of(cls, quantile: Callable[[Floats], Floats], bounds: tuple[float, float], description: str) -> "Tabulated":
         """From a function of normal scores, which may be slow: it is asked only where cubics do not predict it."""
-        scores, values = _refined(lambda at: np.clip(quantile(at), *bounds))
-        return cls(*_with_gaps(quantile, scores, values), bounds, description)
+        scores, values = refined(lambda at: np.clip(quantile(at), *bounds))
+        return cls(*with_gaps(quantile, scores, values), bounds, description)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -214,51 +213,8 @@ class Tabulated(Marginal):
         return np.interp(values, self.values, self.scores)
 
     def inverse(self, scaled: Floats) -> Floats:
-        if len(self.scores) > _FINEST + 1:
+        if len(self.scores) > FINEST + 1:
             return np.interp(scaled, self.scores, self.values)
-        place = (np.clip(scaled, -REACH, REACH) + REACH) * (_FINEST / (2 * REACH))
+        place = (np.clip(scaled, -REACH, REACH) + REACH) * (FINEST / (2 * REACH))
         piece = place.astype(np.intp)
         return self.values.take(piece) + (place - piece) * self._rises.take(piece)
-
-
-def _refined(quantile: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-    scores = np.linspace(-REACH, REACH, _COARSEST + 1)
-    values = quantile(scores)
-    sound = np.isfinite(values)  # some quantile functions give up in the far tails
-    values = np.interp(scores, scores[sound], values[sound])
-    values[: _COARSEST // 2 + 1] = np.minimum.accumulate(values[_COARSEST // 2 :: -1])[::-1]
-    values, unsure = np.maximum.accumulate(values), sound[:-1] & sound[1:]
-    while len(scores) <= _FINEST:
-        middles, step = (scores[:-1] + scores[1:]) / 2, scores[1] - scores[0]
-        padded = np.pad(values, 1, mode="reflect", reflect_type="odd")
-        bend = (values[:-1] - padded[:-3] + values[1:] - padded[3:]) / 16
-        guess = (values[:-1] + np.diff(values) / 2 + bend).clip(values[:-1], values[1:])
-        filled = guess.copy()
-        if unsure.any():
-            exact = quantile(middles[unsure])
-            filled[unsure] = np.where(np.isfinite(exact), exact, guess[unsure])
-        filled = filled.clip(values[:-1], values[1:])
-        # In normal scores, and looser where a probability has few digits left.
-        tolerance = np.maximum(1e-7, 1e-13 * np.exp(middles**2 / 2))
-        missed = np.abs(filled - guess) > tolerance * np.diff(values) / step + 4 * np.spacing(np.abs(guess))
-        unsure = np.repeat(np.convolve(missed, np.ones(3), "same") > 0, 2)
-        between = np.arange(1, len(scores))
-        scores, values = np.insert(scores, between, middles), np.insert(values, between, filled)
-    return scores, values
-
-
-def _with_gaps(quantile: Callable[[Floats], Floats], scores: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """A piece that rises far more than its neighbours spans a gap in the support. Bisection finds its edges."""
-    rises = np.diff(values)
-    steep = rises[1:-1] > 2 * np.maximum(rises[:-2], rises[2:]) + 64 * np.spacing(np.abs(values[1:-2]))
-    pieces = np.flatnonzero(steep & (np.abs(scores[1:-2]) < 6)) + 1
-    if not len(pieces):
-        return scores, values
-    low, high, level = scores[pieces], scores[pieces + 1], values[pieces] + rises[pieces] / 2
-    for _ in range(30):
-        middle = (low + high) / 2
-        below = quantile(middle) < level
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    edges, places = np.column_stack([low, high]).ravel(), np.repeat(pieces + 1, 2)
-    at_edges = quantile(edges).clip(values[places - 1], values[places])
-    return np.insert(scores, places, edges), np.insert(values, places, at_edges)

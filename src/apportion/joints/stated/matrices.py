@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
-from apportion.draws.names import list_names, require_unique
+from apportion.draws.names import list_names, numbered_names, require_unique
 from apportion.errors import InputError
 from apportion.joints.mixture import THINNEST
 
@@ -30,7 +30,7 @@ def read_correlations(corr: Any, names: Sequence[str] | None, unlisted: float = 
     pairs, corr = _pairs(corr), labelled_square(corr, "corr")
     if names is None:
         named = [name for a, b, _ in pairs for name in (a, b)] if pairs is not None else getattr(corr, "columns", ())
-        names = list(dict.fromkeys(named)) or [f"x{j + 1}" for j in range(2 if isinstance(corr, Real) else len(corr))]
+        names = list(dict.fromkeys(named)) or numbered_names(2 if isinstance(corr, Real) else len(corr))
     if isinstance(corr, Real) and len(names) == 2:
         pairs = [(names[0], names[1], corr)]
     values = np.where(np.eye(len(names)), 1.0, unlisted)

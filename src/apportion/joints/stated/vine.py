@@ -14,8 +14,8 @@ from apportion.joints.scales import Scaled
 from apportion.joints.stated.adapters import as_marginals
 from apportion.joints.stated.conversion import Links
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.marginals import REACH
 from apportion.joints.stated.simulated import Generator, OfMarginals
+from apportion.joints.stated.tabulation import REACH
 
 
 @final
