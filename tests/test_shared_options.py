@@ -1,5 +1,6 @@
 """The public functions treat the options that they share alike."""
 
+import matplotlib
 import numpy as np
 import pytest
 
@@ -60,3 +61,9 @@ def test_nested_uses_the_real_draws_inside_a_stated_distribution():
     result = nested(ap.Blocks(draws, {"dose": 1.0}), total, outer=600, inner=4, rng=0)
     assert result.outer_draws["a"].isin(draws["a"]).all()
     assert any("fewer than `outer`" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("method", [ap.compare, ap.linearised, nested])
+def test_figures_ignore_the_users_layout_engine(method):
+    with matplotlib.rc_context({"figure.autolayout": True}):  # which would warn that it cannot place the axes
+        assert method(INPUTS, total, budget=1_000, rng=0).plot().png().startswith(b"\x89PNG")

@@ -82,6 +82,13 @@ def to_png(figure: Figure) -> bytes:
 class ReportFigure(Figure):
     """A Matplotlib figure that a notebook displays without pyplot."""
 
+    @classmethod
+    def blank(cls, width: float, height: float, dpi: int = 130) -> "ReportFigure":
+        """White and with no layout engine, whatever the user's Matplotlib settings."""
+        figure = cls(figsize=(width, height), dpi=dpi, facecolor="white")
+        figure.set_layout_engine("none")
+        return figure
+
     def png(self) -> bytes:
         return to_png(self)
 

@@ -18,7 +18,7 @@ def scenarios(outputs: Sequence[str], names: Sequence[str], distribution: pd.Dat
     """A row for each output: the central ranges, and the distribution functions."""
     height = max(_HEIGHT, 1 + 0.22 * len(names))
     below = _KEY_LINE * -(-len(names) // _KEY_COLUMNS) + 0.15
-    figure = ReportFigure(figsize=(_WIDTH, height * len(outputs) + below), dpi=130, facecolor="white")
+    figure = ReportFigure.blank(_WIDTH, height * len(outputs) + below)
     styles = [(COLORS[k % len(COLORS)], _DASHES[k % len(_DASHES)]) for k in range(len(names))]
     left = max(width(name, room=_LABELS) for name in names) + MARGIN + 0.15
     for place, output in enumerate(outputs):

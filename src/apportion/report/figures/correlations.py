@@ -11,7 +11,7 @@ _SCALES = ("spearman", "pearson", "kendall")
 def by_scale(pairs: pd.DataFrame) -> ReportFigure:
     """`pairs` has each `pair`'s name, and a column for each scale that is defined."""
     whole = Box(0, 0, 7, 1.5 + 0.3 * max(len(pairs), 2))
-    figure, area = ReportFigure(figsize=(whole.width, whole.height), dpi=150), whole.inset(2.2, 0.8, 0.3, 0.6)
+    figure, area = ReportFigure.blank(whole.width, whole.height, dpi=150), whole.inset(2.2, 0.8, 0.3, 0.6)
     figure.heading(whole, "Correlations between inputs" if len(pairs) else "The inputs are independent")
     axes = figure.axes_in(area)
     axes.axvline(0, color="#999999", linewidth=0.8)

@@ -16,7 +16,7 @@ _COLORS = {"input": COLORS[0], "pair": COLORS[1], "rest": "#BBBBBB"}
 def terms(outputs: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]]) -> ReportFigure:
     """For each output, from its largest terms and its totals: each term starts where the last one ended."""
     heights = [TITLE_HEIGHT + _BAR * (len(own) + 2) + _BELOW for own, _ in outputs.values()]
-    figure = ReportFigure(figsize=(_WIDTH, sum(heights)), dpi=130, facecolor="white")
+    figure = ReportFigure.blank(_WIDTH, sum(heights))
     for place, (name, (own, totals)) in enumerate(outputs.items()):
         box, verdict = Box(0, sum(heights[:place]), _WIDTH, heights[place]), str(totals["verdict"].iloc[0])
         figure.heading(box, name, {"holds": "ok", "fails": "the linearisation fails"}.get(verdict, verdict))

@@ -30,7 +30,7 @@ _TYPICAL: list[tuple[Artist, str]] = [
 
 
 def blank(height: float) -> ReportFigure:
-    return ReportFigure(figsize=(WIDTH, height), dpi=130, facecolor="white", layout="none")
+    return ReportFigure.blank(WIDTH, height)
 
 
 def label_axes(axes: Axes, across: str, up: str = "") -> None:

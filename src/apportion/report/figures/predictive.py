@@ -21,7 +21,7 @@ def predictive_figure(predictive: pd.DataFrame, status: str) -> ReportFigure:
     groups = list(predictive.groupby("output", sort=False))[:MOST_PANELS]
     across = min(len(groups), 2)
     width, height = 6.6 if across == 1 else 4.8, _PANEL_HEIGHT * -(-len(groups) // across)
-    figure = ReportFigure(figsize=(width * across, height + _KEY_HEIGHT), dpi=130, facecolor="white")
+    figure = ReportFigure.blank(width * across, height + _KEY_HEIGHT)
     for place, (name, rows) in enumerate(groups):
         box = Box(place % across * width, place // across * _PANEL_HEIGHT, width, _PANEL_HEIGHT)
         area = box.inset(0.8, TITLE_HEIGHT, MARGIN, 0.5)

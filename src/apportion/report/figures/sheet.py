@@ -91,8 +91,7 @@ class Sheet:
         boxes = _place(self.panels, width, 0.1 * bool(key_rows) + 0.2 * key_rows)
         bottom = max(box.top + box.height for box in boxes)
 
-        figure = ReportFigure(figsize=(width, bottom + LINE_HEIGHT * bool(self.caption) + 0.1), dpi=DPI)
-        figure.set(facecolor="white", layout_engine="none")
+        figure = ReportFigure.blank(width, bottom + LINE_HEIGHT * bool(self.caption) + 0.1, DPI)
         if self.key:
             figure.key(MARGIN, 0.12, list(self.key), room=KEY_ROOM, columns=-(-len(self.key) // key_rows))
         for panel, box in zip(self.panels, boxes, strict=True):
