@@ -5,18 +5,21 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
 from apportion.arrays import Floats, Ints
+from apportion.draws.evidence import Evidence
 from apportion.draws.ranks import mid_ranks
 
-_DEGREE = 4
+_DEGREE, _TESTED_ROWS = 4, 20_000
 _FALSE_LINKS = 0.01  # per data set. A false link only costs precision; the check on the output catches a missed one.
 
 
-def independent_blocks(rows: Floats, weights: Floats, effective: float) -> list[Ints]:
+def blocks_of(evidence: Evidence) -> list[Ints]:
     """Link pairs of inputs that depend on each other, and return the connected sets.
 
     Polynomials of the ranks see curves and funnels. Partial correlations see a relation that is spread thinly over
     many inputs, such as a fixed sum.
     """
+    tested = evidence.spaced(_TESTED_ROWS)
+    rows, weights, effective = evidence.rows[tested], evidence.weights[tested], min(evidence.effective, len(tested))
     size, shares = rows.shape[1], weights / weights.sum()
     level = _FALSE_LINKS / size**2
     bases = np.hstack([_rank_basis(column, shares) for column in rows.T])

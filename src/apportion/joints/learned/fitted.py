@@ -15,7 +15,8 @@ from apportion.draws.categories import Categories
 from apportion.draws.evidence import Evidence
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
-from apportion.joints.learned.independence import blocks_of, marginals, unlinked
+from apportion.joints.learned.blocks import blocks_of
+from apportion.joints.learned.independence import marginals, unlinked
 from apportion.joints.learned.mixture_learner import Learned, gaussian_copula, mixtures
 from apportion.joints.learned.neural import Autoregressive, Diffusion, DivergedError, Strategy, Trained
 from apportion.joints.learned.selection import has_atoms

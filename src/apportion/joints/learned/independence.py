@@ -1,31 +1,25 @@
-"""Which inputs the draws show to be linked, and the same marginals with every link broken."""
+"""The marginals of draws, with every link between the inputs broken."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Floats
 from apportion.draws import Draws
 from apportion.draws.evidence import FOLDS, Evidence, resample
-from apportion.joints.learned.blocks import independent_blocks
 from apportion.joints.learned.mixture_learner import Learned
 from apportion.joints.learned.selection import has_atoms
 from apportion.joints.mixture import Mixture
 from apportion.joints.scales import NormalScores, Scale, Scaled, Steps
 
-_TESTED_ROWS = 20_000
+_MOST_ROWS = 200_000
 _STRETCH, _LEAST_STRETCHES = 8, 64  # a stretch's length is in autocorrelation times
 _PIECES = 512
 
 
-def blocks_of(evidence: Evidence) -> list[Ints]:
-    rows = evidence.spaced(_TESTED_ROWS)
-    return independent_blocks(evidence.rows[rows], evidence.weights[rows], min(evidence.effective, len(rows)))
-
-
 def unlinked(draws: Draws, evidence: Evidence, rng: np.random.Generator) -> Draws:
     """Each column shuffled on its own, in stretches, so that the draws are still worth as many independent ones."""
-    count = max(len(evidence.rows), min(len(draws), 10 * _TESTED_ROWS))
+    count = max(len(evidence.rows), min(len(draws), _MOST_ROWS))
     rows = evidence.rows[np.sort(resample(evidence.weights, count, rng))]
     length = max(1, int(min(_STRETCH * (count / evidence.effective - 1), count / _LEAST_STRETCHES)))
     stretches = np.arange(count) // length

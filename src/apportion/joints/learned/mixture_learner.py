@@ -7,7 +7,7 @@ import numpy as np
 
 from apportion.arrays import Ints
 from apportion.draws.evidence import Evidence
-from apportion.joints.learned.blocks import independent_blocks
+from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.selection import Candidate, Option, Selection, scale_options
 from apportion.joints.product import Product
 from apportion.joints.sampler import Sampler
@@ -33,8 +33,7 @@ def gaussian_copula(evidence: Evidence, rng: np.random.Generator) -> Iterator[Le
 def mixtures(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
     """The mixture that held-out likelihood prefers, then the alternatives worth trying if an output rejects it."""
     options = [scale_options(column, evidence, rng) for column in evidence.rows.T]
-    rows = evidence.spaced(20_000)
-    blocks = independent_blocks(evidence.rows[rows], evidence.weights[rows], min(evidence.effective, len(rows)))
+    blocks = blocks_of(evidence)
     searches = [Selection([options[j] for j in block], evidence) for block in blocks]
     rankings = [_ranked(search, evidence) for search in searches]
 

@@ -10,8 +10,8 @@ from scipy.special import ndtr, ndtri
 from apportion.arrays import Floats
 from apportion.draws.evidence import FOLDS, Evidence, resample
 from apportion.errors import InputError
+from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.em import Whitened
-from apportion.joints.learned.independence import blocks_of
 from apportion.joints.learned.mixture_learner import Learned
 from apportion.joints.learned.selection import scale_options
 from apportion.joints.mixture import Mixture

@@ -7,8 +7,8 @@ import numpy as np
 from apportion.arrays import Floats, Ints
 from apportion.draws.evidence import Evidence
 from apportion.errors import InputError
+from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.em import Whitened
-from apportion.joints.learned.independence import blocks_of
 from apportion.joints.learned.neural import network
 from apportion.joints.learned.neural.autoregressive import AnyOrder
 from apportion.joints.learned.neural.borrowing import Borrowing, Lender
