@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyvinecopulib as pv
 from harness import Figure, seconds
+from numpy.typing import NDArray
 from problems import Floats, members_of_subsets, shapley_from_costs
 from scipy import stats
 
@@ -17,11 +18,11 @@ DRAWS, ANCHORS, SEEDS = 10_000, 20_000, range(2)
 COSTS = np.array([0, 0.0972, 0.3860, 0.7197, 0.0258, 0.2772, 0.6167, 1])
 PUBLISHED = {"width": 32, "depth": 2, "adapt": False}
 SAMPLERS = {
+    "RePaint, 2 x 32": ap.Diffusion("repaint", **PUBLISHED),
+    "diffusion": ap.Diffusion(),
     "autoregressive": ap.Autoregressive(),
     "Gaussian head": ap.Autoregressive("gaussian"),
     "Gaussian head, 2 x 32": ap.Autoregressive("gaussian", **PUBLISHED),
-    "diffusion": ap.Diffusion(),
-    "RePaint, 2 x 32": ap.Diffusion("repaint", **PUBLISHED),
 }
 
 
@@ -50,12 +51,18 @@ def indices(costs: Floats) -> Floats:
     return np.concatenate([shapley_from_costs(costs), 1 - costs[7 - lone], costs[lone]])
 
 
+def redrawn(joint: ap.Joint, anchors: pd.DataFrame, free: NDArray[np.bool_], seed: int) -> pd.DataFrame:
+    """One draw for each anchor. A stray one is moved back within range, so that it does not decide the error."""
+    noise = np.random.default_rng(seed).standard_normal((1, len(anchors), 1, joint.sampler.noise_size))
+    rows = joint.sampler.redraw(anchors.to_numpy()[None], np.argsort(free)[None], np.array([[(~free).sum()]]), noise)
+    return joint.frame(rows[0, :, 0, 0].clip(-np.pi, np.pi))
+
+
 def worst_error(joint: ap.Joint, anchors: pd.DataFrame) -> float:
-    """Of the indices that the sampler's conditional draws give at fresh rows, so the error is the sampler's own."""
-    anchors = anchors[joint.supports(anchors.to_numpy())]
+    """Of the indices that the sampler's conditional draws give at fresh rows, Monte Carlo noise included."""
     own, costs = ishigami(anchors), np.array([0.0] * 7 + [1])
     for subset, members in list(enumerate(members_of_subsets(3)))[1:-1]:
-        changes = [own - ishigami(joint.redraw(anchors, list(anchors.columns[members]), rng)) for rng in (1, 2)]
+        changes = [own - ishigami(redrawn(joint, anchors, members, seed)) for seed in (1, 2)]
         costs[subset] = np.mean(changes[0] * changes[1]) / own.var()
     return float(np.abs(indices(costs) - indices(COSTS)).max())
 
@@ -65,8 +72,7 @@ def figures() -> Iterator[Figure]:
     for name, sampler in SAMPLERS.items():
         joints = [ap.fit(vine_draws(DRAWS, seed), sampler, rng=seed) for seed in SEEDS]
         errors[name] = float(np.mean([worst_error(joint, anchors) for joint in joints]))
-        timed = anchors[joints[0].supports(anchors.to_numpy())][:10_000]
-        times[name] = seconds(partial(joints[0].redraw, timed, ["x2", "x3"], 0), repeats=2)
+        times[name] = seconds(partial(redrawn, joints[0], anchors[:10_000], np.arange(3) > 0, 0), repeats=2)
         yield Figure(f"{name}: worst error", errors[name])
         yield Figure(f"{name}: microseconds a draw", times[name] / 10_000 * 1e6)
     yield Figure("diffusion's error over RePaint's", errors["diffusion"] / errors["RePaint, 2 x 32"], at_most=0.5)
