@@ -75,6 +75,21 @@ def test_pce_recovers_a_sparse_polynomial_with_no_main_effects(seed):
     assert result.outputs.terms[0] < 10
 
 
+def test_pce_shrinks_many_terms_when_runs_are_few():
+    joint, model, truth = CASES["g"]
+    results = [ap.pce(joint, model, budget=64, rng=seed) for seed in range(3)]
+    errors = [result.indices.estimate - np.concatenate(list(truth.values())) for result in results]
+    assert np.sqrt(np.mean(np.square(errors))) < 0.015
+    assert all("shrinkage" in result.method and covered(result, truth).all() for result in results)
+
+
+def test_shrinkage_takes_categorical_and_fixed_inputs():
+    joint = ap.Copula({"C": ap.Categorical(["a", "b"]), "k": 2.0, "U": stats.uniform()})
+    result = ap.pce(joint, lambda x: (x["C"] == "b") / 2 + np.abs(x["k"] * x["U"] - 1), budget=48, rng=0)
+    assert "shrinkage" in result.method
+    assert_agrees(result, dict.fromkeys(["first", "total"], np.array([3, 0, 4]) / 7), widest=0.06)
+
+
 @pytest.mark.parametrize("distribution", [stats.beta(2, 5), stats.norm(3, 2), stats.binom(6, 0.3), stats.uniform(1, 2)])
 def test_polynomials_are_orthonormal(distribution):
     scores = stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000)[:, None]
@@ -140,4 +155,16 @@ def test_intervals_cover(method, case):
     joint, model, truth = CASES[case]
     hits = np.array([covered(METHODS[method][0](joint, model, rng=seed), truth) for seed in range(30)])
     print(f"{method} on {case}: {hits.mean():.3f}, and {hits.mean(axis=0).min():.2f} for the worst index")
+    assert hits.mean() > 0.92 and hits.mean(axis=0).min() > 0.79
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("budget", [40, 128])
+@pytest.mark.parametrize("case", CASES)
+def test_pce_intervals_cover_from_few_runs(case, budget):
+    """A step is nearly always withheld at 40 runs."""
+    joint, model, truth = CASES[case]
+    results = (ap.pce(joint, model, budget=budget, rng=seed) for seed in range(30))
+    hits = np.array([covered(result, truth) for result in results if result.outputs.status[0] == "ok"])
+    print(f"{budget} runs of {case}: {hits.mean():.3f} of {len(hits)}, and {hits.mean(axis=0).min():.2f} at worst")
     assert hits.mean() > 0.92 and hits.mean(axis=0).min() > 0.79

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from classical.classical_cases import CASES, OFFSETS, covered, g_function, linear, normals, uniforms
+from classical.classical_cases import CASES, OFFSETS, SLOPES, covered, g_function, linear, normals, uniforms
 from scipy import signal, stats
 from truths import assert_agrees, half_width, normal_draws, table
 
@@ -48,6 +48,11 @@ def test_dgsm_matches_the_g_function_and_bounds_its_totals():
     for measure, truth in dgsm_truth().items():
         assert table(result, measure).estimate.tolist() == pytest.approx(truth, rel=0.02)
     assert (table(result, "dgsm_bound").low > CASES["g"][2]["total"]).all()
+
+
+def test_dgsm_is_accurate_from_a_number_of_points_that_is_no_power_of_two():
+    found = [table(ap.dgsm(*CASES["g"][:2], budget=900, rng=seed), "dgsm").estimate for seed in range(4)]
+    assert np.allclose(found, dgsm_truth()["dgsm"], rtol=0, atol=0.01)
 
 
 def test_dgsm_is_in_the_inputs_units_and_its_bound_is_sharp_for_normal_scores():
@@ -130,3 +135,16 @@ def test_screening_intervals_cover(method):
     hits = np.array([covered(getattr(ap, method)(joint, model, rng=seed), truth) for seed in range(100)])
     print(f"{method}: {hits.mean():.3f}, and {hits.mean(axis=0).min():.2f} for the worst index")
     assert hits.mean() > 0.92 and hits.mean(axis=0).min() > 0.85
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("budget", [570, 1_250])
+@pytest.mark.parametrize("bounded", [True, False])
+def test_dgsm_intervals_cover_on_a_lattice(bounded, budget):
+    slopes = SLOPES * (3 if bounded else 0.7)
+    squares = np.expm1(2 * slopes) / (2 * slopes) if bounded else np.exp(2 * slopes**2)
+    joint, truth = uniforms(4) if bounded else normals(4), {"dgsm": slopes**2 * squares.prod()}
+    results = (ap.dgsm(joint, lambda x: np.exp(x.to_numpy() @ slopes), budget=budget, rng=seed) for seed in range(100))
+    hits = np.array([covered(result, truth) for result in results if result.outputs.status[0] == "ok"])
+    print(f"{budget} runs: {hits.mean():.3f} of {len(hits)}")
+    assert len(hits) > 90 and hits.mean() > 0.92

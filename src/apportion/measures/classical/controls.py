@@ -20,7 +20,7 @@ from apportion.surrogates import Surrogate, fit_surrogate
 _POLYNOMIAL_ROWS, _MOST_TERMS = 2_048, 150
 _NETWORK_INPUTS, _HELD_OUT_ROWS = 30, 1_024
 _GOOD_ENOUGH = 1e-4  # of the variance
-_SURROGATE_RUNS = 2**21
+_SURROGATE_RUNS, _LEAST_GROWTH = 2**21, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +112,10 @@ def _simulated(
         return np.stack([surrogate(np.where(swap, other, base)) for swap in crosses.swaps], axis=1).astype(float)
 
     # From 16 to 31 blocks of the same size, so that each of the design's blocks has one.
-    runs = _SURROGATE_RUNS // (len(design.swaps) * max(len(surrogate.errors) // 8, 1))
-    size = 1 << max((runs // blocks).bit_length() - 1, 0)
+    most = _SURROGATE_RUNS // (len(design.swaps) * max(len(surrogate.errors) // 8, 1))
+    # With this many, their error is well below that of what the surrogate misses on the design.
+    enough = int(len(design.base) * max(1 / max(surrogate.errors.min(), 1e-9), _LEAST_GROWTH))
+    size = 1 << max((min(most, enough) // blocks).bit_length() - 1, 0)
     outputs = run(Crosses.drawn(blocks * size, design.owners, design.players, design.both_sides, rng))
     shaped = (design.shaped(outputs[..., k]) for k in range(outputs.shape[2]))
     return _Stand(run(design), np.stack([tallies(own, row_terms(own)) / size for own in shaped], axis=2))

@@ -34,12 +34,13 @@ def products(table: Floats, terms: Ints) -> Floats:
 class Expansion:
     """`terms` lists the features that each multiplies, padded with -1. The first is the constant.
 
-    `coefficients` is (terms, outputs).
+    `coefficients` is (terms, outputs). If they are shrunk, `priors` has each one's prior variance over the noise's.
     """
 
     polynomials: Polynomials
     terms: Ints
     coefficients: Floats
+    priors: Floats | None = None
 
     @cached_property
     def _compact(self) -> tuple[Ints, Ints]:
@@ -50,6 +51,13 @@ class Expansion:
     def columns(self, scores: Floats) -> Floats:
         features, places = self._compact
         return products(self.polynomials.table(scores, features), places)
+
+    def influence(self, columns: Floats) -> Floats:
+        """The matrix that takes the values at the rows of `columns` to the coefficients."""
+        if self.priors is None:
+            return np.linalg.pinv(columns @ columns.T, hermitian=True) @ columns
+        weighted = self.priors[:, None] * columns
+        return np.linalg.solve(columns.T @ weighted + np.eye(columns.shape[1]), weighted.T).T
 
     def __call__(self, scores: Floats) -> Floats:
         return np.concatenate([self.columns(scores[span]).T @ self.coefficients for span in self._spans(len(scores))])

@@ -13,6 +13,7 @@ from apportion.measures.classical.sequence import block_starts, block_sums
 from apportion.measures.jackknife import Interval, jackknife
 
 _FLOOR = 1e-6  # the polynomials are orthonormal, and a control's variances exact, to about this
+_LEAST_BALANCED = 128  # rows; with fewer, fitted slopes would make the intervals too narrow
 
 
 class Control(NamedTuple):
@@ -63,6 +64,9 @@ def indices(outputs: Floats, control: Control | None, *, noisy: bool) -> Interva
             totals = weights[2 + players :]
             weights = np.append(weights, np.minimum.outer(totals, totals)[np.triu_indices(players, 1)])
         sums -= weights * (tallies(control.outputs, own) - counts * control.means)
+        if len(outputs) >= _LEAST_BALANCED:
+            left = terms - weights[: terms.shape[1]] * (own - control.means[:, : terms.shape[1]].mean(axis=0))
+            sums[:, 2 : 2 + 2 * players] -= block_sums(_chance(outputs, control, left))
 
     def statistic(totals: Floats) -> Floats:
         means = totals[:, 1:] / totals[:, :1]
@@ -82,6 +86,33 @@ def indices(outputs: Floats, control: Control | None, *, noisy: bool) -> Interva
 
 def _steps(outputs: Floats) -> Floats:
     return outputs[..., 1:] - outputs[..., :1]
+
+
+def _chance(outputs: Floats, control: Control, terms: Floats) -> Floats:
+    """The part of each row's first and total `terms` that follows from imbalances which the control did not predict.
+
+    Large indices gain most, since this matches the runs in their denominators to those in their numerators.
+    """
+    mean, square, *parts = terms.mean(axis=0)
+    errors = terms[:, 2:] - np.divide(parts, max(square - mean**2, 1e-300)) * terms[:, 1:2]
+    gaps = _imbalances(outputs, mean) - _imbalances(control.outputs, control.means[:, 0].mean())
+    centred = gaps - gaps.mean(axis=2, keepdims=True)
+    moments = centred @ errors.reshape(len(terms), 2, -1).transpose(2, 0, 1)
+    slopes = np.linalg.pinv(centred @ centred.mT, 1e-10, hermitian=True) @ moments
+    return (slopes.mT @ gaps).transpose(2, 1, 0).reshape(len(terms), -1)
+
+
+def _imbalances(outputs: Floats, mean: float) -> Floats:
+    """Terms whose true mean is 0 for any function, as all runs have one distribution: (players, terms, rows)."""
+    runs = np.ascontiguousarray(outputs.T)
+    if outputs.ndim == 2:
+        base, other, squares = runs[0], runs[-1], np.square(runs)
+        crossed = squares[1:-1]
+        found = [base * other - mean**2, squares[-1] - squares[0], crossed - squares[0], crossed - crossed.mean(axis=0)]
+    else:
+        products, squares = runs.prod(axis=1), np.square(runs).sum(axis=1)
+        found = [products[0] + products[1:] - 2 * mean**2, squares[1:] - squares[0], squares[1:] - squares.mean(axis=0)]
+    return np.stack(np.broadcast_arrays(*found), axis=1)
 
 
 def _weights(terms: Floats, own: Floats) -> Floats:

@@ -40,8 +40,9 @@ def pce(
     """`first` and `total` of independent inputs, from the coefficients of a sparse polynomial chaos expansion.
 
     The polynomials are orthonormal under each input's distribution (Sudret 2008), and the terms are chosen from the
-    runs. Intervals come from a wild bootstrap, widened by the share of the variance that the expansion misses on
-    held-out runs. That share is `outputs["missed"]`; above a quarter, the output is withheld.
+    runs. Up to 256 runs, many shrunk terms take their place unless these predict worse. Intervals come from a wild
+    bootstrap, widened by the share of the variance that the expansion misses on held-out runs. That share is
+    `outputs["missed"]`; above a quarter, the output is withheld.
 
     Args:
         inputs: a joint distribution of independent inputs.
@@ -69,11 +70,13 @@ def pce(
     live, families = np.flatnonzero(standard.live), Polynomials.families(experiment.marginals)
     numbers = np.full((3, values.shape[1], 2 * count + pairs * count * (count - 1) // 2), np.nan)
     missed, terms = np.full((2, values.shape[1]), np.nan)
+    ways = set()
     with repeatable():
         for own in live[:, None] if len(live) <= _MOST_ALONE else [live]:
             owners, signs = experiment.players.owners, experiment.stream("bootstrap")
             found = analyse(families, scores, standard.values[:, own], owners, pairs, signs)
             numbers[:, own], missed[own], terms[own] = found.indices.mT.clip(0, 1), found.missed, found.terms
+            ways.add("empirical Bayes shrinkage" if found.shrunk else "adaptive forward selection")
     poor = [
         f"The expansion misses {min(share, 1):.0%} of its variance on held-out runs, so it is too rough, or too noisy, "
         "for polynomials at this budget. Raise the budget, or use `two_matrix`."
@@ -87,8 +90,8 @@ def pce(
         details=experiment.pair_table(numbers[..., 2 * count :]),
         columns={"missed": missed, "terms": terms},
         method=(
-            f"Sobol' indices were read from a sparse polynomial chaos expansion (Sudret 2008), fitted to "
-            f"{len(scores):,} runs by adaptive forward selection. The 95% intervals come from a wild bootstrap, "
+            f"Sobol' indices were read from a polynomial chaos expansion (Sudret 2008), fitted to {len(scores):,} "
+            f"runs by {' or '.join(sorted(ways)) or 'least squares'}. The 95% intervals come from a wild bootstrap, "
             "widened by the share of the variance that the expansion misses on held-out runs."
         ),
     )

@@ -8,7 +8,7 @@ from apportion.draws import list_names
 from apportion.errors import InputError, require_whole
 from apportion.joints import Joint
 from apportion.joints.stated.marginals import Fixed, Uniform
-from apportion.measures.classical.sequence import block_sums, points, whole_blocks
+from apportion.measures.classical.sequence import block_sums, points, spread, whole_blocks
 from apportion.measures.intervals import too_heavy
 from apportion.measures.jackknife import jackknife
 from apportion.measures.players import Groups
@@ -54,7 +54,8 @@ def morris(
     experiment.require_budget(experiment.probe_runs + _MORRIS_LEAST * (count + 1))
     with experiment.running(model, progress):
         experiment.require_steady(_MORRIS_NOISE)
-        scores = _base_points(experiment, experiment.most_rows(count + 1), _MORRIS_USUAL)
+        rows = _base_rows(experiment, experiment.most_rows(count + 1), _MORRIS_USUAL)
+        scores = points(rows, len(owners), experiment.stream("design"))
         start = (ndtr(scores) * levels).astype(int)
         base, moved = (np.take_along_axis(grid, at, axis=0) for at in (start, (start + levels // 2) % levels))
         standard = Standard(experiment.run_crosses(base, moved, owners == np.arange(-1, count)[:, None]))
@@ -116,7 +117,8 @@ def dgsm(
     spans = np.where(uniform, [own.support[1] - own.support[0] for own in marginals], 0)
     with experiment.running(model, progress):
         experiment.require_steady(_DGSM_NOISE)
-        scores = _base_points(experiment, 8 * experiment.most_rows(9 * size + 8), _DGSM_USUAL)
+        rows = _base_rows(experiment, 8 * experiment.most_rows(9 * size + 8), _DGSM_USUAL)
+        scores = spread(rows, uniform, experiment.stream("design"))
         base, signs = experiment.values(scores), experiment.stream("signs").choice([-1, 1], scores.shape)
         inward = np.where(np.abs(ndtr(scores) - 0.5) > 0.5 - _RANGE_STEP, -np.sign(scores), signs)
         near = np.where(uniform, base + inward * _RANGE_STEP * spans, experiment.values(scores + signs * _SCORE_STEP))
@@ -151,15 +153,14 @@ def dgsm(
         (scores, outputs[:, 0]),
         method=(
             f"Mean squared derivatives (Sobol' and Kucherenko 2009) were taken by finite differences at {len(base):,} "
-            "scrambled Sobol' points, and turned into bounds on the total indices by Poincare's inequality. The 95% "
+            "quasi-random points, and turned into bounds on the total indices by Poincare's inequality. The 95% "
             "intervals come from a jackknife over blocks of the points."
         ),
     )
 
 
-def _base_points(experiment: Experiment, most: int, usual: int) -> Floats:
-    count = whole_blocks(most if experiment.budget else min(most, usual))
-    return points(count, len(experiment.marginals), experiment.stream("design"))
+def _base_rows(experiment: Experiment, most: int, usual: int) -> int:
+    return whole_blocks(most if experiment.budget else min(most, usual))
 
 
 def _grid(experiment: Experiment, levels: int) -> Floats:
