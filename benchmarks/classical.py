@@ -3,16 +3,14 @@
 Times leave out imports and the model, and are the least of several runs, so jaxgsa's leave out compilation too.
 """
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
-import peers
 from classical_jobs import GFunction
-from harness import Figure, fresh
+from harness import Figure
+from peers import compared, error, report
 from scipy import stats
 
 SIZE, SEEDS = 8, 4
@@ -25,6 +23,7 @@ METHODS = {
     "dgsm": (128 * (SIZE + 1), ["SALib"]),
     "prcc": (1_024, ["openturns"]),
 }
+run = partial(report, "classical_jobs.py")
 
 
 def truth(method: str, size: int) -> np.ndarray:
@@ -41,22 +40,6 @@ def truth(method: str, size: int) -> np.ndarray:
     if method == "dgsm":
         return 16 / (1 + model.offsets) ** 2 * others
     return np.append(squares - 1, (squares - 1) * others) / (squares.prod() - 1)
-
-
-def run(tool: str, jobs: list[str]) -> tuple[dict, float] | None:
-    """The tool's report and its peak memory."""
-    python = peers.python(tool) if tool in peers.VERSIONS else sys.executable
-    if python is None:
-        peers.not_measured(tool)
-        return None
-    if tool == "openturns":  # it does not bring NumPy, which the model needs
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "numpy"], check=True)
-    cost = fresh(["classical_jobs.py", tool, *jobs], python)
-    return json.loads(cost.printed.splitlines()[-1]), cost.megabytes
-
-
-def error(report: dict, right: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(np.array(report["estimates"]) - right))))
 
 
 def hundred_inputs() -> Iterator[Figure]:
@@ -77,15 +60,4 @@ def figures() -> Iterator[Figure]:
             reports[tool] = found[0]
     truths = {method: truth(method, SIZE) for method in METHODS}
     for job, method in jobs.items():
-        ours, right, gains = reports["apportion"][job], truths[method], []
-        label = f"{method}, {int(job.split(':')[2]):,} runs"
-        yield Figure(f"{label}: error", error(ours, right))
-        yield Figure(f"{label}: seconds", ours["seconds"])
-        for peer in (peer for peer in METHODS[method][1] if peer in reports):
-            theirs = reports[peer][job]
-            accuracy, speed = error(theirs, right) / error(ours, right), theirs["seconds"] / ours["seconds"]
-            yield Figure(f"{label}: {peer}'s error over ours", accuracy)
-            yield Figure(f"{label}: {peer}'s time over ours", speed)
-            # Where we are the less accurate, equal error would take that many times the runs, squared.
-            gains.append(max(accuracy, speed * min(accuracy, 1) ** 2))
-        yield Figure(f"{label}: gain over the best peer, in error or in time at equal error", min(gains), at_least=2)
+        yield from compared(f"{method}, {int(job.split(':')[2]):,} runs", job, reports, truths[method])
