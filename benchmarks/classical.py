@@ -13,7 +13,8 @@ from harness import Figure
 from peers import compared, error, report
 from scipy import stats
 
-SIZE, SEEDS = 8, 4
+SIZE = 8
+SEEDS = {1: 32, 16: 4}  # by scale; the small jobs are quick, and their errors vary most
 # The runs are what the peers' designs take at a power of two. The large size is 16 times the small.
 METHODS = {
     "two_matrix": (512 * (SIZE + 2), ["SALib", "openturns", "jaxgsa", "SciPy"]),
@@ -53,7 +54,11 @@ def hundred_inputs() -> Iterator[Figure]:
 
 def figures() -> Iterator[Figure]:
     yield from hundred_inputs()
-    jobs = {f"{name}:{SIZE}:{runs * scale}:{SEEDS}": name for name, (runs, _) in METHODS.items() for scale in (1, 16)}
+    jobs = {
+        f"{name}:{SIZE}:{runs * scale}:{seeds}": name
+        for name, (runs, _) in METHODS.items()
+        for scale, seeds in SEEDS.items()
+    }
     reports = {}
     for tool in ("apportion", *METHODS["two_matrix"][1]):
         if found := run(tool, [job for job, name in jobs.items() if tool in ("apportion", *METHODS[name][1])]):

@@ -11,7 +11,7 @@ from peers import compared, report
 from problems import Chain, Floats
 from scipy.special import ndtr, ndtri
 
-SIZE, SEEDS, SLICES = 5, 4, 10
+SIZE, SEEDS, SLICES = 5, 6, 10
 # The runs are what jaxgsa's designs take at a power of two. The large size is 8 or 10 times the small.
 METHODS = {
     "pawn": ([2_000, 20_000], ["SALib", "jaxgsa"]),
