@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from truths import CANCELLING, CANCELLING_TRUTH, assert_agrees, normal_draws, table, total, uniform_draws, words
+from truths import CANCELLING, CANCELLING_TRUTH, assert_agrees, named, normal_draws, table, total, uniform_draws, words
 
 import apportion as ap
 
@@ -85,3 +85,19 @@ def test_a_dict_of_labelled_outputs_is_matched_to_its_draws():
     x = normal_draws(CANCELLING, 1_000).set_axis(range(5_000, 6_000))
     labelled = ap.shapley(x, outputs={"y": total(x)[::-1]}, rng=0)
     assert labelled == ap.shapley(x, outputs=total(x).to_numpy(), rng=0)
+
+
+def test_outputs_can_be_named_among_the_columns():
+    x = normal_draws(CANCELLING, 1_000)
+    by_name, apart = ap.shapley(x.assign(y=total(x)), outputs="y", rng=0), ap.shapley(x, outputs=total(x), rng=0)
+    assert by_name.to_frame().equals(apart.to_frame())
+    assert "both an output and an input" in words(ap.shapley(x.assign(y=total(x)), outputs=total(x), rng=0))
+
+
+def test_a_fine_pattern_along_one_input_is_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    x = named(np.c_[rng.uniform(0, 10, 4_000), rng.integers(100, size=4_000), rng.normal(size=4_000)])
+    effects = rng.normal(size=100)
+    parts = np.array([0.5, effects.var(), 0.09])
+    y = np.sin(2 * np.pi * x.X1) + effects[x.X2.astype(int)] + 0.3 * x.X3
+    assert_agrees(ap.shapley(x, outputs=y, rng=0), {"first_full": parts / parts.sum()}, widest=0.12)

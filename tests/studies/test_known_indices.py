@@ -192,3 +192,10 @@ def test_sobol_of_independent_inputs_gives_second_order_indices():
     assert_agrees(result, {"first_full": [0, 0, 0.5], "total_independent": [0.5, 0.5, 0.5]}, widest=0.02)
     pairs = result.details["pairs"].set_index(["input", "other"])
     assert pairs.low["X1", "X2"] <= 0.5 <= pairs.high["X1", "X2"] < pairs.low["X1", "X2"] + 0.04
+
+
+def test_a_gap_between_modes_does_not_bias_the_rosenblatt_indices():
+    rng = np.random.default_rng(0)
+    sizes = rng.choice([-1, 1], 2_000) * rng.uniform(2, 3, 2_000)
+    result = ap.sobol(named(np.c_[sizes, rng.normal(0, 12**-0.5, 2_000)]), lambda x: x.X1.abs() + x.X2, rng=0)
+    assert_agrees(result, {"total_full": [0.5, 0.5], "first_independent": [0.5, 0.5]}, widest=0.1)

@@ -11,11 +11,11 @@ import pandas as pd
 
 from apportion import readers
 from apportion.cli.user_code import load_function
-from apportion.draws import Draws, Patterns, list_names, match_names
-from apportion.errors import InputError
+from apportion.draws import Draws
 from apportion.joints import Joint
 from apportion.models import Model, as_model
 from apportion.models.cluster import connected
+from apportion.studies.intake import split_off_outputs
 
 _READING = ("weights", "burn_in", "part")
 
@@ -32,17 +32,6 @@ def read_with_outputs(arguments: Namespace) -> tuple[Draws, pd.DataFrame]:
     select = [*(arguments.inputs or ["*"]), *arguments.outputs]
     draws = readers.read_draws(*arguments.draws, select=select, **given(arguments, *_READING))
     return split_off_outputs(draws, arguments.outputs)
-
-
-def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataFrame]:
-    """The inputs and the outputs, row for row."""
-    outputs = match_names(draws.names, patterns)
-    inputs = [name for name in draws.names if name not in outputs]
-    if not inputs:
-        raise InputError(f"The outputs take every column ({list_names(outputs)}), which leaves no inputs. Name fewer.")
-    notes = (*draws.notes, f"Took {list_names(outputs)} as outputs, not inputs.")
-    # The outputs were put in order with the inputs, so the rows' places in the files no longer matter.
-    return replace(draws.select(inputs), notes=notes, source_rows=None), draws.to_frame()[outputs]
 
 
 def code_options(arguments: Namespace) -> dict[str, Any]:

@@ -68,6 +68,8 @@ def _as_frame(inputs: Any, source: str) -> pd.DataFrame:
     if isinstance(inputs, pd.DataFrame | pd.Series):
         return pd.DataFrame(inputs)
     if isinstance(inputs, Mapping):
+        if any(hasattr(column, "ppf") for column in inputs.values()):
+            raise InputError("These are marginal distributions, not draws. Join them with `Copula(marginals)`.")
         return _mapping_frame(inputs, source)
     if hasattr(inputs, "columns"):  # Polars and the like, whose names an array would lose.
         return _mapping_frame({name: inputs[name] for name in getattr(inputs, "column_names", inputs.columns)}, source)

@@ -11,6 +11,9 @@ from scipy.special import expit, logit, ndtr, ndtri
 from apportion.arrays import Floats, Ints
 from apportion.joints.sampler import Sampler, kept_inputs
 
+_INNER = 2.0  # in normal scores; further out, draws are too sparse to show a gap
+_GAP = 0.15  # in standard deviations
+
 
 class Scale(ABC):
     @abstractmethod
@@ -66,36 +69,49 @@ class Logit(Scale):
 @final
 @dataclass(frozen=True, eq=False)
 class NormalScores(Scale):
-    """Piecewise linear through `knots`, the quantiles at evenly spaced normal scores from -`reach` to `reach`."""
+    """Piecewise linear through `knots`, the quantiles at the normal `scores`."""
 
     knots: Floats
-    reach: float
+    scores: Floats
     resolution: float
 
     @classmethod
     def of(cls, values: Floats, weights: Floats, pieces: int) -> "NormalScores":
+        """Evenly spaced scores, and more wherever a piece would fill a gap between modes."""
         reach = -float(ndtri(0.5 / len(values)))
         order = np.argsort(values)
-        levels = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
-        knots = np.interp(ndtr(np.linspace(-reach, reach, pieces + 1)), levels, values[order])
-        knots[[0, -1]] = values.min(), values.max()
-        return cls(knots, reach, float(np.diff(np.unique(values)).min()))
+        ranked, levels = values[order], (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+        scores, own = np.linspace(-reach, reach, pieces + 1), ndtri(levels)
+        knots = np.interp(ndtr(scores), levels, ranked)
+        knots[[0, -1]] = ranked[[0, -1]]
+        inner = np.flatnonzero(np.abs(own) < _INNER)
+        for _ in range(pieces):
+            misses = np.abs(np.interp(own[inner], scores, knots) - ranked[inner])
+            if misses.max() <= _GAP * ranked[inner].std():
+                break
+            worst = inner[misses.argmax()]
+            place = np.searchsorted(scores, own[worst])
+            scores, knots = np.insert(scores, place, own[worst]), np.insert(knots, place, ranked[worst])
+        return cls(knots, scores, float(np.diff(np.unique(values)).min()))
 
-    @property
-    def _step(self) -> float:
-        return 2 * self.reach / (len(self.knots) - 1)
+    @cached_property
+    def _even(self) -> bool:
+        return bool(np.ptp(np.diff(self.scores)) < 1e-9)
 
     def forward(self, values: Floats) -> Floats:
-        return np.interp(values, self.knots, np.linspace(-self.reach, self.reach, len(self.knots)))
+        return np.interp(values, self.knots, self.scores)
 
     def inverse(self, scaled: Floats) -> Floats:
-        place = (scaled.clip(-self.reach, self.reach) + self.reach) / self._step
+        if not self._even:
+            return np.interp(scaled, self.scores, self.knots)
+        low, high = self.scores[[0, -1]]  # even spacing needs no search, which is most of the cost
+        place = (scaled.clip(low, high) - low) * ((len(self.scores) - 1) / (high - low))
         piece = place.astype(np.intp)
         return self.knots.take(piece) + (place - piece) * np.diff(self.knots, append=self.knots[-1]).take(piece)
 
     def log_slope(self, values: Floats) -> Floats:
         piece = np.searchsorted(self.knots[1:-1], values)
-        return np.log(self._step / np.maximum(np.diff(self.knots), self.resolution))[piece]
+        return np.log(np.diff(self.scores) / np.maximum(np.diff(self.knots), self.resolution))[piece]
 
 
 @final

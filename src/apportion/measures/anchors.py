@@ -58,11 +58,19 @@ class Pool:
         return np.array([rows[resample(self.weights[rows], count, rng)] for rows in self.members])
 
     def tiles(
-        self, design: Design, count: int, noise_shape: tuple[int, int], rng: np.random.Generator, *, shared: bool = True
+        self,
+        design: Design,
+        count: int,
+        noise_shape: tuple[int, int],
+        rng: np.random.Generator,
+        *,
+        shared: bool = True,
+        mirrored: bool = False,
     ) -> Tiles:
         """`count` anchors for each order, with noise of `noise_shape`, which is (repeats, columns).
 
-        Orders that inform different players may be `shared` one even spread of anchors.
+        Orders that inform different players may be `shared` one even spread of anchors. With `mirrored`, the repeats
+        are followed by their negatives.
         """
         shape, even = (len(self.members), design.orders, count), shared and not design.pools_orders
         picks = self.pick(count, rng)[:, None] if even else self.pick(design.orders * count, rng).reshape(shape)
@@ -70,7 +78,9 @@ class Pool:
         def spread(table: Floats) -> Floats:
             return np.broadcast_to(table[picks], (*shape, table.shape[1]))
 
-        noise = np.broadcast_to(rng.standard_normal((*picks.shape, *noise_shape)), (*shape, *noise_shape))
+        noise = rng.standard_normal((*picks.shape, *noise_shape))
+        noise = np.concatenate([noise, -noise], axis=-2) if mirrored else noise
+        noise = np.broadcast_to(noise, (*shape, *noise.shape[-2:]))
         values = None if self.values is None else spread(self.values)
         return Tiles(design.layout(shape[0], rng), spread(self.rows), noise, values)
 

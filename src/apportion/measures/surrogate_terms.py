@@ -12,7 +12,7 @@ import numpy as np
 
 from apportion.arrays import Floats
 from apportion.joints.sampler import Sampler
-from apportion.measures.anchors import Generated, Pool
+from apportion.measures.anchors import Generated, Pool, Tiles
 from apportion.measures.designs import Design, Rosenblatt, Walks
 from apportion.measures.importance import PROPOSALS, Importance
 from apportion.measures.tallies import Chunk, Cost, conditional_variance, sweep
@@ -20,8 +20,8 @@ from apportion.surrogates import Surrogate
 
 # Work is counted, not timed, so that results repeat. A unit is roughly a nanosecond.
 _LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 5e7, 1.5e9, 1e8
-_ROWS_AT_ANY_COST = 1e6
-_NOISE_SHARE = 0.3  # of an index's variance
+_ROWS_AT_ANY_COST = 2e6
+_NOISE_SHARE = 0.15  # of an index's variance
 _REFIT_ANCHORS = 1_500
 _WEIGHED_MOVES, _MOST_WEIGHED_ROWS = 12_000, 1_500_000
 
@@ -83,7 +83,7 @@ class SurrogateTerms:
         most = max(_MOST_WORK, _ROWS_AT_ANY_COST * self.whole.work / 2)
         affordable = most / (len(self.folds) * design.orders * self._anchor_work(design))
         count = max(2, int(min(_REFIT_ANCHORS, affordable) / anchors.replicates))
-        tiles, common = anchors.tiles(design, count, self._noise_shape, rng), replace(design, source=self.whole)
+        tiles, common = self._tiles(anchors, design, count, rng), replace(design, source=self.whole)
         tallies = np.array([sweep(common, [fit], tiles, self._own_cost, self._outputs) for fit in self.folds])
         numerator, denominator = tallies.mean(axis=(0, 1))
         pulls = _shares(tallies[:, :, 0] - _shares(numerator, denominator) * tallies[:, :, 1], denominator)
@@ -96,12 +96,17 @@ class SurrogateTerms:
     def _outputs(self) -> int:
         return len(self.surrogate.errors)
 
-    @property
-    def _noise_shape(self) -> tuple[int, int]:
-        return 2 if self.folds else 1, self.whole.noise_size
+    def _tiles(self, anchors: Pool | Generated, design: Design, count: int, rng: np.random.Generator) -> Tiles:
+        """From real draws, two independent pairs of mirrored redraws. Mirroring removes the noise's linear part."""
+        if self.folds and isinstance(anchors, Pool):
+            return anchors.tiles(design, count, (2, self.whole.noise_size), rng, mirrored=True)
+        return anchors.tiles(design, count, (1, self.whole.noise_size), rng)
 
     def _own_cost(self, chunk: Chunk) -> Floats:
-        return conditional_variance(self.surrogate(chunk.anchors), self.surrogate(chunk.moved), exact=not self.folds)
+        values = self.surrogate(chunk.moved)
+        if self.folds:
+            values = (values[..., :2, :, :] + values[..., 2:, :, :]) / 2
+        return conditional_variance(self.surrogate(chunk.anchors), values, exact=not self.folds)
 
     def _cross_cost(self, chunk: Chunk) -> Floats:
         assert chunk.values is not None
@@ -110,7 +115,7 @@ class SurrogateTerms:
 
     def _anchor_work(self, design: Design) -> float:
         drawing = self.whole.work * (4 if isinstance(design, Rosenblatt) else 1)
-        return self._noise_shape[0] * design.moves * (drawing + self.surrogate.work + 3 * self._outputs)
+        return (4 if self.folds else 1) * design.moves * (drawing + self.surrogate.work + 3 * self._outputs)
 
     def _converged(
         self,
@@ -137,7 +142,7 @@ class SurrogateTerms:
         seen, unseen, pairs = np.zeros(()), np.zeros(()), 0
         while True:
             seen, unseen = (
-                tally + sweep(design, fits, anchors.tiles(design, count, self._noise_shape, rng), cost, self._outputs)
+                tally + sweep(design, fits, self._tiles(anchors, design, count, rng), cost, self._outputs)
                 for tally, fits in ((seen, [self.whole] if both else self.folds), (unseen, self.folds or [self.whole]))
             )
             pairs += 1

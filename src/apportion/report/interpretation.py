@@ -42,7 +42,7 @@ def interpret(view: Single, findings: Findings) -> list[str]:
         *other_measures.pairs(view, findings),
         *_zero(claims),
         *other_measures.beyond_variance(view, findings, claims.influential),
-        *_unexplained(claims),
+        *_unexplained(claims, findings),
     ]
 
 
@@ -159,10 +159,12 @@ def _zero(claims: Claims) -> Iterator[str]:
     if inputs := claims.indistinct_from_zero():
         most = claims.peak.high[inputs].max()
         bound = f" (at most {percent_bound(most)}{agree(inputs, '', ' each')})" if np.isfinite(most) else ""
-        yield f"The {agree(inputs, 'effect', 'effects')} of {_names(claims, inputs)} cannot be told from 0{bound}."
+        scope = ", as far as the variance goes" * bool((claims.grid.measure("delta").low[0, inputs] > ZERO).any())
+        effects = agree(inputs, "effect", "effects")
+        yield f"The {effects} of {_names(claims, inputs)} cannot be told from 0{bound}{scope}."
 
 
-def _unexplained(claims: Claims) -> Iterator[str]:
+def _unexplained(claims: Claims, findings: Findings) -> Iterator[str]:
     estimate, low, high = claims.grid.unexplained[:, 0]
     if low < ZERO:
         yield f"The unexplained share of the variance cannot be told from 0 (at most {percent_bound(high)})."
@@ -170,5 +172,6 @@ def _unexplained(claims: Claims) -> Iterator[str]:
         interval = f" (interval {percent_range(low, high)})" if np.isfinite([low, high]).all() else ""
         yield (
             f"The inputs leave {percent(estimate)} of the variance unexplained{interval}: "
-            "the output varies even when all of them are known."
+            "the output varies even when all of them are known"
+            + ("." if findings.runs else ", or follows them too finely for these draws to show.")
         )

@@ -13,13 +13,13 @@ from apportion.joints.sampler import Sampler
 from apportion.measures import intervals
 from apportion.measures.anchors import Pool
 from apportion.randomness import stream
+from apportion.studies import untrusted
 from apportion.studies.ledger import Points, Role
 from apportion.studies.noise import Noise, from_neighbours, from_pairs, no_noise
 from apportion.studies.problem import Problem
 from apportion.studies.sources import DrawSource
 from apportion.surrogates import Surrogate, fit_surrogate, generative_surrogate
 
-_ROUNDING = 2e-14
 _STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
 _MOST_JOINT_OUTPUTS = 20
 _MOST_POPULATION_VALUES = 2e7
@@ -39,7 +39,7 @@ class Fit:
         """None if every output is constant."""
         own = points[points.own]
         size = np.abs(own.values).max(axis=0)
-        live = np.ptp(own.values, axis=0) > _ROUNDING * size
+        live = ~untrusted.constant(own.values)
         if not live.any():
             return None
         unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
@@ -54,6 +54,11 @@ class Fit:
         tolerance = min(problem.precision / 2, problem.precision**2 * held_out.sum() / 2)
         rng = stream(problem.settings.seed, "surrogate")
         surrogate = fit_surrogate(rows, values, held_out, variation, tolerance, rng)
+        if isinstance(problem.source, DrawSource):
+            # A right redraw is as likely as a draw, so a far wilder output marks a stray row.
+            evidence = problem.source.evidence
+            others = evidence.rows[evidence.spaced(int(_MOST_POPULATION_VALUES / live.sum()))]
+            surrogate = surrogate.confined(np.vstack([own.rows, others]))
         return cls(live, centre, spread, surrogate)
 
     def standardised(self, outputs: Floats) -> Floats:

@@ -10,7 +10,7 @@ from apportion.measures.double_loop import Estimator
 from apportion.measures.players import Groups
 from apportion.models import ModelLike, as_model
 from apportion.studies.density import LogDensity
-from apportion.studies.intake import require_model_or_outputs
+from apportion.studies.intake import inputs_and_outputs
 from apportion.studies.result import Result
 from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL, Failures, SurrogateKind
 from apportion.studies.study import Study
@@ -39,7 +39,7 @@ def analyze(
         inputs: a joint distribution, or draws: a `Draws`, a DataFrame, an array, an ArviZ or xarray object.
         model: takes a DataFrame with one row per run, and returns an array, a Series, a dict or a DataFrame with one
             row per run. `Model` adapts other functions and sets workers.
-        outputs: in place of a model, its outputs at the draws.
+        outputs: in place of a model, its outputs at the draws, or the names or pattern of the columns that hold them.
         budget: the most rows that the model is given. The study stops sooner, and stops by itself without one, when
             more runs would no longer narrow the intervals much.
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
@@ -106,7 +106,7 @@ def _finish(
     progress: bool | None,
     options: Options,
 ) -> Result:
-    require_model_or_outputs(model, options.get("outputs"))
+    inputs, options["outputs"] = inputs_and_outputs(inputs, model, options.get("outputs"))
     runner = None if model is None else as_model(model)
     study = Study(inputs, measures=measures, estimator=estimator, **options)
     return study.result() if runner is None else study.run(runner, progress=progress)

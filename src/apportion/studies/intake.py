@@ -1,11 +1,13 @@
 """Checking what a user hands to a study."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
-from apportion.draws import Draws, as_draws
+from apportion.draws import Draws, Patterns, as_draws, list_names, match_names
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint, satisfies
@@ -58,6 +60,8 @@ def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, .
     # Draws are sorted by chain. Outputs of a raw table follow that table; outputs of a `Draws` follow its own rows.
     raw = not isinstance(inputs, Draws | Joint) and draws.source_rows is not None
     index = inputs.index if isinstance(inputs, pd.DataFrame) else pd.RangeIndex(len(draws))
+    if isinstance(outputs, np.ndarray | pd.Series | pd.DataFrame) and outputs.ndim and len(outputs) != len(index):
+        raise InputError(f"`outputs` has {len(outputs):,} rows, and there are {len(index):,} draws. Give one for each.")
     table = as_table(outputs, index, joint.names)
     values = table.to_numpy(float)[draws.source_rows if raw else slice(None)]
     return tuple(table.columns), values[joint.evidence.sources]
@@ -80,6 +84,20 @@ def require_few_inputs(given: Joint | Draws) -> None:
         )
 
 
-def require_model_or_outputs(model: object, outputs: object) -> None:
+def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataFrame]:
+    """The inputs and the outputs, row for row."""
+    outputs = match_names(draws.names, patterns)
+    inputs = [name for name in draws.names if name not in outputs]
+    if not inputs:
+        raise InputError(f"The outputs take every column ({list_names(outputs)}), which leaves no inputs. Name fewer.")
+    notes = (*draws.notes, f"Took {list_names(outputs)} as outputs, not inputs.")
+    # The outputs were put in order with the inputs, so the rows' places in the files no longer matter.
+    return replace(draws.select(inputs), notes=notes, source_rows=None), draws.to_frame()[outputs]
+
+
+def inputs_and_outputs(inputs: Any, model: object, outputs: Any) -> tuple[Any, Any]:
+    """As given, unless `outputs` names columns of `inputs`."""
     if (model is None) == (outputs is None):
         raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
+    named = isinstance(outputs, str) or (isinstance(outputs, list | tuple) and set(map(type, outputs)) == {str})
+    return split_off_outputs(as_draws(inputs), outputs) if named else (inputs, outputs)

@@ -49,7 +49,13 @@ def from_neighbours(residuals: Pool, missed: Floats, clusters: Ints) -> Noise:
     picks = np.arange(0, len(residuals.rows), -(-len(residuals.rows) // _MOST_NEIGHBOURS))
     pool = Pool(residuals.rows[picks], residuals.weights[picks], residuals.segments[picks], residuals.values[picks])
     ranks = np.column_stack([mid_ranks(column, pool.weights) for column in pool.rows.T])
-    distances, neighbours = KDTree(ranks).query(ranks, k=[2], eps=0.5)
-    closeness = max(1 - np.square(distances).mean() / (2 * ranks.var(axis=0).sum()), 0.1)
-    partners = residuals.values[picks][neighbours[:, 0]] / closeness**_ROUGHEST_DEGREE
+    # Levels may have no order, so a row of another level is as far off as a random row.
+    codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in pool.rows.T])
+    levelled, apart = codes.max(axis=0) < len(ranks) / 4, 2 * ranks.var(axis=0)
+    places = np.where(levelled, codes / 2, ranks)
+    neighbours = KDTree(places).query(places, k=2, eps=0.5)[1]
+    neighbours = np.where(neighbours[:, 1] == np.arange(len(places)), *neighbours.T)  # equal rows come in any order
+    gaps = np.where(levelled, (codes != codes[neighbours]) * apart, np.square(ranks - ranks[neighbours]))
+    closeness = max(1 - gaps.mean(axis=0).sum() / apart.sum(), 0.1)
+    partners = residuals.values[picks][neighbours] / closeness**_ROUGHEST_DEGREE
     return from_pairs(pool, partners, missed, clusters, missed.mean(axis=0) > 0.02)

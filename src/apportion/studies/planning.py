@@ -7,6 +7,7 @@ import numpy as np
 
 from apportion.arrays import Floats, Ints
 from apportion.errors import InputError
+from apportion.measures import intervals
 from apportion.measures.designs import Design, Walks
 from apportion.randomness import stream
 from apportion.studies.assessment import Assessment
@@ -164,7 +165,7 @@ class Planner:
         if problem.rule_lost:
             return []
         misfit, missed = self._worst(self.assessment.misfit_bound), self._worst(self.assessment.missed.mean(axis=0))
-        if misfit < 2 * problem.precision or (self.assessment.stochastic.any() and misfit < 0.1 * missed):
+        if misfit < 2 * problem.precision or self._only_noise():
             return []
         kept = sum(probe.rows.size + probe.outputs.size for probe in self.ledger.probes)
         room = min(
@@ -181,6 +182,14 @@ class Planner:
         count, rng = min(count, room // sum(map(self._tile_runs, designs))), self._rng
         spread = [(replace(d, permutations=count), 1) if isinstance(d, Walks) else (d, count) for d in designs]
         return [residual_probe(design, anchors, self.assessment, self.choose(), rng) for design, anchors in spread]
+
+    def _only_noise(self) -> bool:
+        """Whether a stochastic model's misfit is lost in the doubt about its noise, which no probe would lessen."""
+        assessment = self.assessment
+        misfit = intervals.mean(assessment.misfit, self._problem.source.clusters)
+        clear = misfit.estimate > np.maximum(2 * misfit.half_width(), 0.1 * assessment.missed.mean(axis=0))
+        steady = ~assessment.stochastic & (assessment.misfit_bound >= 2 * self._problem.precision)
+        return not ((clear | steady) & ~assessment.heavy).any()
 
     def _units_left(self) -> int:
         """How many more permutations, or outer samples, each replicate of a named estimator should take."""

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from apportion.arrays import Bools, Floats
+from apportion.draws import list_names
+from apportion.draws.ranks import mid_ranks
 from apportion.joints import Fitted
 from apportion.measures.moment_independent import delta_indices
 from apportion.randomness import stream
 from apportion.studies import untrusted
+from apportion.studies.assessment import Assessment
 from apportion.studies.details import details
 from apportion.studies.estimation import Estimation
 from apportion.studies.ledger import Ledger
@@ -123,7 +126,8 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
         rows = "draws" if problem.learned else "runs"
         makes = f"{'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it"
         return untrusted.heavy_reason(
-            f"{count} of {len(shares):,} {rows} {makes}", "go by delta, which needs no variance"
+            f"{count} of {len(shares):,} {rows} {makes}{_extreme_inputs(assessment, output)}",
+            "read delta, which needs no variance but gives rare events little weight",
         )
     if (trial := estimation.choice.trial) is not None and estimation.choice.importance is None:
         if trial.misplaced is not None:
@@ -155,11 +159,26 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
     return ""
 
 
+def _extreme_inputs(assessment: Assessment, output: int) -> str:
+    """Names the inputs that lie far out in the rows that weigh most in an output's variance."""
+    pool, shares = assessment.population, assessment.variance_shares[:, output]
+    carriers = shares > shares.max() / 4
+    places = np.array([np.median(mid_ranks(column, pool.weights)[carriers]) for column in pool.rows.T])
+    far = np.minimum(places, 1 - places) < 0.05 / len(places)
+    names = [name for name, extreme in zip(assessment.problem.joint.names, far, strict=True) if extreme]
+    return f", the largest at extreme values of {list_names(names)}" if names else ""
+
+
 def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> list[str]:
     notes = [*ledger.notes, *problem.joint.notes]
     notes += [problem.no_rosenblatt] * bool(problem.no_rosenblatt)
     if "delta" in problem.settings.measures and not problem.wants_delta:
         notes.append("delta is left out: it is defined for single inputs, not for groups.")
+    own = ledger.known[ledger.known.own]
+    if len(own) < min(1_000, problem.source.size):
+        notes.append(f"With so few runs, an event rarer than about 1 in {len(own) // 3} may not have been seen.")
+    for output in sorted(set(ledger.output_names) & set(problem.joint.names)) * (not problem.has_model):
+        notes.append(f'`{output}` is both an output and an input. If it is no input, pass outputs="{output}".')
     if estimation is not None and estimation.choice.tried > 1:
         notes.append(
             f"The first distribution learned from the draws showed a bias on an output, so {estimation.choice.tried} "

@@ -9,6 +9,7 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.surrogates.generative import Generative
+from apportion.surrogates.lookup import Lookup
 from apportion.surrogates.network import Networks
 
 View = Literal["raw", "tamed", "both"]
@@ -102,7 +103,7 @@ class Coordinates:
     def combined(self, slopes: Floats, rows: Floats) -> Floats:
         """`slopes @ self(rows)`, without the cost of forming every coordinate."""
         matrix = slopes @ self.matrix
-        return (matrix @ self.taming.view(rows.T, self.view) - matrix @ self.centre).astype(np.float32)
+        return (matrix @ self.taming.view(rows.T, self.view) - matrix @ self.centre).clip(-1e4, 1e4).astype(np.float32)
 
     def __call__(self, rows: Floats) -> Floats:
         columns = self.taming.view(rows.T, self.view)
@@ -169,4 +170,4 @@ class Hidden:
         return self.network.hidden(self.coordinates(rows)[None])[0]
 
 
-Features = Polynomial | Hinges | Hidden | Generative
+Features = Polynomial | Hinges | Hidden | Lookup | Generative

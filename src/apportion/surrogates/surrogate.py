@@ -1,7 +1,7 @@
 """Choosing and fitting the surrogate: the simplest that predicts held-out runs well enough."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from apportion.arrays import Bools, Floats
 from apportion.joints.sampler import Sampler
 from apportion.surrogates.basis import Coordinates, Features, Hidden, Hinges, Polynomial, Taming, View
 from apportion.surrogates.generative import Generative
+from apportion.surrogates.lookup import Lookup, lookups
 from apportion.surrogates.network import train
 
 _CHUNK_VALUES = 2**18
@@ -17,6 +18,8 @@ _MOST_LINEAR_ROWS = 30_000
 _RIDGES = (1e-12, 1e-6, 1e-3, 3e-2, 1.0)
 _MOST_TARGETS = 24
 _CLEARLY_BETTER = 0.85
+_ROUGH = 0.01
+_MARGIN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,16 @@ class Surrogate:
     def work(self) -> int:
         """Roughly the operations that one prediction takes."""
         drawing = sum(int(features.work) for features in self.basis if isinstance(features, Generative))
-        return drawing + sum(len(features) * (3 if isinstance(features, Hidden) else 1) for features in self.basis)
+        return drawing + sum(len(features) * {Hidden: 3, Lookup: 50}.get(type(features), 1) for features in self.basis)
+
+    def confined(self, rows: Floats) -> "Surrogate":
+        """The same at `rows`, but with no prediction much beyond those that it makes there."""
+        values = self(rows).astype(float)
+        ends = np.column_stack([values.min(axis=0), values.max(axis=0)])
+        ends += np.ptp(ends, axis=1, keepdims=True) * [-_MARGIN, _MARGIN]
+        relative = np.sort(1 + ends[self.logged] * self.variation[self.logged, None], axis=1)
+        ends[self.logged] = np.log(relative.clip(1e-30))
+        return replace(self, limits=ends.clip(self.limits[:, :1], self.limits[:, 1:]).astype(np.float32))
 
     def __call__(self, rows: Floats) -> Floats:
         flat = rows.reshape(-1, rows.shape[-1])
@@ -96,6 +108,9 @@ def fit_surrogate(
     for basis in sorted(_bases(training, white, standard), key=lambda basis: sum(map(len, basis))):
         if best.errors.max() > tolerance:
             best = better(best, regression.fit(basis))
+    smooth, rough = best, best.errors > max(tolerance, _ROUGH)
+    if rough.any() and (tables := tuple(lookups(training, (outputs[~held_out] - best(training))[:, rough]))):
+        best = better(best, regression.fit((*best.basis, *tables)))
     view = min(standard, key=lambda view: loss(linear[view]) * (1 if view == "raw" else 1.25))
     # Along the inputs' own axes a network finds sparse structure; along whitened ones, a ridge.
     thin = np.linalg.cond(white[view].matrix @ np.linalg.pinv(standard[view].matrix)) > 5
@@ -103,7 +118,7 @@ def fit_surrogate(
         if best.errors.max() > tolerance:
             hidden = regression.network(linear[view], coordinates, best.errors > tolerance, rng)
             plain = tuple(features for features in best.basis if not isinstance(features, Hidden))
-            for basis in dict.fromkeys([linear[view].basis, plain, best.basis]):
+            for basis in dict.fromkeys([linear[view].basis, smooth.basis, plain, best.basis]):
                 best = better(best, regression.fit((*basis, hidden)))
     return best
 

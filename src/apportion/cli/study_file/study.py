@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import apportion as ap
-from apportion.cli.options import split_off_outputs
 from apportion.cli.study_file import distributions, models, signatures
 from apportion.cli.study_file.entry import Document, Entry
 from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
 from apportion.models import Model
+from apportion.studies.intake import split_off_outputs
 from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL
 
 if TYPE_CHECKING:

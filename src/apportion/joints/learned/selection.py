@@ -51,7 +51,7 @@ def scale_options(column: Floats, evidence: Evidence, rng: np.random.Generator) 
     pieces = int(np.clip(1.5 * evidence.effective ** (1 / 3), 8, 40))
     scores = NormalScores.of(column, weights, pieces)
     # The knots have seen the held-out rows too, so charge for them.
-    credit = float(np.average(scores.log_slope(column), weights=weights)) - pieces / evidence.effective
+    credit = float(np.average(scores.log_slope(column), weights=weights)) - (len(scores.knots) - 1) / evidence.effective
     return [*options, Option(scores, scores.forward(column), credit)]
 
 

@@ -13,7 +13,7 @@ from apportion.measures.moment_independent.transport import too_heavy, transport
 from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed
 from apportion.studies import untrusted
-from apportion.studies.intake import require_model_or_outputs
+from apportion.studies.intake import inputs_and_outputs
 from apportion.studies.moment_independent.runs import FEWEST_ROWS, Runs, Supply
 from apportion.studies.moment_independent.stage import (
     DeltaEstimator,
@@ -136,7 +136,7 @@ def _study(
     **unknown: Any,
 ) -> Result:
     require_options(name, unknown, Options.__annotations__)
-    require_model_or_outputs(model, outputs)
+    inputs, outputs = inputs_and_outputs(inputs, model, outputs)
     if model is None and budget is not None:
         raise InputError("`budget` plans model runs, and `outputs` makes none. Leave it out.")
     method = Method(index, description, resamples, null, false_positives, failures, seed)
