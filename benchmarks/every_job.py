@@ -18,7 +18,7 @@ from jobs import COMMANDS, FUNCTIONS, shell
 import apportion as ap
 
 MOST_GROWTH = 12
-REPEATED_BELOW = 0.2  # seconds; the time of a shorter job is mostly noise unless it is the least of several
+REPEATED_BELOW = 0.7  # seconds; the time of a shorter job is mostly noise unless it is the least of several
 NO_WORK_OF_THEIR_OWN = {
     *("FailedRunsError", "InputError", "ModelError", "Joint", "Fitted"),
     *("Calibration", "Comparison", "Linearised", "NestedResult", "Standing"),
