@@ -134,7 +134,7 @@ def check(
 
 
 def _tails(rows: Floats, kept: Bools) -> Bools:
-    """Which anchors have a kept input among its lowest values, then its highest: (segments, subsets, tails, anchors)."""
+    """Which anchors have a kept input in its low tail, then its high one: (segments, subsets, tails, anchors)."""
     flat = rows.reshape(-1, rows.shape[-1])
     ranks = np.array([mid_ranks(column, np.ones(len(flat))) for column in flat.T], np.float32)
     depths = np.array([[side[columns].min(axis=0, initial=1) for side in (ranks, 1 - ranks)] for columns in kept])

@@ -134,7 +134,8 @@ class SurrogateTerms:
         """
         share = 0.2 if other is None else 1.0
         # Shapley effects sum to 1, so the more there are, the finer the differences that matter.
-        precision = self.precision / (min(len(design.players), 10) / 2 if isinstance(design, Walks) else 1)
+        finer = min(len(design.players), 10) / 2 if isinstance(design, Walks) and self.folds else 1
+        precision = self.precision / finer
         most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
         pair_work = 2 * anchors.replicates * design.orders * self._anchor_work(design)
         count = max(1, int(min(anchors.natural_count(design), most / pair_work)))

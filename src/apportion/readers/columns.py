@@ -22,7 +22,7 @@ from apportion.readers.source import Line, Source
 from apportion.readers.wide_rows import cut_cells, next_batch
 
 # Cells take ten times the memory of numbers, so only a batch of them is held at once.
-_BATCH_CELLS = 50_000
+_BATCH_CELLS = 10_000
 _FEWEST_BATCH_ROWS = 100
 
 

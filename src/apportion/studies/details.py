@@ -104,11 +104,13 @@ def _fidelity(estimation: Estimation, outputs: Ints, leading: Ints) -> dict[str,
     shown.insert(0, "source", np.repeat(list(sources), _SHOWN_ROWS).tolist(), allow_duplicates=True)
     sources["swapped columns"] = rng.permuted(sources["draws"], axis=0)
     names = _names(estimation)
+    values = {source: fit.surrogate(rows)[:, outputs] for source, rows in sources.items()}
+    low, high = values["draws"].min(axis=0), values["draws"].max(axis=0)  # beyond them the surrogate is only a guess
     curves = [
-        (names[output], source, probability, quantile)
-        for source, rows in sources.items()
-        for quantiles in [fit.centre + fit.spread * np.quantile(fit.surrogate(rows), _PROBABILITIES, axis=0)]
-        for output in outputs.tolist()
-        for probability, quantile in zip(_PROBABILITIES.tolist(), quantiles[:, output].tolist(), strict=True)
+        (names[output], source, probability, float(fit.centre[output] + fit.spread[output] * quantile))
+        for source, own in values.items()
+        for k, output in enumerate(outputs.tolist())
+        for probability, quantile in zip(_PROBABILITIES.tolist(), np.quantile(own[:, k], _PROBABILITIES), strict=True)
+        if low[k] <= quantile <= high[k]
     ]
     return {"fidelity_rows": shown, "fidelity_outputs": pd.DataFrame(curves, columns=DETAILS["fidelity_outputs"])}

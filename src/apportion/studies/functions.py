@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
 from apportion.arrays import Seed
-from apportion.errors import as_budget, require_options
+from apportion.errors import require_options
 from apportion.joints.rules import Constraint
 from apportion.measures.double_loop import Estimator
 from apportion.measures.players import Groups
@@ -92,7 +92,6 @@ def sobol(
     from apportion.studies.classical import independent_sobol
 
     require_options("sobol", options, Options.__annotations__)
-    options["budget"] = as_budget(options.get("budget"), least=0)
     if (found := independent_sobol(inputs, model, progress, options)) is not None:
         return found
     return _finish(inputs, model, SOBOL, None, progress, options)

@@ -109,7 +109,7 @@ class Planner:
         problem, assessment, known = self._problem, self.assessment, self.ledger.known
         own, count = int(known.own.sum()), int((known.roles != Role.REPEAT).sum())
         missed = self._worst(assessment.missed.mean(axis=0))
-        cross_error = np.sqrt(missed / len(assessment.held_out.rows))
+        cross_error = 2 * np.sqrt(missed / len(assessment.held_out.rows))
         unsettled = missed > 2 * problem.precision or cross_error > problem.precision
         if not unsettled and not (assessment.heavy.any() and own < problem.source.size):
             return []

@@ -15,7 +15,7 @@ from apportion.studies.assessment import Assessment
 from apportion.studies.sources import DrawSource
 
 # Shares of an output's variance.
-_WORTH_A_BETTER_FIT = 0.006
+_WORTH_A_BETTER_FIT, _WORTH_A_NETWORK = 0.006, 0.015
 MOST_BIAS = 0.03
 MOST_SPREAD = 0.25
 
@@ -56,14 +56,19 @@ def choose_sampler(assessment: Assessment) -> Choice:
         return Choice(joint.sampler, (), joint.description, exact, exact)
     choices: list[Choice] = []
     for learned in joint.candidates():
-        if problem.log_density is not None and not _weighable(learned.whole):
-            break
         verdict = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
         choices.append(Choice(learned.whole, learned.folds, learned.description, verdict, verdict))
         # A density removes a small bias more surely than another fit would.
         slight = (verdict.worst > _WORTH_A_BETTER_FIT) & (problem.log_density is None)
         if not (counted & (fails(verdict) | slight)).any():
             break
+        if learned.last_quick:
+            so_far = _best(choices, counted).verdict
+            if (
+                problem.log_density is not None
+                or not (counted & (fails(so_far) | (so_far.worst > _WORTH_A_NETWORK))).any()
+            ):
+                break
     best = _best(choices, counted)
     if problem.log_density is not None:
         return _corrected(best, assessment, source)

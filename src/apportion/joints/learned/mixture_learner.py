@@ -1,7 +1,7 @@
 """Learning Gaussian mixtures and Gaussian copulas from draws."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,11 +17,15 @@ _MOST_COMPONENTS = 96
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """A distribution fitted to every draw, and the same fit without each fold of them."""
+    """A distribution fitted to every draw, and the same fit without each fold of them.
+
+    After the `last_quick` one, any further fit of its method is a network, which takes far longer.
+    """
 
     whole: Sampler
     folds: tuple[Sampler, ...]
     description: str
+    last_quick: bool = False
 
 
 def gaussian_copula(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
@@ -47,11 +51,11 @@ def mixtures(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
 
     yield learned(0, patience=2)
     yield learned(1, patience=3)
-    yield learned(2, patience=3)
+    yield replace(learned(2, patience=3), last_quick=len(blocks) == 1)
     if len(blocks) > 1:
         search = Selection(options, evidence)
         candidate = search.full_grown(search.ranked()[0], _MOST_COMPONENTS, patience=4)
-        yield _combined([np.arange(len(options))], [search], [candidate], evidence)
+        yield replace(_combined([np.arange(len(options))], [search], [candidate], evidence), last_quick=True)
 
 
 def _ranked(search: Selection, evidence: Evidence) -> list[Candidate]:

@@ -74,7 +74,7 @@ class Expansion:
             low, high = np.nonzero(members[:, orders == 2].T)[1].reshape(-1, 2).T
             np.add.at(second, low * (2 * players - low - 1) // 2 + high - low - 1, squares[orders == 2])
         first = (members & (orders == 1)) @ squares
-        return Parts(self.coefficients[0], squares.sum(axis=0), first, members @ squares, second)
+        return Parts(self.coefficients[0], squares.sum(axis=0), first, members.astype(float) @ squares, second)
 
     def crossed(self, base: Floats, other: Floats, owners: Ints, players: int) -> Floats:
         """At `base`, and with each player's inputs from `other`: (rows, 1 + players, outputs).

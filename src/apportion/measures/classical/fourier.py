@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from apportion.arrays import Floats
 from apportion.measures.classical.expansion import Parts
-from apportion.measures.jackknife import Interval, jackknife
+from apportion.measures.intervals import Interval, jackknife
 
 HARMONICS = 4
 SHORTEST = 4 * HARMONICS**2 + 1

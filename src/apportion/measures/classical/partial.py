@@ -3,7 +3,7 @@
 import numpy as np
 
 from apportion.arrays import Floats, Ints
-from apportion.measures.jackknife import Interval, from_deletions
+from apportion.measures.intervals import Interval, from_deletions
 
 _RIDGE = 1e-11  # gives 0, not 0 / 0, where the other inputs fix the ranks of the input or the output
 _MOST_SCORE = 1 - 1e-12
@@ -15,7 +15,7 @@ def partial_rank_correlations(rows: Floats, values: Floats, weights: Floats, clu
     count, size = levels.shape[1], rows.shape[1]
     levels += count * np.arange(len(levels))[:, None]
 
-    def masses(chosen: np.ndarray) -> Floats:
+    def masses(chosen: np.ndarray) -> np.ndarray:
         own = levels[:, chosen]
         return np.bincount(own.ravel(), np.tile(weights[chosen], len(own)), levels.size).reshape(levels.shape)
 

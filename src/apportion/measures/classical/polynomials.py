@@ -104,7 +104,7 @@ def _stieltjes(nodes: Floats, weights: Floats) -> _Recurrence:
         following /= norm
         if norms and (weights @ following**4 > _MOST_KURTOSIS or np.abs(found @ (weights * following)).max() > 1e-8):
             break
-        shifts.append(shift)
+        shifts.append(float(shift))
         norms.append(norm)
         found.append(following)
     return _Recurrence(np.array(shifts), np.array(norms))

@@ -90,7 +90,7 @@ class _Search:
         parents = [parent for parent in parents if self._places[list(parent)].min() >= 0]
         count = max(32, len(self.chosen))
         alone = np.square(self._table[:-1] @ residuals).sum(axis=1) / (np.vecdot(self._table, self._table)[:-1] + 1e-9)
-        found = {(int(self._features[k]),): alone[k] for k in np.argsort(-alone)[:count]}
+        found: dict[tuple[int, ...], float] = {(int(self._features[k]),): alone[k] for k in np.argsort(-alone)[:count]}
         left, right = self._columns(parents).astype(np.float32), self._table[self._places[factors]].astype(np.float32)
         gains = sum(np.square((left * residual) @ right.T) for residual in residuals.T.astype(np.float32))
         gains = gains / (np.square(left) @ np.square(right).T + 1e-9)

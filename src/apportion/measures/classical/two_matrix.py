@@ -10,7 +10,7 @@ import numpy as np
 
 from apportion.arrays import Floats
 from apportion.measures.classical.sequence import block_starts, block_sums
-from apportion.measures.jackknife import Interval, jackknife
+from apportion.measures.intervals import Interval, jackknife
 
 _FLOOR = 1e-6  # the polynomials are orthonormal, and a control's variances exact, to about this
 _LEAST_BALANCED = 128  # rows; with fewer, fitted slopes would make the intervals too narrow
@@ -33,6 +33,7 @@ def row_terms(outputs: Floats) -> Floats:
     One-sided, these are the estimators of Saltelli et al. (2010) and Jansen (1999); two-sided, of Azzini et al. (2021).
     """
     if outputs.ndim == 2:
+        steps: Floats
         steps, other = outputs[:, 1:-1] - outputs[:, :1], outputs[:, -1:]
         moments = [(power[:, :-1].mean(axis=1) + power[:, -1]) / 2 for power in (outputs, np.square(outputs))]
         return np.column_stack([*moments, other * steps, np.square(steps) / 2])

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.measures.intervals import too_heavy
-from apportion.measures.jackknife import Interval, cluster_sums, jackknife
+from apportion.measures.intervals import Interval, cluster_sums, jackknife, too_heavy
 from apportion.measures.nested.statistics import Moments
 
 COMPONENTS = ("variance_uncertainty", "variance_variability", "variance_total", "share_uncertainty", "mean")

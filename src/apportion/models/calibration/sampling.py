@@ -11,7 +11,7 @@ from apportion.arrays import Floats
 from apportion.errors import InputError
 from apportion.models.calibration.moves import LogLikelihood, Mover, Points, Proposal
 
-CHAINS, KEPT = 32, 250  # draws kept from each chain
+CHAINS = 32
 # Groups share no particles and no proposal, so a mode that one of them lost shows in R-hat.
 _GROUPS = 2
 _JUMPS = 3
@@ -30,6 +30,7 @@ class Sample(NamedTuple):
 def sample(
     log_likelihood: LogLikelihood,
     size: int,
+    kept: int,
     shortfall: Callable[[Floats], float],
     left: Callable[[], int],
     status: Callable[[str], None],
@@ -39,29 +40,33 @@ def sample(
 
     Args:
         log_likelihood: Of rows of `size` scores, whose prior is standard normal.
+        kept: The draws to keep from each chain.
         shortfall: How many times longer the chains of these scores need to be; below 1 once they have converged.
         left: The model runs that may still be spent.
         status: Shows progress.
     """
     mover = Mover(log_likelihood, rng)
-    populations = [_tempered(log_likelihood, size, mover, left, status, rng) for _ in range(_GROUPS)]
+    populations = [
+        _tempered(log_likelihood, size, mover, lambda: left() - kept * _RUNS_A_STEP, status, rng)
+        for _ in range(_GROUPS)
+    ]
     starts = [each.take(rng.choice(len(each.scores), CHAINS // _GROUPS, replace=False)) for each in populations]
     chains, learned = Points(*map(np.concatenate, zip(*starts, strict=True))), [each.scores for each in populations]
     thinning, warm = 1, False
     while True:
         proposals = [Proposal(rows, np.ones(len(rows))) for rows in learned]
         mover.tune()
-        history = np.empty((CHAINS, KEPT, min(thinning, _MOST_RECORDED), size))
-        for draw in range(KEPT):
+        history = np.empty((CHAINS, kept, min(thinning, _MOST_RECORDED), size))
+        for draw in range(kept):
             if draw % 25 == 0:
-                status(f"Sampling: {draw / KEPT:.0%} of a round of {KEPT * thinning:,} steps")
+                status(f"Sampling: {draw / kept:.0%} of a round of {kept * thinning:,} steps")
             for step in range(thinning):
                 chains = mover.move(chains, proposals, 1.0, _JUMPS)
                 history[:, draw, history.shape[2] * step // thinning] = chains.scores
         scores = history[:, :, -1].reshape(-1, size)
-        needed, affordable = shortfall(scores), (left() - _PROBES) // (KEPT * _RUNS_A_STEP)
+        needed, affordable = shortfall(scores), (left() - _PROBES) // (kept * _RUNS_A_STEP)
         if (warm and needed < 1) or affordable < thinning:
-            return Sample(scores, KEPT * thinning, _failure_rate(log_likelihood, scores, rng))
+            return Sample(scores, kept * thinning, _failure_rate(log_likelihood, scores, rng))
         visited = zip(learned, history.reshape(_GROUPS, -1, size), strict=True)
         learned = [np.vstack(rows)[-_MOST_FITTED:] for rows in visited]
         # Refitting helps too, so a round is at most three times as long as the last.
@@ -94,7 +99,7 @@ def _tempered(
         )
     points = points.take(np.resize(possible, count))
     while temperature < 1:
-        if left() < 2 * count * moves + KEPT * _RUNS_A_STEP + _PROBES:
+        if left() < 2 * count * moves + _PROBES:
             raise InputError(
                 "The `budget` ran out before the sampler reached the posterior. Raise it, or narrow the priors."
             )

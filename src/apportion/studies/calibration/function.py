@@ -9,7 +9,7 @@ import pandas as pd
 
 from apportion.arrays import Floats, Seed
 from apportion.draws.names import count_of, quote
-from apportion.errors import require_whole
+from apportion.errors import as_whole
 from apportion.joints import Joint
 from apportion.models import Model
 from apportion.models.calibration.observations import Observed, read_observations
@@ -23,6 +23,7 @@ T = TypeVar("T")
 ByOutput: TypeAlias = T | Mapping[str, T] | None
 
 _FIRST_LOOK, _PREDICTIONS = 1_024, 4_000
+_LEAST_DRAWS, _MOST_DRAWS = 8_000, 200_000
 _METHOD = (
     "In each of two independent runs, adaptive tempered sequential Monte Carlo moved a population from the priors to "
     "the posterior. From there, {chains} Metropolis-Hastings chains in all took independent and Crank-Nicolson "
@@ -41,6 +42,7 @@ def calibrate(
     noise: ByOutput[str | float] = None,
     floor: ByOutput[float] = None,
     ceiling: ByOutput[float] = None,
+    draws: int = 8_000,
     budget: int = 10_000_000,
     rng: Seed = None,
     progress: bool | None = None,
@@ -61,13 +63,15 @@ def calibrate(
             binomial's k in variance = mean + mean^2 / k.
         floor: An observation at or below it only says that the value was at most this.
         ceiling: An observation at or above it only says that the value was at least this.
+        draws: How many to keep, from 8,000 to 200,000. More help a study of many tightly linked parameters.
         budget: The most model runs.
         rng: The seed.
         progress: Forces the progress display on or off.
     """
     from apportion.models.calibration.sampling import CHAINS, LEAST_BUDGET, sample
 
-    require_whole("budget", budget or 0, least=LEAST_BUDGET)
+    budget = as_whole("budget", budget, least=LEAST_BUDGET)
+    draws = as_whole("draws", draws, least=_LEAST_DRAWS, most=_MOST_DRAWS)
     seed = as_seed(rng)
     observations = read_observations(observed, likelihood=likelihood, noise=noise, floor=floor, ceiling=ceiling)
     posterior = Posterior.of(priors, model, observations)
@@ -88,19 +92,20 @@ def calibrate(
         found = sample(
             lambda scores: posterior.log_likelihood(run, prior.sampler.generate(scores)),
             prior.sampler.noise_size,
+            -(-draws // CHAINS),
             lambda scores: shortfall(as_chains(draws_at(scores), CHAINS).diagnostics.table),
             lambda: budget - _PREDICTIONS - runs,
             display.status,
             stream(seed, "chains"),
         )
-        draws = draws_at(found.scores)
-        some = draws.iloc[:: len(draws) // _PREDICTIONS]
+        samples = draws_at(found.scores)
+        some = samples.iloc[:: len(samples) // _PREDICTIONS]
         predictions = zip(observations, posterior.predictions(run, some), strict=True)
 
     replicates = stream(seed, "predictive")
     tables = [_predictive(part, predicted, part.noise_in(some), replicates) for part, predicted in predictions]
     result = Calibration(
-        samples=draws,
+        samples=samples,
         chains=CHAINS,
         predictive=pd.concat(tables, ignore_index=True),
         failure_rate=found.failure_rate,

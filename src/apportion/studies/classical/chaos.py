@@ -15,9 +15,10 @@ from apportion.measures.classical.polynomials import Polynomials
 from apportion.measures.classical.sequence import points
 from apportion.measures.intervals import too_heavy
 from apportion.measures.players import Groups
+from apportion.models import ModelLike
 from apportion.models.outputs import as_table
 from apportion.randomness import repeatable
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
+from apportion.studies.classical.experiment import HEAVY, Experiment, Standard
 from apportion.studies.result import Result
 
 _LEAST_RUNS, _MOST_RUNS = 32, 32_768

@@ -15,8 +15,9 @@ from apportion.measures.classical.controls import Crosses, Training, controls
 from apportion.measures.classical.sequence import points, whole_blocks
 from apportion.measures.intervals import too_heavy
 from apportion.measures.players import Groups
+from apportion.models import ModelLike
 from apportion.randomness import repeatable
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
+from apportion.studies.classical.experiment import HEAVY, Experiment, Standard
 from apportion.studies.result import Result
 from apportion.studies.tabulate import Triple
 

@@ -1,44 +1,38 @@
 """What the methods for independent inputs share: running a design, judging the outputs and labelling the result."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Seed
-from apportion.errors import FailedRunsError, InputError, require_whole
+from apportion.errors import FailedRunsError, InputError, as_budget
 from apportion.joints.stated.simulated import own_draws
 from apportion.measures.classical.controls import values_at
 from apportion.measures.players import Groups, Players
-from apportion.models import Model, Runner, as_model
+from apportion.models import ModelLike, Runner, as_model
 from apportion.randomness import as_seed, stream
 from apportion.report.findings import NUMBERS
+from apportion.studies import untrusted
 from apportion.studies.classical.independence import independent_joint, marginals_of
 from apportion.studies.failures import describe_failures
 from apportion.studies.intake import require_size
 from apportion.studies.result import Result
 from apportion.studies.tabulate import Triple, tabulate
 
-ModelLike: TypeAlias = Callable[..., Any] | Model
-
 MOST_VALUES = 20_000_000  # in any one array of inputs or outputs
-HEAVY = (
-    "It is too heavy-tailed, or too rare an event, for shares of its variance to be estimated: a few runs make most "
-    "of it. Analyse its logarithm or another bounded form of it, or use delta."
-)
+HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 _CHUNK_VALUES = 2**22
 _MOST_PAIRED, _MOST_PAIRS = 20, 500_000
-_ROUNDING = 2e-14
 _TREND_ROWS, _FAILURE_ROWS = 1_024, 256
 
 
 class Experiment:
     def __init__(self, method: str, inputs: Any, groups: Groups | None, budget: int | None, rng: Seed) -> None:
-        require_whole("budget", budget, least=1)
-        self.method, self.budget, self.seed = method, budget, as_seed(rng)
+        self.method, self.budget, self.seed = method, as_budget(budget, least=0), as_seed(rng)
         self.joint = independent_joint(inputs, method)
         self.players = Players.of(self.joint.names, groups)
         self.marginals = marginals_of(self.joint)
@@ -146,7 +140,7 @@ class Experiment:
         **fields: Any,
     ) -> Result:
         """An output with one of `reasons` is withheld. `sample` holds scores from the distribution, and outputs."""
-        constant = [f"It is {mean:z.6g} in every run, so there is no variation to explain." for mean in standard.mean]
+        constant = [untrusted.constant_reason(mean) for mean in standard.mean]
         names, draws, notes = list(self.players.names), own_draws(self.joint), list(fields.pop("notes", ()))
         if draws is not None:
             notes += [*draws.notes, "The draws' marginals are taken as exact: their sampling error is in no interval."]
@@ -183,7 +177,7 @@ class Standard:
         axes = tuple(range(outputs.ndim - 1))
         size = np.abs(outputs).max(axis=axes).clip(np.finfo(float).tiny)  # so that squares neither overflow nor vanish
         unit = outputs / size
-        self.live = np.ptp(unit, axis=axes) > _ROUNDING
+        self.live = np.ptp(unit, axis=axes) > untrusted.ROUNDING
         centre, spread = unit.mean(axis=axes), unit.std(axis=axes) * self.live
         self.mean, self.sd = centre * size, spread * size
         self.values = (unit - centre) / np.where(self.live, spread, np.inf)

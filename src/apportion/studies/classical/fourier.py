@@ -10,8 +10,9 @@ from apportion.measures.classical import fourier, selection
 from apportion.measures.classical.polynomials import Polynomials
 from apportion.measures.classical.sequence import points
 from apportion.measures.intervals import too_heavy
+from apportion.models import ModelLike
 from apportion.randomness import repeatable
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
+from apportion.studies.classical.experiment import HEAVY, Experiment, Standard
 from apportion.studies.result import Result
 
 _REPEATS, _USUAL_LENGTH = 5, 257

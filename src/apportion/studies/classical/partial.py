@@ -6,16 +6,16 @@ import numpy as np
 
 from apportion.arrays import Seed
 from apportion.draws import list_names
-from apportion.errors import InputError, require_whole
+from apportion.errors import InputError, as_budget, require_choice
 from apportion.joints import Fitted, Joint
 from apportion.joints.stated.simulated import own_draws
 from apportion.measures.classical.partial import partial_rank_correlations
 from apportion.measures.classical.sequence import block_starts, points, whole_blocks
-from apportion.models import as_model
+from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed, repeatable, stream
-from apportion.studies.classical.experiment import MOST_VALUES, ModelLike
+from apportion.studies.classical.experiment import MOST_VALUES
 from apportion.studies.failures import describe_failures, refuse_failures
-from apportion.studies.intake import as_inputs, given_outputs, require_size
+from apportion.studies.intake import as_inputs, given_outputs, inputs_and_outputs, require_size
 from apportion.studies.result import Result
 from apportion.studies.settings import Failures
 from apportion.studies.tabulate import tabulate
@@ -41,16 +41,14 @@ def prcc(
 
     `budget` is the most model runs: by default 2,048, or 20 for each input. The other arguments are `analyze`'s.
     """
-    if (model is None) == (outputs is None):
-        raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
-    if failures not in ("stop", "drop"):
-        raise InputError(f'`failures` must be "stop" or "drop"; got {failures!r}.')
+    inputs, outputs = inputs_and_outputs(inputs, model, outputs)
+    require_choice("failures", failures, Failures)
     seed, given = as_seed(rng), as_inputs(inputs)
     draws = own_draws(given) if isinstance(given, Joint) else given
     joint = given if isinstance(given, Fitted) or draws is None else Fitted(draws, "auto", seed)
     assert isinstance(joint, Joint)
     size, least = len(joint.names), 2 * len(joint.names) + 32
-    require_whole("budget", budget, least=least)
+    budget = as_budget(budget, least=least)
     if unordered := [name for name, labels in joint.categories.items() if len(labels) > 2]:
         raise InputError(f"The categories of {list_names(unordered)} have no ranks. Use `delta` or `shapley`.")
     count = min(budget or max(_USUAL_RUNS, 20 * size), MOST_VALUES // (4 * size))

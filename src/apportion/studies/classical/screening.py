@@ -9,10 +9,10 @@ from apportion.errors import InputError, require_whole
 from apportion.joints import Joint
 from apportion.joints.stated.marginals import Fixed, Uniform
 from apportion.measures.classical.sequence import block_sums, points, spread, whole_blocks
-from apportion.measures.intervals import too_heavy
-from apportion.measures.jackknife import jackknife
+from apportion.measures.intervals import jackknife, too_heavy
 from apportion.measures.players import Groups
-from apportion.studies.classical.experiment import HEAVY, Experiment, ModelLike, Standard
+from apportion.models import ModelLike
+from apportion.studies.classical.experiment import HEAVY, Experiment, Standard
 from apportion.studies.result import Result
 
 _MORRIS_LEAST, _MORRIS_USUAL, _MOST_LEVELS = 8, 64, 1_000

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from apportion.arrays import Bools, Floats
 from apportion.errors import FailedRunsError
-from apportion.measures.jackknife import Interval, cluster_sums, jackknife
+from apportion.measures.intervals import Interval, cluster_sums, jackknife
 from apportion.measures.nested import components as law
 from apportion.measures.nested.statistics import Moments, quantiles
 from apportion.studies import untrusted
