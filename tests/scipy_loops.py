@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.integrate import solve_ivp
 
+import apportion as ap
+
 
 def wuhan_sir(p, method, rtol):
     beta, removal = p["beta"], p["rho"] + p["gamma"]
@@ -131,7 +133,7 @@ def case(example, count):
 
     module, rng = import_module(f"apportion.examples.{example}.model"), np.random.default_rng(0)
     if example in ("wuhan_sir", "car_t"):
-        draws = pd.read_csv(files(f"apportion.examples.{example}") / "draws.csv")
+        draws = ap.read_draws(*files(f"apportion.examples.{example}").glob("draws.*")).to_frame()
         return module.model, draws.sample(count, replace=True, random_state=0).reset_index(drop=True)
     if example == "pbpk":
         model, centre = (

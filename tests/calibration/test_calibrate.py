@@ -210,7 +210,7 @@ def test_a_mistake_is_named(changes, message):
 
 
 def shipped(example):
-    return ap.read_draws(files(f"apportion.examples.{example}") / "draws.csv")
+    return ap.read_draws(*files(f"apportion.examples.{example}").glob("draws.*"))
 
 
 @pytest.mark.parametrize("example", ["wuhan_sir", "car_t"])

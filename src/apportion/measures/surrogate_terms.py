@@ -13,7 +13,7 @@ import numpy as np
 from apportion.arrays import Floats
 from apportion.joints.sampler import Sampler
 from apportion.measures.anchors import Generated, Pool, Tiles
-from apportion.measures.designs import Design, Rosenblatt, Walks
+from apportion.measures.designs import Design, Ends, Rosenblatt, Walks
 from apportion.measures.importance import PROPOSALS, Importance
 from apportion.measures.tallies import Chunk, Cost, conditional_variance, sweep
 from apportion.surrogates import Surrogate
@@ -134,9 +134,11 @@ class SurrogateTerms:
         """
         share = 0.2 if other is None else 1.0
         # Shapley effects sum to 1, so the more there are, the finer the differences that matter.
-        finer = min(len(design.players), 10) / 2 if isinstance(design, Walks) and self.folds else 1
+        finer = max(1, min(len(design.players), 10) / 3) if isinstance(design, Walks) and self.folds else 1
         precision = self.precision / finer
-        most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
+        # No other order helps to average out the noise of an end, and with few inputs its rows are cheap.
+        rows = _ROWS_AT_ANY_COST * (max(1, 12 / self.whole.size) if isinstance(design, Ends) else 1)
+        most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, rows * self.whole.work)
         pair_work = 2 * anchors.replicates * design.orders * self._anchor_work(design)
         count = max(1, int(min(anchors.natural_count(design), most / pair_work)))
         least_pairs, most_pairs = (max(1, int(work / (pair_work * count))) for work in (share * _LEAST_WORK, most))

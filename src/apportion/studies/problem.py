@@ -71,7 +71,7 @@ class Problem:
     def precision(self) -> float:
         """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
         floor = 1e-3 if self.settings.budget is None else 2.5e-4
-        return max(floor, 0.3 / np.sqrt(self.source.effective))
+        return max(floor, 0.2 / np.sqrt(self.source.effective))
 
     def density(self, rows: Floats) -> Floats:
         log_density = self.log_density or self.spare_density

@@ -15,7 +15,7 @@ from apportion.studies.assessment import Assessment
 from apportion.studies.sources import DrawSource
 
 # Shares of an output's variance.
-_WORTH_A_BETTER_FIT, _WORTH_A_NETWORK = 0.006, 0.015
+_WORTH_A_BETTER_FIT, _WORTH_A_NETWORK = 0.006, 0.02
 MOST_BIAS = 0.03
 MOST_SPREAD = 0.25
 

@@ -1,6 +1,6 @@
 """Which calibrated parameters drive the peak of functional CAR-T cells, and their exhaustion. After Wang (2026).
 
-draws.csv is the posterior that calibrate.py makes. Its two sigmas belong to the likelihood, so they are left out.
+draws.npz is the posterior that calibrate.py makes. Its two sigmas belong to the likelihood, so they are left out.
 """
 
 from pathlib import Path
@@ -22,7 +22,7 @@ def shares(result: ap.Result) -> pd.DataFrame:
 
 def main(out: Path, seed: int = 0) -> None:
     print(INTRODUCTION)
-    draws = ap.read_draws(Path(__file__).with_name("draws.csv"), select=PARAMETERS)
+    draws = ap.read_draws(Path(__file__).with_name("draws.npz"), select=PARAMETERS)
     posterior = ap.fit(draws, rng=seed)  # learned once, for two studies
 
     result = ap.shapley(posterior, model, rng=seed)

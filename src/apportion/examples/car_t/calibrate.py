@@ -1,4 +1,4 @@
-"""Fit the CAR-T model to one patient. `python -m apportion.examples.car_t.calibrate` remakes draws.csv.
+"""Fit the CAR-T model to one patient. `python -m apportion.examples.car_t.calibrate` remakes the draws.
 
 The counts are patient 12 of Data_CR.csv in the repository jlau2002/CAR-T-model, who is not the patient of Wang (2026).
 Their least value, 0.2, is taken to be a detection floor. The priors are this project's choice. They are centred on an
@@ -9,6 +9,7 @@ say little about: A, theta, alpha, r_min and mu.
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -38,6 +39,7 @@ def calibrate() -> Any:
         likelihood="lognormal",
         noise={"car_t": "sigma_car_t", "tumour": "sigma_tumour"},
         floor=FLOOR,
+        draws=32_000,  # 8,000 are too few to learn how 17 parameters bend together
         rng=0,
     )
 
@@ -45,4 +47,5 @@ def calibrate() -> Any:
 if __name__ == "__main__":
     print(fit := calibrate())
     fit.as_inputs()  # refuses chains that have not converged
-    Path(__file__).with_name("draws.csv").write_text(fit.to_csv(), newline="")
+    by_chain = {name: fit.samples[name].to_numpy(np.float32).reshape(fit.chains, -1) for name in PRIORS}
+    np.savez(Path(__file__).with_name("draws.npz"), allow_pickle=False, **by_chain)

@@ -13,6 +13,7 @@ from apportion.joints.product import Product
 from apportion.joints.sampler import Sampler
 
 _MOST_COMPONENTS = 96
+_HOPELESS = 0.7  # held-out nats per draw behind the best scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,10 @@ def mixtures(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
         ]
         return _combined(blocks, searches, grown, evidence)
 
-    yield learned(0, patience=2)
-    yield learned(1, patience=3)
-    yield replace(learned(2, patience=3), last_quick=len(blocks) == 1)
+    rivals = max(sum(other.score > ranking[0].score - _HOPELESS for other in ranking[:3]) for ranking in rankings)
+    for choice in range(rivals):
+        last = choice == rivals - 1 and len(blocks) == 1
+        yield replace(learned(choice, patience=3 if choice else 2), last_quick=last)
     if len(blocks) > 1:
         search = Selection(options, evidence)
         candidate = search.full_grown(search.ranked()[0], _MOST_COMPONENTS, patience=4)
