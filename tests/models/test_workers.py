@@ -125,6 +125,11 @@ import os, sys, time
 import pandas as pd
 import apportion as ap
 
+import signal
+
+# A test run in the background inherits "ignore Ctrl-C".
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 def f(row):
     os.write(1, f"{os.getpid()}\\n".encode())
     time.sleep(600)
@@ -145,8 +150,6 @@ def test_ctrl_c_ends_the_workers_of_a_script_without_a_main_guard(tmp_path):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        # A test run in the background inherits "ignore Ctrl-C".
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as script:
         workers = [int(script.stdout.readline()) for _ in range(2)]
         os.killpg(script.pid, signal.SIGINT)

@@ -84,7 +84,8 @@ def _untrained(strategy: Strategy, size: int, rng: np.random.Generator) -> Calla
     """Makes a network from a Gaussian's mean and root. All that it makes start from the same weights."""
 
     def initial(inputs: int, outputs: int) -> network.Weights:
-        return network.initial([inputs, *[strategy.width] * strategy.depth, outputs], rng)
+        width, depth = (64, 3) if size <= 10 else (128, 2)
+        return network.initial([inputs, *[strategy.width or width] * (strategy.depth or depth), outputs], rng)
 
     if isinstance(strategy, Autoregressive):
         weights = initial(*AnyOrder.ends(size, _HEAD_COMPONENTS if strategy.head == "mixture" else 1))

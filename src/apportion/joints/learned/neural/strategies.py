@@ -27,16 +27,16 @@ class Strategy:
     """What every neural sampler can be told.
 
     Attributes:
-        width: the units in each hidden layer.
-        depth: the number of hidden layers.
+        width: the units in each hidden layer: unless given, 64, or 128 for a block of more than 10 inputs.
+        depth: the number of hidden layers: unless given, 3, or 2 for such a block.
         adapt: whether to choose each input's scale, and give each independent block of inputs its own network.
             Without it one network sees all the inputs, standardised, as in Wang 2026.
         rate: the learning rate. A run that diverges is retried with a smaller one.
         most_steps: a cap on each network's training steps. Held-out draws stop training sooner if it no longer helps.
     """
 
-    width: int = 64
-    depth: int = 3
+    width: int | None = None
+    depth: int | None = None
     adapt: bool = True
     rate: float = 0.01
     most_steps: int | None = None
@@ -93,17 +93,17 @@ class Diffusion(Strategy):
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_choice("conditioning", self.conditioning, ("masks", "repaint"))
-        if self.steps is not None:
-            _require_within("steps", self.steps, 2, 10_000)
+        _require_within("steps", self.steps, 2, 10_000)
         if self.resampling is not None:
             _require_within("resampling", self.resampling, 1, 1_000)
             if self.conditioning != "repaint":
                 raise InputError('`resampling` belongs to RePaint. Pass conditioning="repaint", or leave it out.')
 
 
-def _require_within(name: str, value: object, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise InputError(f"`{name}` must be a whole number from {least} to {most:,}; got {value!r}.")
+def _require_within(name: str, value: int | None, least: int, most: int) -> None:
+    require_whole(name, value, least=least)
+    if value is not None and value > most:
+        raise InputError(f"`{name}` must be at most {most:,}; got {value:,}.")
 
 
 def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
