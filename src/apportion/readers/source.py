@@ -83,10 +83,10 @@ class Source:
                 stop.set()
 
     def _hashed(self, stop: Event) -> dict[str, str]:
-        digest = hashlib.sha256()
+        digest, block = hashlib.sha256(), memoryview(bytearray(min(2**24, self.path.stat().st_size + 1)))
         with _reading(self.path), self.path.open("rb") as file:
-            while not stop.is_set() and (block := file.read(2**23)):
-                digest.update(block)
+            while not stop.is_set() and (size := file.readinto(block)):
+                digest.update(block[:size])
         return {str(self.path): digest.hexdigest()}
 
     @cached_property

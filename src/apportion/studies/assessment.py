@@ -22,6 +22,7 @@ from apportion.surrogates import Surrogate, fit_surrogate, generative_surrogate
 
 _STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
 _MOST_JOINT_OUTPUTS = 20
+_TAIL_ROWS = 6  # of all the runs, so that about two are held out
 _MOST_POPULATION_VALUES = 2e7
 
 
@@ -180,6 +181,16 @@ class Assessment:
         assert self.population.values is not None
         parts = self.population.weights[:, None] * np.square(self.population.values - self.mean)
         return parts / parts.sum(axis=0)
+
+    @cached_property
+    def unseen(self) -> Floats:
+        """A variance, in shares, for the tails that held-out runs of a stated distribution have not reached.
+
+        A surrogate flattens there, and the runs that would show it are too rare for their spread to tell. It is taken
+        to miss as much there as everywhere else together. Draws need none of this, since their extremes are run.
+        """
+        tail = np.sort(self.variance_shares, axis=0)[-_TAIL_ROWS:].sum(axis=0)
+        return tail * self.misfit.mean(axis=0).clip(0) * (not self.problem.learned)
 
     @cached_property
     def heavy(self) -> Bools:

@@ -133,7 +133,9 @@ class Estimation:
                 main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
             exact = self.assessment.missed.max() < _EXACT
             base = main.tally + (0 if exact else terms.cross(design, self.assessment.residuals, rng))
-            estimate = self._with_residual(design, base, self._summed(refit))
+            share = intervals.ratio(main.tally, self._clusters).estimate.clip(0, 1)
+            unseen = 3 * np.nan_to_num(share * (1 - share)) * self.assessment.unseen
+            estimate = self._with_residual(design, base, self._summed(refit + unseen))
             yield _Found(design, self._allowing(design, estimate, self._summed(main.optimism)), base)
 
     def _with_residual(self, design: Design, base: Floats, refit: Floats) -> Estimate:
