@@ -6,7 +6,6 @@ from apportion.examples.car_t.model import KAPPA
 
 pytestmark = pytest.mark.slow
 FOLDERS = [".", "kappa", "diffusion"]
-WITHHELD = pytest.mark.xfail(strict=True, reason="No sampler learns this posterior well enough for the peak.")
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +14,7 @@ def results(tmp_path_factory):
     return {folder: ap.load(out / folder) for folder in FOLDERS}
 
 
-@pytest.mark.parametrize("output", ["exhausted_fraction", pytest.param("peak_functional", marks=WITHHELD)])
+@pytest.mark.parametrize("output", ["exhausted_fraction", "peak_functional"])
 def test_nothing_is_withheld(results, output):
     for result in results.values():
         assert result.to_frame().set_index("output").status[output].eq("ok").all() and not result.failed_runs

@@ -56,10 +56,7 @@ def test_rho_drives_the_total_and_beta_the_forecast(out, folder):
     assert result.influential("forecast[t=21]")[0] == "beta"
 
 
-WIDE = pytest.mark.xfail(strict=True, reason="Through the network, the forecast's intervals are very wide.")
-
-
-@pytest.mark.parametrize("folder", [".", pytest.param("autoregressive", marks=WIDE)])
+@pytest.mark.parametrize("folder", [".", "autoregressive"])
 def test_the_shapley_effects_are_precise(out, folder):
     table = ap.load(out / folder).to_frame().query("measure == 'shapley'")
     assert (table.high - table.low).max() < 0.1

@@ -83,10 +83,10 @@ class Source:
                 stop.set()
 
     def _hashed(self, stop: Event) -> dict[str, str]:
-        digest, block = hashlib.sha256(), memoryview(bytearray(min(2**24, self.path.stat().st_size + 1)))
+        digest = hashlib.sha256()
         with _reading(self.path), self.path.open("rb") as file:
-            while not stop.is_set() and (size := file.readinto(block)):
-                digest.update(block[:size])
+            while not stop.is_set() and (block := file.read(2**23)):
+                digest.update(block)
         return {str(self.path): digest.hexdigest()}
 
     @cached_property

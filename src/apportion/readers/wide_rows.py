@@ -7,7 +7,7 @@ import numpy as np
 from apportion.arrays import Bools, Ints
 from apportion.readers.source import Line
 
-_BATCH_CHARACTERS = 500_000  # Small enough to stay in the processor's cache.
+_BATCH_CHARACTERS = 350_000  # Small enough to stay in the processor's cache.
 _WORD = 64
 
 
