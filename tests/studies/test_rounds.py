@@ -1,7 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
-from truths import CANCELLING, Counted, gaussian, half_width, normal_draws, total
+from truths import CANCELLING, Counted, assert_agrees, gaussian, half_width, normal_draws, total
 
 import apportion as ap
 
@@ -96,3 +98,15 @@ def test_a_loaded_study_runs_no_row_that_breaks_a_rule_it_could_not_save(tmp_pat
     model = Counted(lambda x: x.X1 + 0.6 * np.sin(40 * x.X1 * x.X2))
     ap.Study.load(tmp_path / "study").run(model)
     assert len(model.rows) > 1_200 and (model.rows.X1 > model.rows.X2).all()
+
+
+@pytest.mark.slow
+def test_a_design_of_gigabytes_is_never_held_at_once():
+    """65 inputs at a base size of 50,000 would be 1.7 GB as one array."""
+    slopes, inputs = np.linspace(0, 1, 65), gaussian(np.eye(65))
+    tracemalloc.start()
+    result = ap.two_matrix(inputs, lambda x: x.to_numpy() @ slopes, base=50_000, rng=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.runs >= 50_000 * 67 and peak < 1.7e9 / 2
+    assert_agrees(result, {"total": slopes**2 / (slopes @ slopes)}, widest=0.002)
