@@ -17,10 +17,12 @@ class FailedRunsError(InputError):
     """The model returned NaN or infinity on inputs that the user's own distribution allows."""
 
 
-def require_whole(name: str, value: object, *, least: int) -> None:
-    """Refuse a setting that is given but is not a whole number from `least` up."""
+def require_whole(name: str, value: Any, *, least: int, most: int | None = None) -> None:
+    """Refuse a setting that is given but is not a whole number from `least` to `most`."""
     if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
         raise InputError(f"`{name}` must be a whole number, {least} or more; got {value!r}.")
+    if value is not None and most is not None and int(value) > most:
+        raise InputError(f"`{name}` can be at most {most:,}; got {int(value):,}.")
 
 
 def as_whole(name: str, value: Any, *, least: int, most: int | None = None) -> int:
@@ -28,9 +30,7 @@ def as_whole(name: str, value: Any, *, least: int, most: int | None = None) -> i
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     if whole is None:
         raise InputError(f"`{name}` must be a whole number, {least} or more; got None.")
-    require_whole(name, whole, least=least)
-    if most is not None and whole > most:
-        raise InputError(f"`{name}` can be at most {most:,}; got {whole:,}.")
+    require_whole(name, whole, least=least, most=most)
     return int(whole)
 
 

@@ -55,36 +55,33 @@ def choose_sampler(assessment: Assessment) -> Choice:
         exact = Verdict(each, each, whole, whole, whole)
         return Choice(joint.sampler, (), joint.description, exact, exact)
     choices: list[Choice] = []
+    weighted = problem.log_density is not None
     for learned in joint.candidates():
         verdict = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
         choices.append(Choice(learned.whole, learned.folds, learned.description, verdict, verdict))
         # A density removes a small bias more surely than another fit would.
-        slight = (verdict.worst > _WORTH_A_BETTER_FIT) & (problem.log_density is None)
-        if not (counted & (fails(verdict) | slight)).any():
+        if not _objects(verdict, counted, np.inf if weighted else _WORTH_A_BETTER_FIT):
             break
-        if learned.last_quick:
-            so_far = _best(choices, counted).verdict
-            if (
-                problem.log_density is not None
-                or not (counted & (fails(so_far) | (so_far.worst > _WORTH_A_NETWORK))).any()
-            ):
-                break
+        if learned.last_quick and (
+            weighted or not _objects(_best(choices, counted).verdict, counted, _WORTH_A_NETWORK)
+        ):
+            break
     best = _best(choices, counted)
-    if problem.log_density is not None:
-        return _corrected(best, assessment, source)
-    weighable = [choice for choice in choices if _weighable(choice.whole)]
-    if problem.spare_density is not None and weighable and best.rejected[counted].any():
-        best = _best([best, _corrected(_best(weighable, counted), assessment, source)], counted)
+    if weighted:
+        best = _corrected(best, assessment, source)
+    elif problem.spare_density is not None and best.rejected[counted].any():
+        weighable = [c for c in choices if c.whole.log_density(c.whole.centre[None]) is not None]
+        if weighable:
+            best = _best([best, _corrected(_best(weighable, counted), assessment, source)], counted)
     return replace(best, tried=len(choices))
 
 
-def _weighable(sampler: Sampler) -> bool:
-    return sampler.log_density(sampler.centre[None]) is not None
+def _objects(verdict: Verdict, counted: Bools, most_bias: float) -> bool:
+    return bool((fails(verdict) | (verdict.worst > most_bias))[counted].any())
 
 
 def _best(choices: Sequence[Choice], counted: Bools) -> Choice:
-    best = min(choices, key=lambda c: (c.rejected[counted].sum(), (c.verdict.typical + c.verdict.worst)[counted].sum()))
-    return replace(best, tried=len(choices))
+    return min(choices, key=lambda c: (c.rejected[counted].sum(), (c.verdict.typical + c.verdict.worst)[counted].sum()))
 
 
 def _corrected(choice: Choice, assessment: Assessment, source: DrawSource) -> Choice:

@@ -81,7 +81,9 @@ class Study:
         joint = intake.as_joint(inputs, sampler, constraint, seed)
         if log_density is not None:
             require_usable(log_density, joint, estimator)
-        spare = intake.own_density(inputs) if estimator is None and not joint.discrete else None
+        spare = intake.own_density(inputs)
+        if spare is not None and (estimator is not None or joint.discrete):
+            spare = None
         self._start(Problem(joint, settings, constraint, log_density, outputs is None, spare), Ledger(), None)
         if outputs is None:
             planning.require_budget(self._problem)

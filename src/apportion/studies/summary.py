@@ -14,7 +14,7 @@ from apportion.studies import untrusted
 from apportion.studies.assessment import Assessment
 from apportion.studies.details import details
 from apportion.studies.estimation import Estimation
-from apportion.studies.ledger import Ledger
+from apportion.studies.ledger import Ledger, Points
 from apportion.studies.method_text import method_text
 from apportion.studies.problem import Problem
 from apportion.studies.result import Result
@@ -27,7 +27,7 @@ def summarise(problem: Problem, ledger: Ledger, estimation: Estimation | None) -
     own, joint, players = ledger.known[ledger.known.own], problem.joint, problem.players
     blank = np.full((3, len(ledger.output_names), len(players)), np.nan)
     asked = [name for design in problem.designs for name in design.measures if name in problem.settings.measures]
-    measures, found = dict.fromkeys(asked, blank), _all_constant(ledger)
+    measures, found = dict.fromkeys(asked, blank), _all_constant(own.values[0])
     if estimation is not None:
         live = estimation.assessment.fit.live
         numbers = {name: np.stack(estimation.indices[name]).mT for name in asked}
@@ -38,7 +38,7 @@ def summarise(problem: Problem, ledger: Ledger, estimation: Estimation | None) -
         overall = {name: values[:, -1] for name, values in numbers.items()}
         found = _findings(estimation, found) | {"overall": overall}
     if problem.wants_delta:
-        measures["delta"] = blank if estimation is None else _delta(problem, ledger, estimation.assessment.fit.live)
+        measures["delta"] = blank if estimation is None else _delta(problem, own, estimation.assessment.fit.live)
     return tabulate(
         measures,
         inputs=players.names,
@@ -66,9 +66,9 @@ def _widened(of_live: Floats, live: Bools) -> Floats:
     return result
 
 
-def _delta(problem: Problem, ledger: Ledger, live: Bools) -> Floats:
+def _delta(problem: Problem, own: Points, live: Bools) -> Floats:
     """From true runs alone: a surrogate that is close in variance can still be far off in distribution."""
-    own, source = ledger.known[ledger.known.own], problem.source
+    source = problem.source
     found = delta_indices(
         own.rows,
         own.values[:, live],
@@ -80,12 +80,11 @@ def _delta(problem: Problem, ledger: Ledger, live: Bools) -> Floats:
     return _widened(np.stack(found).mT, live)
 
 
-def _all_constant(ledger: Ledger) -> dict[str, Any]:
-    own = ledger.known[ledger.known.own].values
+def _all_constant(values: Floats) -> dict[str, Any]:
     return {
-        "statuses": ["undefined"] * own.shape[1],
-        "reasons": [untrusted.constant_reason(value) for value in own[0]],
-        "columns": {"mean": own[0], "sd": 0 * own[0], "sampler_error": np.nan, "surrogate_error": np.nan},
+        "statuses": ["undefined"] * len(values),
+        "reasons": [untrusted.constant_reason(value) for value in values],
+        "columns": {"mean": values, "sd": 0 * values, "sampler_error": np.nan, "surrogate_error": np.nan},
         "sampler": "none, since no output varies",
     }
 
@@ -174,9 +173,9 @@ def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> l
     notes += [problem.no_rosenblatt] * bool(problem.no_rosenblatt)
     if "delta" in problem.settings.measures and not problem.wants_delta:
         notes.append("delta is left out: it is defined for single inputs, not for groups.")
-    own = ledger.known[ledger.known.own]
-    if len(own) < min(1_000, problem.source.size):
-        notes.append(f"With so few runs, an event rarer than about 1 in {len(own) // 3} may not have been seen.")
+    own_runs = int(ledger.known.own.sum())
+    if own_runs < min(1_000, problem.source.size):
+        notes.append(f"With so few runs, an event rarer than about 1 in {own_runs // 3} may not have been seen.")
     for output in sorted(set(ledger.output_names) & set(problem.joint.names)) * (not problem.has_model):
         notes.append(f'`{output}` is both an output and an input. If it is no input, pass outputs="{output}".')
     if estimation is not None and estimation.choice.tried > 1:

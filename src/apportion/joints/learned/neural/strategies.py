@@ -42,8 +42,8 @@ class Strategy:
     most_steps: int | None = None
 
     def __post_init__(self) -> None:
-        _require_within("width", self.width, 1, 1_024)
-        _require_within("depth", self.depth, 1, 12)
+        require_whole("width", self.width, least=1, most=1_024)
+        require_whole("depth", self.depth, least=1, most=12)
         require_whole("most_steps", self.most_steps, least=100)
         if not isinstance(self.adapt, bool):
             raise InputError(f"`adapt` must be True or False; got {self.adapt!r}.")
@@ -93,17 +93,11 @@ class Diffusion(Strategy):
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_choice("conditioning", self.conditioning, ("masks", "repaint"))
-        _require_within("steps", self.steps, 2, 10_000)
+        require_whole("steps", self.steps, least=2, most=10_000)
         if self.resampling is not None:
-            _require_within("resampling", self.resampling, 1, 1_000)
+            require_whole("resampling", self.resampling, least=1, most=1_000)
             if self.conditioning != "repaint":
                 raise InputError('`resampling` belongs to RePaint. Pass conditioning="repaint", or leave it out.')
-
-
-def _require_within(name: str, value: int | None, least: int, most: int) -> None:
-    require_whole(name, value, least=least)
-    if value is not None and value > most:
-        raise InputError(f"`{name}` must be at most {most:,}; got {value:,}.")
 
 
 def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
