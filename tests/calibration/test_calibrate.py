@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import apportion as ap
-from apportion.models.calibration.observations import read_observations
+from apportion.methods.calibration.observations import read_observations
 
 TIMES, HEIGHTS = np.array([1.0, 2, 3, 4, 5]), np.array([1.2, 1.9, 3.4, 3.9, 5.3])
 DESIGN = np.column_stack([np.ones(5), TIMES])

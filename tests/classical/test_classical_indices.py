@@ -11,8 +11,8 @@ from truths import Counted, assert_agrees, half_width, table
 
 import apportion as ap
 from apportion.joints.stated.adapters import as_marginal
-from apportion.measures.classical.polynomials import Polynomials
-from apportion.studies.classical import independent_sobol
+from apportion.methods.independent.two_matrix import independent_sobol
+from apportion.surrogates.polynomial_chaos import Polynomials
 
 METHODS = {
     "plain": (partial(ap.two_matrix, base=2_048, surrogate=False, second_order=False), 0.06),

@@ -37,7 +37,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def cli(folder, capsys, monkeypatch):
     """Runs a command in this process. It draws no indices, which would take most of the time."""
-    monkeypatch.setattr("apportion.studies.result.Result.exhibits", lambda *_: ())
+    monkeypatch.setattr("apportion.results.result.Result.exhibits", lambda *_: ())
 
     def run(command):
         try:

@@ -10,7 +10,7 @@ from scipy.stats import uniform
 
 import apportion as ap
 from apportion.models.run_tables import read_results
-from apportion.studies.exchange import collect, design
+from apportion.study.external import collect, design
 
 UNIFORM = ap.Copula({name: uniform() for name in ("u1", "u2", "u3")})
 OPTIONS = {"budget": 600, "rng": 0, "shards": 10}

@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 import apportion as ap
 from apportion.cli import main
 from apportion.models.cluster import connected
-from apportion.studies.exchange import collect, design
+from apportion.study.external import collect, design
 
 VALUES = np.random.default_rng(0).multivariate_normal(np.zeros(3), [[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1]], 1_500)
 DRAWS = pd.DataFrame(VALUES, columns=["a", "b", "c"])

@@ -4,7 +4,7 @@ import pytest
 from moment_independent.delta_cases import CASES, assert_near, gaussian_delta, normal, table, uniform
 
 import apportion as ap
-from apportion.measures.moment_independent import delta_indices
+from apportion.methods.given_data.indices import delta_indices
 
 NUMBERS = ["estimate", "low", "high"]
 

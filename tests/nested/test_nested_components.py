@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 import apportion as ap
 from apportion.draws import Draws
-from apportion.measures.nested.statistics import quantiles
+from apportion.methods.nested.components import quantiles
 
 NOISE = ap.Copula({"z": stats.norm()})
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.report.findings import DETAILS
-from apportion.studies.result import Result
+from apportion.results.result import Result
 
 Indices = Mapping[str, Sequence[float] | float]
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from apportion.studies.outcome import load
-from apportion.studies.tabulate import tabulate
+from apportion.results.outcome import load
+from apportion.results.tabulate import tabulate
 
 METHODS = [
     "shapley first_full total_independent total_full first_independent delta",

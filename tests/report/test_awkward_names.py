@@ -8,7 +8,7 @@ from matplotlib.text import Text
 from report.report_cases import additive, build, handover, with_details
 
 from apportion.report.wording import spreadsheet_cell
-from apportion.studies.outcome import load
+from apportion.results.outcome import load
 
 VISIBLE = ["<script>", "$x_$", "_a", "[bold]", "=SUM(A1)", "βγ"]
 NAMES = [*VISIBLE, "体重", "a\x1b[2J\r\n\x00", "\u202eb", "{{ 7 * 7 }}", "😀"]

@@ -12,8 +12,8 @@ from report.report_cases import FAILED_CHECK, additive, build, mixed
 
 from apportion.errors import InputError
 from apportion.report.figures.sheet import Sheet
-from apportion.studies.outcome import load
-from apportion.studies.result import Result
+from apportion.results.outcome import load
+from apportion.results.result import Result
 
 VERSION_1 = Path(__file__).parent / "saved_version_1"
 
@@ -114,7 +114,7 @@ def test_damaged_or_newer_files_are_refused(tmp_path, old, new, message):
 def test_heavy_libraries_load_only_when_needed_and_pyplot_never(tmp_path):
     script = """
 import sys
-from apportion.studies.outcome import load
+from apportion.results.outcome import load
 result = load(sys.argv[1])
 str(result), result.to_frame()
 assert not {"matplotlib", "xarray", "jinja2"} & set(sys.modules)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from apportion.studies.tabulate import tabulate
+from apportion.results.tabulate import tabulate
 
 ROWS = np.random.default_rng(0).normal(size=(4_000, 3))
 

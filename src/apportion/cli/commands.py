@@ -66,7 +66,7 @@ def inspect(arguments: Namespace) -> ExitStatus:
 
 
 def design(arguments: Namespace) -> ExitStatus:
-    from apportion.studies import exchange
+    from apportion.study import external
 
     out, study = arguments.out.absolute(), _study_file(arguments)
     options: dict[str, Any]
@@ -74,7 +74,7 @@ def design(arguments: Namespace) -> ExitStatus:
         options = {"inputs": read_inputs(arguments), "rng": 0} | study_options(arguments)
     else:
         options = study.for_design()
-    standing = exchange.design(folder=out, **options, **given(arguments, "shards"))
+    standing = external.design(folder=out, **options, **given(arguments, "shards"))
     if not arguments.quiet:
         arguments.study = arguments.draws[0] if study is not None else None
         say(f"{standing}\n{_next_step(arguments.out, arguments.out / 'results', standing.result is None, arguments)}")
@@ -82,7 +82,7 @@ def design(arguments: Namespace) -> ExitStatus:
 
 
 def collect(arguments: Namespace) -> ExitStatus:
-    from apportion.studies import exchange
+    from apportion.study import external
 
     out = arguments.out.absolute()
     options = given(arguments, "outputs", "budget") | code_options(arguments)
@@ -90,7 +90,7 @@ def collect(arguments: Namespace) -> ExitStatus:
     study = None if arguments.study is None else StudyFile(arguments.study, dropping)
     options = ({} if study is None else study.for_collect()) | options | dropping
     require_writable(out)
-    standing = exchange.collect(arguments.design, *arguments.results, **options)
+    standing = external.collect(arguments.design, *arguments.results, **options)
     if standing.result is None:
         say(f"{standing}\n{_next_step(arguments.design, arguments.out, True, arguments)}", sys.stderr)
         return ExitStatus.MORE_RUNS

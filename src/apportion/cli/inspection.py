@@ -7,8 +7,8 @@ import pandas as pd
 
 from apportion.draws import Draws, list_names
 from apportion.draws.derived import Derived, find_derived
-from apportion.draws.names import quote
 from apportion.joints import Joint
+from apportion.names import quote
 from apportion.readers.imported import Imported
 from apportion.report.wording import inert
 

@@ -15,7 +15,7 @@ from apportion.draws import Draws
 from apportion.joints import Joint
 from apportion.models import Model, as_model
 from apportion.models.cluster import connected
-from apportion.studies.intake import split_off_outputs
+from apportion.study.intake import split_off_outputs
 
 _READING = ("weights", "burn_in", "part")
 

@@ -13,7 +13,7 @@ from apportion.errors import InputError
 from apportion.files import sha256
 
 if TYPE_CHECKING:
-    from apportion.studies.outcome import Outcome
+    from apportion.results.outcome import Outcome
 
 
 def require_writable(folder: Path) -> None:

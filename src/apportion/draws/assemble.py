@@ -11,10 +11,10 @@ from apportion.arrays import Floats
 from apportion.draws.chains import arrange_chains
 from apportion.draws.columns import LEAVE_OUT, float_column, input_column
 from apportion.draws.draws import Draws
-from apportion.draws.names import count_of, list_names, quote
 from apportion.draws.roles import LOG_WEIGHT
 from apportion.draws.table import Table
 from apportion.errors import InputError
+from apportion.names import count_of, list_names, quote
 
 _FEWEST_ROWS_OF_A_COUNTER = 10
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.names import quote
 from apportion.draws.roles import Roles
 from apportion.errors import InputError
+from apportion.names import quote
 
 
 class Arrangement(NamedTuple):

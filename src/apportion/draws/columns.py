@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
-from apportion.draws.names import count_of, quote
 from apportion.draws.table import Table
 from apportion.errors import InputError
+from apportion.names import count_of, quote
 
 LEAVE_OUT = "If it is not an input, name the inputs with `select=` (`--inputs` on the command line)."
 MOST_CATEGORIES = 100

@@ -11,10 +11,10 @@ import pandas as pd
 from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.draws import Draws
 from apportion.draws.long_form import widen
-from apportion.draws.names import Patterns, numbered_names, quote
 from apportion.draws.roles import assign_roles, is_label
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
+from apportion.names import Patterns, numbered_names, quote
 
 
 def as_draws(

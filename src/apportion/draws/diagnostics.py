@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.names import count_of, list_names, quote
+from apportion.names import count_of, list_names, quote
 
 RHAT_LIMIT = 1.05
 # Fewer rows than this can be in order by chance.

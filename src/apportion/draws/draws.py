@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from apportion.arrays import Floats, Ints
 from apportion.draws.categories import Categories, labelled
 from apportion.draws.diagnostics import Diagnostics, diagnose
-from apportion.draws.names import Patterns, count_of, list_names, match_names, require_unique
 from apportion.errors import InputError
+from apportion.names import Patterns, count_of, list_names, match_names, require_unique
 
 
 @dataclass(frozen=True, eq=False, repr=False)

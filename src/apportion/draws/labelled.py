@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from apportion.draws.names import list_names
 from apportion.draws.roles import is_label
 from apportion.draws.table import ChooseColumns, Table, divergence_notes, require_room
 from apportion.errors import InputError
+from apportion.names import list_names
 
 
 def flatten_posterior(inputs: Any, source: str, choose: ChooseColumns, group: str = "posterior") -> Table:

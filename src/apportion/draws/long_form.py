@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Ints
-from apportion.draws.names import list_names, quote
 from apportion.draws.roles import is_label, is_row_name
 from apportion.draws.table import ChooseColumns, Table, require_room
 from apportion.errors import InputError
+from apportion.names import list_names, quote
 
 _NAMES = ("variable", "parameter", "param")
 _VAGUE_NAMES = ("name", "term", "key")  # These could also be a categorical input.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from apportion.draws.names import Patterns, list_names, match_names, matches_by_pattern, quote, require_unique
 from apportion.errors import InputError
+from apportion.names import Patterns, list_names, match_names, matches_by_pattern, quote, require_unique
 
 LOG_WEIGHT = ".log_weight"
 _CHAIN = re.compile(r"\.?chain(__|_id)?", re.IGNORECASE)

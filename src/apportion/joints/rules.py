@@ -10,6 +10,7 @@ from apportion.arrays import Bools
 from apportion.errors import InputError
 
 Constraint = Callable[[pd.DataFrame], Any]
+LogDensity = Callable[[pd.DataFrame], Any]
 
 
 def satisfies(rule: Constraint, rows: pd.DataFrame, subject: str = "The constraint") -> Bools:

@@ -10,7 +10,7 @@ import numpy as np
 
 from apportion.archive import Record, read_archive, write_archive
 from apportion.draws import Draws
-from apportion.draws.evidence import Evidence
+from apportion.draws.sample import Sample
 from apportion.joints.joint import Joint
 from apportion.joints.learned.fitted import Fitted, known_method
 from apportion.joints.stated import records
@@ -98,7 +98,7 @@ class _Packer:
         if isinstance(value, tuple | list):
             items = [self.packed(item) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
-        if isinstance(value, Evidence):
+        if isinstance(value, Sample):
             return {"evidence": True}
         name = type(value).__name__
         assert name in _HOMES, f"{name} is missing from the saved format"

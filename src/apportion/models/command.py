@@ -19,11 +19,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import Patterns, count_of
 from apportion.errors import InputError, ModelError
 from apportion.models import reads
 from apportion.models.model import Model
 from apportion.models.run_tables import read_results, require_same_inputs, runs_csv
+from apportion.names import Patterns, count_of
 
 INPUTS, OUTPUTS = "{inputs}", "{outputs}"
 

@@ -8,13 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from apportion.draws.names import count_of
 from apportion.errors import InputError, require_choice, require_whole
 from apportion.models.calls import Takes
 from apportion.models.progress import Progress
 from apportion.models.runner import Runner
 from apportion.models.stored.store import Store
 from apportion.models.workers import open_workers
+from apportion.names import count_of
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import pandas as pd
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.columns import LEAVE_OUT, float_column
-from apportion.draws.names import Patterns, list_names, match_names, quote, require_unique
 from apportion.draws.roles import Roles
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
+from apportion.names import Patterns, list_names, match_names, quote, require_unique
 from apportion.readers import table as plain
 from apportion.readers.columns import read_columns
 from apportion.readers.formats import FORMATS

@@ -14,7 +14,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats
-from apportion.draws.names import Patterns, list_names, match_names, quote, suggestion
 from apportion.errors import InputError, ModelError
 from apportion.models.sbml_document import (
     OUTPUT,
@@ -25,6 +24,7 @@ from apportion.models.sbml_document import (
     read_document,
     route_starts_through_parameters,
 )
+from apportion.names import Patterns, list_names, match_names, quote, suggestion
 
 _MOST_STEPS = 200_000
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import quote, suggestion
 from apportion.errors import InputError
+from apportion.names import quote, suggestion
 
 MOST_BYTES = 100_000_000
 OUTPUT = "apportion_output_{}"

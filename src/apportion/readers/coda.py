@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import count_of, quote
 from apportion.draws.table import ChooseColumns, Table, require_room
 from apportion.errors import InputError
+from apportion.names import count_of, quote
 from apportion.readers.columns import read_columns
 from apportion.readers.fields import read_fields
 from apportion.readers.layout import Layout

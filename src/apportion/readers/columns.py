@@ -11,9 +11,9 @@ import pandas as pd
 
 from apportion.arrays import Ints
 from apportion.draws.columns import not_a_number
-from apportion.draws.names import count_of, quote
 from apportion.draws.table import require_room
 from apportion.errors import InputError
+from apportion.names import count_of, quote
 from apportion.readers.fields import plain_text
 from apportion.readers.layout import Layout
 from apportion.readers.numbers import MISSING, TRUTH, NumberReader, is_word, parse_number

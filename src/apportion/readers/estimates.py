@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats
-from apportion.draws.names import Patterns, count_of, list_names, match_names
 from apportion.errors import InputError
 from apportion.joints import Gaussian, Joint
 from apportion.joints.sampler import Sampler
 from apportion.joints.stated.simulated import Generator, Stated
+from apportion.names import Patterns, count_of, list_names, match_names
 from apportion.readers import monolix, nonmem
 from apportion.readers.formats import is_binary
 from apportion.readers.imported import Imported, ImportedCopula

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from apportion.draws.names import quote
 from apportion.errors import InputError
+from apportion.names import quote
 from apportion.readers.numbers import TRUTH, NumberReader, is_word, parse_number
 from apportion.readers.records import find_separator, records
 from apportion.readers.source import Line, Source

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from apportion.draws.convert import as_table
-from apportion.draws.names import count_of, list_names
 from apportion.draws.table import ChooseColumns, Table, require_room
 from apportion.errors import InputError
+from apportion.names import count_of, list_names
 from apportion.readers.binary import decoding
 from apportion.readers.source import Source
 

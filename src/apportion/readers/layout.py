@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from apportion.draws.names import count_of, list_names, numbered_names, rejoin_brackets
 from apportion.errors import InputError
+from apportion.names import count_of, list_names, numbered_names, rejoin_brackets
 from apportion.readers.fields import Fields, split_fields
 from apportion.readers.numbers import parse_number
 from apportion.readers.records import find_separator

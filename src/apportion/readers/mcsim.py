@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import list_names
 from apportion.draws.table import ChooseColumns, Table
+from apportion.names import list_names
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
 from apportion.readers.source import Source

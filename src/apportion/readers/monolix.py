@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import list_names, quote, require_unique
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
+from apportion.names import list_names, quote, require_unique
 from apportion.readers.fields import Fields, read_fields, require_plain_marks
 from apportion.readers.reported import AGREEMENT, Reported, split_covariance, square_matrix
 from apportion.readers.source import Source, open_source

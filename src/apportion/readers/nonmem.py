@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import count_of, list_names, quote, rejoin_brackets, require_unique
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
+from apportion.names import count_of, list_names, quote, rejoin_brackets, require_unique
 from apportion.readers.fields import Fields, read_fields
 from apportion.readers.reported import AGREEMENT, Reported, split_covariance, square_matrix
 from apportion.readers.source import Source, open_source

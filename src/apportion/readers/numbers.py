@@ -8,8 +8,8 @@ import numpy as np
 
 from apportion.arrays import Floats
 from apportion.draws.columns import not_a_number
-from apportion.draws.names import quote
 from apportion.errors import InputError
+from apportion.names import quote
 from apportion.readers.source import Source
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "missing", ".")

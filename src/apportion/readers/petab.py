@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from apportion.draws.names import Patterns, count_of, list_names, match_names, quote, require_unique
 from apportion.errors import InputError
 from apportion.joints.stated.adapters import uniform
 from apportion.joints.stated.families import loguniform
+from apportion.names import Patterns, count_of, list_names, match_names, quote, require_unique
 from apportion.readers.fields import Fields, read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula
 from apportion.readers.numbers import parse_number

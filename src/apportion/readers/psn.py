@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from apportion.draws.columns import float_column
-from apportion.draws.names import count_of, list_names, quote
 from apportion.draws.table import ChooseColumns, Table, require_room
 from apportion.errors import InputError
+from apportion.names import count_of, list_names, quote
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
 from apportion.readers.source import Source

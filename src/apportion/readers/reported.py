@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import count_of, list_names, quote, require_unique
 from apportion.errors import InputError
+from apportion.names import count_of, list_names, quote, require_unique
 from apportion.readers.fields import Fields
 from apportion.readers.source import Source
 from apportion.readers.variability import Variability

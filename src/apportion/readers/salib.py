@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from apportion.draws.names import Patterns, count_of, list_names, match_names, quote
 from apportion.errors import InputError
 from apportion.joints.stated.adapters import normal, uniform
 from apportion.joints.stated.families import lognormal, loguniform, truncated
+from apportion.names import Patterns, count_of, list_names, match_names, quote
 from apportion.readers.fields import read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula
 from apportion.readers.parameter_lists import below_header

@@ -15,10 +15,10 @@ from typing import TextIO, TypeAlias
 
 import pandas as pd
 
-from apportion.draws.names import list_names, quote
 from apportion.draws.roles import Roles
 from apportion.draws.table import Table
 from apportion.errors import InputError
+from apportion.names import list_names, quote
 
 MOST_BYTES = 20_000_000_000
 _LONGEST_LINE = 20_000_000

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from apportion.draws.long_form import long_columns, widen
-from apportion.draws.names import require_unique
 from apportion.draws.roles import is_label
 from apportion.draws.table import ChooseColumns, Table
 from apportion.errors import InputError
+from apportion.names import require_unique
 from apportion.readers.columns import read_columns
 from apportion.readers.layout import find_layout
 from apportion.readers.source import Source

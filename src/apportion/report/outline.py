@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from apportion.arrays import Floats
-from apportion.draws.names import count_of
+from apportion.names import count_of
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.grid import Grid

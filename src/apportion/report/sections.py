@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import count_of
-from apportion.report.findings import NUMBERS
-from apportion.report.provenance import Provenance
+from apportion.names import count_of
+from apportion.report.findings import NUMBERS, Provenance
 from apportion.report.wording import full_stop, inert, significant
 
 if TYPE_CHECKING:

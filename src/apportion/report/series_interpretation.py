@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from apportion.draws.names import count_of
+from apportion.names import count_of
 from apportion.report.claims import CORRELATED
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from apportion.arrays import Floats
-from apportion.draws.names import count_of
+from apportion.names import count_of
 from apportion.report.findings import Findings
 from apportion.report.glossary import VARIANCE_INDICES
 from apportion.report.grid import Grid

@@ -10,8 +10,8 @@ from typing import Any
 
 from apportion.cli.user_code import load_function
 from apportion.cli.values import function_in_file
-from apportion.draws.names import list_names, quote
 from apportion.errors import InputError
+from apportion.names import list_names, quote
 
 _LONGEST_VALUE = 60
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from apportion.cli.study_file.entry import Entry
 from apportion.cli.study_file.signatures import Parameter, arguments, call, require_keys
-from apportion.draws.names import list_names
 from apportion.errors import InputError
 from apportion.joints import stated
 from apportion.joints.stated.adapters import as_marginal
+from apportion.names import list_names
 
 
 def marginals(entry: Entry) -> dict[str, Any]:

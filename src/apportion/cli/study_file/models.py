@@ -9,8 +9,8 @@ import apportion as ap
 from apportion.cli.study_file.distributions import individual
 from apportion.cli.study_file.entry import Entry
 from apportion.cli.study_file.signatures import Readers, arguments, parameters, read, require_keys
-from apportion.draws.names import list_names
 from apportion.models import Model, as_model
+from apportion.names import list_names
 
 _KINDS = ("function", "command", "sbml", "individual")
 

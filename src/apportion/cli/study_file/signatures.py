@@ -7,7 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin, is_typeddict
 
 from apportion.cli.study_file.entry import Entry, close_match
-from apportion.draws.names import list_names, quote
+from apportion.names import list_names, quote
 
 Readers: TypeAlias = Mapping[str, Callable[[Entry], Any]]
 

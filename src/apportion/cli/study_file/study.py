@@ -14,12 +14,12 @@ from apportion.cli.study_file.entry import Document, Entry
 from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
+from apportion.methods.variance.problem import MEASURES, SHAPLEY, SOBOL
 from apportion.models import Model
-from apportion.studies.intake import split_off_outputs
-from apportion.studies.settings import MEASURES, SHAPLEY, SOBOL
+from apportion.study.intake import split_off_outputs
 
 if TYPE_CHECKING:
-    from apportion.studies.outcome import Outcome
+    from apportion.results.outcome import Outcome
 
 METHODS = (
     *("analyze", "shapley", "sobol", "delta", "two_stage_delta", "pawn", "optimal_transport", "nested"),
@@ -46,7 +46,7 @@ class StudyFile:
         self._document = Document(path, path.absolute().parent, [path.absolute()])
         top = Entry(_parsed(path) | dict(changes), "", self._document)
         self.method = top.choice("method", METHODS, "analyze")
-        home = import_module("apportion.studies.dependence.check") if self.method == "check" else ap
+        home = import_module("apportion.methods.dependence.check") if self.method == "check" else ap
         self._function: Callable[..., Outcome] = getattr(home, self.method)
         self._parameters = signatures.parameters(self._function)
         if "model" in self._parameters:  # `design` and `inspect` need none

@@ -3,7 +3,7 @@
 import numpy as np
 
 from apportion.arrays import Bools, Floats
-from apportion.draws.ranks import mid_ranks
+from apportion.draws.sample import mid_ranks
 
 TAIL = 0.05
 TAILS = ("lower_tail", "upper_tail")

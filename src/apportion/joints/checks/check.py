@@ -10,7 +10,6 @@ from scipy.special import kolmogi
 
 from apportion.arrays import Bools, Floats, Seed
 from apportion.draws.categories import coded
-from apportion.draws.names import list_names
 from apportion.joints.checks.association import TAILS, associations, kendall
 from apportion.joints.checks.observed import against_observed, share_interval
 from apportion.joints.joint import Joint
@@ -19,6 +18,7 @@ from apportion.joints.rules import Constraint, satisfies
 from apportion.joints.stated.families import Empirical
 from apportion.joints.stated.known import known_dependence, known_marginals
 from apportion.joints.stated.marginals import Marginal
+from apportion.names import list_names
 from apportion.randomness import as_seed, repeatable, stream
 
 _ROWS, _MOST_VALUES = 100_000, 5_000_000

@@ -10,11 +10,11 @@ from scipy.special import betaincinv
 from apportion.arrays import Bools, Floats
 from apportion.draws import Draws, as_draws
 from apportion.draws.categories import coded
-from apportion.draws.evidence import resample
-from apportion.draws.names import list_names
+from apportion.draws.sample import resample
 from apportion.errors import InputError
 from apportion.joints.checks.association import TAIL, TAILS, associations
 from apportion.joints.joint import Joint
+from apportion.names import list_names
 
 LEAST_ROWS, MOST_ROWS, MOST_INPUTS = 10, 5_000, 50
 _REPEATS = 399

@@ -5,14 +5,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.evidence import Evidence
-from apportion.draws.ranks import mid_ranks
+from apportion.draws.sample import Sample, mid_ranks
 
 _DEGREE, _TESTED_ROWS = 4, 20_000
 _FALSE_LINKS = 0.01  # per data set. A false link only costs precision; the check on the output catches a missed one.
 
 
-def blocks_of(evidence: Evidence) -> list[Ints]:
+def blocks_of(evidence: Sample) -> list[Ints]:
     """Link pairs of inputs that depend on each other, and return the connected sets.
 
     Polynomials of the ranks see curves and funnels. Partial correlations see a relation that is spread thinly over

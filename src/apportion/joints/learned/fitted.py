@@ -12,7 +12,7 @@ import numpy as np
 from apportion.arrays import Bools, Floats, Seed
 from apportion.draws import Draws, as_draws
 from apportion.draws.categories import Categories
-from apportion.draws.evidence import Evidence
+from apportion.draws.sample import Sample
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.learned.blocks import blocks_of
@@ -23,7 +23,7 @@ from apportion.joints.learned.selection import has_atoms
 from apportion.joints.sampler import Sampler
 from apportion.randomness import as_seed, repeatable, stream
 
-Learner = Callable[[Evidence, np.random.Generator], Iterator[Learned]]
+Learner = Callable[[Sample, np.random.Generator], Iterator[Learned]]
 Method: TypeAlias = str | Strategy
 
 
@@ -31,7 +31,7 @@ Method: TypeAlias = str | Strategy
 _MOST_IN_A_BLOCK, _MOST_LINKED = 20, 40
 
 
-def _escalating(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+def _escalating(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     """The mixtures, and then a network, which follows bends in many dimensions that they cannot."""
     yield from mixtures(evidence, rng)
     sizes = [len(block) for block in blocks_of(evidence) if len(block) > 1]
@@ -40,7 +40,7 @@ def _escalating(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learne
             yield from Autoregressive()(evidence, rng)
 
 
-def _vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+def _vines(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     from apportion.joints.learned.vine import vines
 
     return vines(evidence, rng)
@@ -72,7 +72,7 @@ class Fitted(Joint):
 
     def __init__(self, draws: Draws, method: Method, seed: int) -> None:
         self.names, self.draws, self.method, self.seed = draws.names, draws, known_method(method), seed
-        self.evidence = Evidence.of(draws)
+        self.evidence = Sample.of(draws)
         self.learned: list[Learned] = []
         self._learner: Iterator[Learned] | None = None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from apportion.arrays import Floats
 from apportion.draws import Draws
-from apportion.draws.evidence import FOLDS, Evidence, resample
+from apportion.draws.sample import FOLDS, Sample, resample
 from apportion.joints.learned.mixture_learner import Learned
 from apportion.joints.learned.selection import has_atoms
 from apportion.joints.mixture import Mixture
@@ -17,7 +17,7 @@ _STRETCH, _LEAST_STRETCHES = 8, 64  # a stretch's length is in autocorrelation t
 _PIECES = 512
 
 
-def unlinked(draws: Draws, evidence: Evidence, rng: np.random.Generator) -> Draws:
+def unlinked(draws: Draws, evidence: Sample, rng: np.random.Generator) -> Draws:
     """Each column shuffled on its own, in stretches, so that the draws are still worth as many independent ones."""
     count = max(len(evidence.rows), min(len(draws), _MOST_ROWS))
     rows = evidence.rows[np.sort(resample(evidence.weights, count, rng))]
@@ -29,7 +29,7 @@ def unlinked(draws: Draws, evidence: Evidence, rng: np.random.Generator) -> Draw
     return Draws(draws.names, values, chains, notes=notes, categories=draws.categories, files=draws.files)
 
 
-def marginals(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+def marginals(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     """Exactly independent inputs: not even a chance correlation of the draws is kept."""
     size = evidence.rows.shape[1]
     scales = tuple(_quantiles(column, evidence.weights) for column in evidence.rows.T)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from apportion.arrays import Ints
-from apportion.draws.evidence import Evidence
+from apportion.draws.sample import Sample
 from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.selection import Candidate, Option, Selection, scale_options
 from apportion.joints.product import Product
@@ -29,13 +29,13 @@ class Learned:
     last_quick: bool = False
 
 
-def gaussian_copula(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+def gaussian_copula(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     plan = tuple(scale_options(column, evidence, rng)[-1] for column in evidence.rows.T)
     whole, *folds = _gaussian(plan, evidence)
     yield Learned(whole, tuple(folds), "a Gaussian copula")
 
 
-def mixtures(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+def mixtures(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     """The mixture that held-out likelihood prefers, then the alternatives worth trying if an output rejects it."""
     options = [scale_options(column, evidence, rng) for column in evidence.rows.T]
     blocks = blocks_of(evidence)
@@ -60,19 +60,19 @@ def mixtures(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
         yield replace(_combined([np.arange(len(options))], [search], [candidate], evidence), last_quick=True)
 
 
-def _ranked(search: Selection, evidence: Evidence) -> list[Candidate]:
+def _ranked(search: Selection, evidence: Sample) -> list[Candidate]:
     if len(search.options) > 1:
         return search.ranked()
     return [search.single(search.gaussian_plan(), evidence.spaced(1_000))]  # normal scores fit any lone input
 
 
-def _gaussian(plan: Sequence[Option], evidence: Evidence) -> list[Sampler]:
+def _gaussian(plan: Sequence[Option], evidence: Sample) -> list[Sampler]:
     search = Selection([[option] for option in plan], evidence)
     return search.samplers(search.single(tuple(plan), evidence.spaced(len(evidence.rows))))
 
 
 def _combined(
-    blocks: Sequence[Ints], searches: Sequence[Selection], candidates: Sequence[Candidate], evidence: Evidence
+    blocks: Sequence[Ints], searches: Sequence[Selection], candidates: Sequence[Candidate], evidence: Sample
 ) -> Learned:
     """Blocks that need one component share a Gaussian, which is quicker and keeps any faint correlation."""
     sizes = [len(candidate.components) for candidate in candidates]

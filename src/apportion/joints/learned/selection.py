@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.evidence import FOLDS, Evidence
+from apportion.draws.sample import FOLDS, Sample
 from apportion.joints.learned.em import Components, Whitened
 from apportion.joints.sampler import Sampler
 from apportion.joints.scales import Log, Logit, NormalScores, Raw, Scale, Scaled, Steps
@@ -36,7 +36,7 @@ def has_atoms(column: Floats) -> bool:
     return len(counts) > 1 and bool(whole or counts.max() > max(3, 0.02 * len(column)))
 
 
-def scale_options(column: Floats, evidence: Evidence, rng: np.random.Generator) -> list[Option]:
+def scale_options(column: Floats, evidence: Sample, rng: np.random.Generator) -> list[Option]:
     """The scales that suit an input, from the plainest to normal scores."""
     weights = evidence.weights
     if has_atoms(column):
@@ -69,7 +69,7 @@ class Candidate:
 class Selection:
     """The search over one block. `options` lists the scales open to each of its inputs."""
 
-    def __init__(self, options: Sequence[Sequence[Option]], evidence: Evidence) -> None:
+    def __init__(self, options: Sequence[Sequence[Option]], evidence: Sample) -> None:
         self.options, self.evidence = options, evidence
 
     def gaussian_plan(self) -> Plan:

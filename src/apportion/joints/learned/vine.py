@@ -8,7 +8,7 @@ import pyvinecopulib as pv
 from scipy.special import ndtr, ndtri
 
 from apportion.arrays import Floats
-from apportion.draws.evidence import FOLDS, Evidence, resample
+from apportion.draws.sample import FOLDS, Sample, resample
 from apportion.errors import InputError
 from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.em import Whitened
@@ -30,7 +30,7 @@ _CONTROLS: dict[str, Any] = {
 }
 
 
-def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+def vines(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     """A vine for each independent block of inputs.
 
     A vine's conditionals are exact only along its own trees, so a mixture fitted to its rows supplies them.
@@ -56,7 +56,7 @@ def vines(evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
     yield Learned(whole, tuple(folds), f"{description}, conditioned through Gaussian mixtures")
 
 
-def _fits(ranks: Floats, evidence: Evidence, rng: np.random.Generator) -> list[Any]:
+def _fits(ranks: Floats, evidence: Sample, rng: np.random.Generator) -> list[Any]:
     """The vine selected on every draw, and then its parameters without each fold."""
     pairs = ranks.shape[1] * (ranks.shape[1] - 1) / 2
     # The criterion counts rows, so take no more than the draws are worth.

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from apportion.arrays import Floats
-from apportion.draws.names import require_unique
 from apportion.errors import InputError
 from apportion.joints.stated.marginals import Discrete, Fixed, Lognormal, Marginal, Normal, Tabulated, Uniform
+from apportion.names import require_unique
 
 MOST_LEVELS = 2**21
 

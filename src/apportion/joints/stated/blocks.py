@@ -10,8 +10,7 @@ import numpy as np
 from apportion.arrays import Bools, Floats
 from apportion.draws import Draws, as_draws
 from apportion.draws.categories import Categories, coded
-from apportion.draws.evidence import resample
-from apportion.draws.names import require_unique
+from apportion.draws.sample import resample
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.learned.fitted import Fitted
@@ -19,6 +18,7 @@ from apportion.joints.product import Product
 from apportion.joints.stated.copula import Copula
 from apportion.joints.stated.rejection import supported
 from apportion.joints.stated.simulated import Stated, own_draws
+from apportion.names import require_unique
 from apportion.randomness import stream
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
-from apportion.draws.names import list_names
 from apportion.errors import InputError
 from apportion.joints.mixture import Mixture
 from apportion.joints.product import Product
@@ -22,6 +21,7 @@ from apportion.joints.stated.latent import IndependentScores, StudentScores
 from apportion.joints.stated.matrices import contradiction, read_correlations, require_known, root
 from apportion.joints.stated.repair import Repair, nearest_correlation
 from apportion.joints.stated.simulated import Generator, OfMarginals
+from apportion.names import list_names
 
 
 class Copula(OfMarginals):

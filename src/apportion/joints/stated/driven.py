@@ -11,7 +11,6 @@ import pandas as pd
 from apportion.arrays import Floats
 from apportion.draws import Draws
 from apportion.draws.categories import Categories, coded
-from apportion.draws.names import list_names, require_unique
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.learned.selection import has_atoms
@@ -20,6 +19,7 @@ from apportion.joints.stated.blocks import as_block
 from apportion.joints.stated.implied import Implied
 from apportion.joints.stated.rejection import supported
 from apportion.joints.stated.simulated import SAMPLE_ROWS, Generator, own_draws
+from apportion.names import list_names, require_unique
 from apportion.randomness import stream
 
 _HOW = "It is given a DataFrame of the drivers, and must return a dict or a DataFrame with a column for each input"

@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats
-from apportion.draws.names import require_unique
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.mixture import THINNEST, Mixture
 from apportion.joints.stated.adapters import fixed, normal
 from apportion.joints.stated.copula import Copula
 from apportion.joints.stated.matrices import as_array, contradiction, labelled_square, require_symmetric, root
+from apportion.names import require_unique
 
 
 @final

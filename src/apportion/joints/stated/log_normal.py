@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, final
 
-from apportion.draws.names import list_names
 from apportion.errors import InputError
 from apportion.joints.stated.copula import Copula
 from apportion.joints.stated.families import lognormal
+from apportion.names import list_names
 
 ByInput = Mapping[str, float]
 

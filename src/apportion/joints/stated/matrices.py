@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
-from apportion.draws.names import list_names, numbered_names, require_unique
 from apportion.errors import InputError
 from apportion.joints.mixture import THINNEST
+from apportion.names import list_names, numbered_names, require_unique
 
 ROUNDING = 1e-9  # asymmetry or a negative eigenvalue, of correlations, that arithmetic alone can cause
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyvinecopulib as pv
 
-from apportion.draws.names import list_names
 from apportion.errors import InputError
+from apportion.names import list_names
 
 _KEYS = ("between", "given", "family", "tau", "df", "parameters", "rotation")
 _FROM_TAU = ("gaussian", "student", "clayton", "gumbel", "frank", "joe")

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, final
 import numpy as np
 import pandas as pd
 
-from apportion.draws.names import list_names, suggestion
 from apportion.errors import InputError, ModelError
 from apportion.models.ode import terms
 from apportion.models.ode.system import System
 from apportion.models.ode.terms import Dose, Output, Value
+from apportion.names import list_names, suggestion
 
 if TYPE_CHECKING:
     from apportion.models.ode.solver import Solver

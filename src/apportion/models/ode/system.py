@@ -6,9 +6,9 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from apportion.draws.names import list_names, quote, require_unique, suggestion
 from apportion.errors import InputError, require_whole
 from apportion.models.ode.terms import Dose, Output, Quantity, Value, label
+from apportion.names import list_names, quote, require_unique, suggestion
 
 MOST_STATES, MOST_TIMES, MOST_DOSES = 200, 5_000, 2_000
 

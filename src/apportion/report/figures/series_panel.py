@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from apportion.arrays import Floats
-from apportion.draws.names import count_of
+from apportion.names import count_of
 from apportion.report.figures import lettering as letters
 from apportion.report.figures.canvas import COLORS, MARGIN, MARKERS, TITLE_HEIGHT, Box, ReportFigure, number_axis
 from apportion.report.figures.panels import axis_limits

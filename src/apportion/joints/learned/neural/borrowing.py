@@ -6,7 +6,7 @@ from typing import final
 import numpy as np
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.evidence import Evidence
+from apportion.draws.sample import Sample
 from apportion.joints.learned.neural.strategies import Autoregressive
 from apportion.joints.sampler import Sampler
 from apportion.randomness import repeatable
@@ -17,7 +17,7 @@ from apportion.randomness import repeatable
 class Lender:
     """An autoregressive model of the same draws. Shapley effects need no map, so it is trained on first use."""
 
-    evidence: Evidence
+    evidence: Sample
     seed: int
     fits: list[Sampler] = field(default_factory=list)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.evidence import Evidence
+from apportion.draws.sample import Sample
 from apportion.errors import InputError
 from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.em import Whitened
@@ -33,7 +33,7 @@ _GAUSSIAN_ROWS = 50_000
 MOST_LINKED = 100
 
 
-def learn(strategy: Strategy, evidence: Evidence, rng: np.random.Generator) -> Trained:
+def learn(strategy: Strategy, evidence: Sample, rng: np.random.Generator) -> Trained:
     """Blocks in which a network finds nothing to correct share one Gaussian with the lone inputs."""
     blocks = blocks_of(evidence) if strategy.adapt else _one_block(evidence)
     if (largest := max(map(len, blocks))) > MOST_LINKED:
@@ -74,7 +74,7 @@ def learn(strategy: Strategy, evidence: Evidence, rng: np.random.Generator) -> T
     return Trained(fits[0], tuple(fits[1:]), description)
 
 
-def _one_block(evidence: Evidence) -> list[Ints]:
+def _one_block(evidence: Sample) -> list[Ints]:
     """Every input that varies, and then each constant alone."""
     varies = evidence.bounds[0] < evidence.bounds[1]
     return [block for block in (np.flatnonzero(varies), *np.flatnonzero(~varies)[:, None]) if len(block)]
@@ -103,7 +103,7 @@ def _values(plan: Plan) -> Floats:
     return np.column_stack([option.values for option in plan])
 
 
-def _gaussians(plan: Plan, seen: Floats, evidence: Evidence) -> list[Mixture]:
+def _gaussians(plan: Plan, seen: Floats, evidence: Sample) -> list[Mixture]:
     rows = evidence.spaced(_GAUSSIAN_ROWS)
     values = _values(plan)[rows]
     spaces = (Whitened(values[weights > 0], weights[weights > 0]) for weights in seen[:, rows])

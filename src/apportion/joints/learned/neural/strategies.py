@@ -7,7 +7,7 @@ from typing import Literal, final
 
 import numpy as np
 
-from apportion.draws.evidence import Evidence
+from apportion.draws.sample import Sample
 from apportion.errors import InputError, require_whole
 from apportion.joints.learned.mixture_learner import Learned
 
@@ -50,7 +50,7 @@ class Strategy:
         if not (isinstance(self.rate, Real) and 0 < self.rate < np.inf):
             raise InputError(f"`rate` must be a positive number; got {self.rate!r}.")
 
-    def __call__(self, evidence: Evidence, rng: np.random.Generator) -> Iterator[Learned]:
+    def __call__(self, evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
         from apportion.joints.learned.neural.learner import learn
 
         yield learn(self, evidence, rng)

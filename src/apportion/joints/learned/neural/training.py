@@ -11,7 +11,7 @@ import numpy as np
 import optax
 
 from apportion.arrays import Floats
-from apportion.draws.evidence import resample
+from apportion.draws.sample import resample
 from apportion.joints.learned.neural.network import Weights
 from apportion.joints.learned.neural.strategies import DivergedError
 from apportion.joints.learned.neural.trainable import Trainable

@@ -1,1 +1,0 @@
-"""Variance-based indices: which rows to run, and what their outputs say."""

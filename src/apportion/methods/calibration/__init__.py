@@ -1,0 +1,1 @@
+"""Fitting a model to observations, for a posterior to analyse."""

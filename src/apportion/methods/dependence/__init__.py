@@ -1,0 +1,1 @@
+"""What the dependence between inputs does to an output."""

@@ -1,0 +1,1 @@
+"""Indices from plain rows and their outputs, with no special design."""

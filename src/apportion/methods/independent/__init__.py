@@ -1,0 +1,1 @@
+"""The classical methods, which assume independent inputs."""

@@ -1,0 +1,218 @@
+"""The public function for polynomial chaos expansions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from apportion.arrays import Floats, Ints, Seed
+from apportion.draws.categories import coded
+from apportion.errors import InputError
+from apportion.intervals import too_heavy
+from apportion.joints import Joint
+from apportion.joints.quasi_random import points
+from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
+from apportion.models import ModelLike
+from apportion.models.outputs import as_table
+from apportion.randomness import repeatable
+from apportion.results.result import Result
+from apportion.study.groups import Groups
+from apportion.surrogates.chaos_fitting import refitted, ridge_fit, sparse_fit, suits
+from apportion.surrogates.polynomial_chaos import Expansion, Polynomials
+
+_MOST_TERMS, _SELECTING_ROWS = 400, 4_000
+_FOLDS, _ENOUGH_HELD_OUT = 8, 100
+_RESAMPLES = 400
+_EXACT = 1e-6
+_SELECTION_OPTIMISM = 3  # selected terms were chosen to suit the very runs that are then left out
+
+
+class Chaos(NamedTuple):
+    """`indices` is (estimate, low, high) by (first, total, pairs) by outputs. `missed` is a share of the variance."""
+
+    indices: Floats
+    missed: Floats
+    terms: int
+    shrunk: bool
+
+
+class _Fit(NamedTuple):
+    """`residuals` are each run's had it been left out. They see the far tails, which a few held-out runs may not."""
+
+    expansion: Expansion
+    columns: Floats
+    influence: Floats
+    residuals: Floats
+    error: float
+
+    @classmethod
+    def of(cls, expansion: Expansion, scores: Floats, values: Floats) -> "_Fit":
+        columns = expansion.columns(scores)
+        influence = expansion.influence(columns)
+        slack = (1 - (columns * influence).sum(axis=0)).clip(0.01 if expansion.priors is None else 1e-9)
+        residuals = (values - columns.T @ expansion.coefficients) / slack[:, None]
+        optimism = _SELECTION_OPTIMISM if expansion.priors is None else 1
+        return cls(expansion, columns, influence, residuals, optimism * np.square(residuals).mean())
+
+
+def analyse(
+    families: list[Polynomials], scores: Floats, values: Floats, owners: Ints, pairs: bool, rng: np.random.Generator
+) -> Chaos:
+    """`values` are standardised, and share one set of terms."""
+    selected = sparse_fit(families, scores[:_SELECTING_ROWS], values[:_SELECTING_ROWS], _MOST_TERMS)
+    fits = [_Fit.of(refitted(selected, scores, values), scores, values)]
+    if suits(scores, values) and fits[0].error > _EXACT:
+        fits += [_Fit.of(ridge_fit(own, scores, values, _MOST_TERMS), scores, values) for own in families]
+    expansion, columns, influence, residuals, _ = min(fits, key=lambda fit: fit.error)
+    selected = selected if expansion.priors is None else expansion
+    errors = np.square(residuals), np.square(np.vstack(list(_held_out_residuals(selected, scores, values))))
+    missed = np.maximum(*(own.mean(axis=0) for own in errors))
+    most_missed = np.maximum(*(own.mean(axis=0) + 2 * own.std(axis=0) / np.sqrt(len(own)) for own in errors)) + 1e-6
+
+    def shares(coefficients: Floats) -> Floats:
+        parts = replace(expansion, coefficients=coefficients).parts(owners, int(owners.max()) + 1, pairs=pairs)
+        return np.vstack(parts[2:]) / np.maximum(np.square(coefficients[1:]).sum(axis=0), 1e-300)
+
+    # Selection makes residuals too small, so they are scaled up to the held-out error.
+    residuals *= np.sqrt(np.maximum(missed / np.maximum(np.square(residuals).mean(axis=0), 1e-300), 1))
+    signs = rng.choice(np.array([-1, 1], np.int8), (len(scores), _RESAMPLES))
+    resampled = (
+        shares(own[:, None] + (influence * residual) @ signs)
+        for own, residual in zip(expansion.coefficients.T, residuals.T, strict=True)
+    )
+    estimate = shares(expansion.coefficients)
+    low, high = np.stack([np.quantile(own, [0.025, 0.975], axis=1) for own in resampled], axis=2)
+    # What the expansion misses may belong wholly to any one index, or to the others; and some was fitted by chance.
+    low = np.minimum(low, estimate) / (1 + most_missed) - most_missed * np.vdot(columns, influence) / len(scores)
+    high = np.maximum(high, estimate) + most_missed * (1 - estimate)
+    # Where the runs do not show the expansion's whole variance, the rest is extrapolated into the tails.
+    whole = np.maximum(np.square(expansion.coefficients[1:]).sum(axis=0), 1e-300)
+    unseen = np.abs(1 - (columns.T @ expansion.coefficients).var(axis=0) / whole)
+    reach = np.sqrt(most_missed * unseen * estimate)
+    return Chaos(
+        np.stack([estimate, low - reach, high + reach]), missed, len(expansion.terms), expansion.priors is not None
+    )
+
+
+def _held_out_residuals(selected: Expansion, scores: Floats, values: Floats) -> Iterator[Floats]:
+    """The terms are found again without each fold, until enough rows have been predicted."""
+    if len(scores) >= _SELECTING_ROWS + _ENOUGH_HELD_OUT:
+        yield values[_SELECTING_ROWS:] - selected(scores[_SELECTING_ROWS:])
+        return
+    for fold in np.array_split(np.arange(len(scores)), _FOLDS)[: -(-_ENOUGH_HELD_OUT * _FOLDS // len(scores))]:
+        others = np.delete(scores, fold, axis=0), np.delete(values, fold, axis=0)
+        if selected.priors is None:
+            yield values[fold] - sparse_fit([selected.polynomials], *others, _MOST_TERMS)(scores[fold])
+        else:
+            yield values[fold] - ridge_fit(selected.polynomials, *others, _MOST_TERMS)(scores[fold])
+
+
+_LEAST_RUNS, _MOST_RUNS = 32, 32_768
+_MOST_ALONE = 8  # more outputs share one set of terms
+_MOST_MISSED = 0.25
+
+
+def pce(
+    inputs: Joint,
+    model: ModelLike | None = None,
+    *,
+    rows: pd.DataFrame | None = None,
+    outputs: Any = None,
+    budget: int | None = None,
+    second_order: bool | None = None,
+    groups: Groups | None = None,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Result:
+    """`first` and `total` of independent inputs, from the coefficients of a sparse polynomial chaos expansion.
+
+    The polynomials are orthonormal under each input's distribution (Sudret 2008), and the terms are chosen from the
+    runs. Up to 256 runs, many shrunk terms take their place unless these predict worse. Intervals come from a wild
+    bootstrap, widened by the share of the variance that the expansion misses on held-out runs. That share is
+    `outputs["missed"]`; above a quarter, the output is withheld.
+
+    Args:
+        inputs: a joint distribution of independent inputs.
+        model: as in `analyze`.
+        rows: in place of a model, inputs drawn from `inputs`, at random or by a space-filling design.
+        outputs: the model's outputs at `rows`.
+        budget: the most model runs. By default 512, or 32 for each input. At most 32,768 are used.
+        second_order: whether to give each pair's own share, in `details["pairs"]`. By default, up to 20 inputs.
+        groups: names for sets of inputs that are to count as one.
+        rng: a seed or generator.
+        progress: whether to show a progress bar; by default, on a terminal or in a notebook.
+    """
+    if (model is None) == (outputs is None) or (rows is None) != (outputs is None):
+        raise InputError("Give either a model, or both `rows` and the `outputs` at them.")
+    experiment = Experiment("pce", inputs, groups, budget, rng)
+    size, count = len(experiment.marginals), len(experiment.players)
+    if model is None:
+        scores, values = _given(experiment, rows, outputs)
+    else:
+        experiment.require_budget(_LEAST_RUNS)
+        scores = points(min(budget or max(512, 32 * size), _MOST_RUNS), size, experiment.stream("design"))
+        with experiment.running(model, progress):
+            values = experiment.run(experiment.values(scores))
+    standard, pairs = Standard(values), experiment.wants_pairs(second_order)
+    live, families = np.flatnonzero(standard.live), Polynomials.families(experiment.marginals)
+    numbers = np.full((3, values.shape[1], 2 * count + pairs * count * (count - 1) // 2), np.nan)
+    missed, terms = np.full((2, values.shape[1]), np.nan)
+    ways = set()
+    with repeatable():
+        for own in live[:, None] if len(live) <= _MOST_ALONE else [live]:
+            owners, signs = experiment.players.owners, experiment.stream("bootstrap")
+            found = analyse(families, scores, standard.values[:, own], owners, pairs, signs)
+            numbers[:, own], missed[own], terms[own] = found.indices.mT.clip(0, 1), found.missed, found.terms
+            ways.add("empirical Bayes shrinkage" if found.shrunk else "adaptive forward selection")
+    poor = [
+        f"The expansion misses {min(share, 1):.0%} of its variance on held-out runs, so it is too rough, or too noisy, "
+        "for polynomials at this budget. Raise the budget, or use `two_matrix`."
+        for share in missed
+    ]
+    return experiment.result(
+        {"first": numbers[..., :count], "total": numbers[..., count : 2 * count]},
+        standard,
+        np.select([too_heavy(np.square(standard.values)), missed > _MOST_MISSED], [HEAVY, poor], ""),
+        (scores, values),
+        details=experiment.pair_table(numbers[..., 2 * count :]),
+        columns={"missed": missed, "terms": terms},
+        method=(
+            f"Sobol' indices were read from a polynomial chaos expansion (Sudret 2008), fitted to {len(scores):,} "
+            f"runs by {' or '.join(sorted(ways)) or 'least squares'}. The 95% intervals come from a wild bootstrap, "
+            "widened by the share of the variance that the expansion misses on held-out runs."
+        ),
+    )
+
+
+def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Floats]:
+    """Distinct runs in a random order, so that held-out ones are unseen and typical."""
+    joint = experiment.joint
+    if not isinstance(rows, pd.DataFrame) or set(joint.names) - set(rows.columns):
+        raise InputError(f"`rows` must be a DataFrame with the columns {', '.join(joint.names)}.")
+    if text := [name for name in joint.names if name not in joint.categories and rows[name].dtype.kind not in "biuf"]:
+        raise InputError(f"`{text[0]}` in `rows` must hold numbers.")
+    given = coded(rows, joint.names, joint.categories)
+    table = as_table(outputs, rows.index, joint.names)
+    values = experiment.accept(given, table.where(np.isfinite(table)))
+    picks = experiment.stream("order").permutation(np.unique(given, axis=0, return_index=True)[1])[:_MOST_RUNS]
+    if len(picks) < _LEAST_RUNS:
+        raise InputError(f"`pce` needs at least {_LEAST_RUNS} distinct runs, and there are {len(picks)}.")
+    scores, slack = np.empty((len(picks), len(joint.names))), 0.02 + 2.5 / np.sqrt(len(picks))
+    for j, (name, marginal) in enumerate(zip(joint.names, experiment.marginals, strict=True)):
+        column, (low, high) = given[picks, j], marginal.support
+        below = np.searchsorted(np.sort(column), column, side="right") / len(column)
+        if not ((low <= column) & (column <= high)).all() or np.abs(marginal.cdf(column) - below).max() > slack:
+            raise InputError(
+                f"`{name}` in `rows` does not follow its distribution in `inputs`, {marginal.description}. Give the "
+                "distribution that the rows came from, or use `sobol(rows, outputs=...)`."
+            )
+        scores[:, j] = marginal.forward(column)
+    ranks = Standard(ndtr(scores)).values
+    links = np.abs(np.triu(ranks.T @ ranks / len(ranks), 1))
+    if links.max() > 2 * slack:
+        first, second = (joint.names[j] for j in np.unravel_index(links.argmax(), links.shape))
+        raise InputError(f"`{first}` and `{second}` are dependent in `rows`. Use `sobol(rows, outputs=...)`.")
+    return scores, values[picks]

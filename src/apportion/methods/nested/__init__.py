@@ -1,0 +1,1 @@
+"""Uncertainty about a population against variability within it."""

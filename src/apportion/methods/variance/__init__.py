@@ -1,0 +1,1 @@
+"""Shapley effects and Sobol' indices of dependent inputs."""

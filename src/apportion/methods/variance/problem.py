@@ -1,0 +1,119 @@
+"""The fixed facts of a study: its inputs, and what follows from them and the settings."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats
+from apportion.errors import InputError, require_choice
+from apportion.joints import Fitted, Joint
+from apportion.joints.rules import Constraint, LogDensity, satisfies
+from apportion.methods.variance.designs import Design, Ends, Rosenblatt, Walks
+from apportion.methods.variance.double_loop import Estimator
+from apportion.methods.variance.importance import evaluate
+from apportion.methods.variance.runs import DrawSource, Source, StatedSource
+from apportion.study.groups import Groups, Players
+from apportion.study.outputs import Failures
+
+SurrogateKind = Literal["auto", "joint"]
+
+DESIGNS: tuple[type[Design], ...] = (Walks, Ends, Rosenblatt)
+SHAPLEY = ("shapley", "first_full", "total_independent")
+SOBOL = ("first_full", "total_full", "first_independent", "total_independent")
+MEASURES = ("shapley", *SOBOL, "delta")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    measures: tuple[str, ...]
+    groups: Groups | None
+    budget: int | None
+    estimator: Estimator | None
+    surrogate: SurrogateKind
+    failures: Failures
+    threshold: float
+    fewest_rounds: bool
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not self.measures or set(self.measures) - set(MEASURES):
+            raise InputError(f"`measures` must be some of {', '.join(MEASURES)}; got {self.measures!r}.")
+        require_choice("surrogate", self.surrogate, SurrogateKind)
+        require_choice("failures", self.failures, Failures)
+        if not isinstance(self.threshold, Real) or not 0 <= self.threshold <= 1:
+            raise InputError(f"`threshold` is a share of the variance, from 0 to 1; got {self.threshold!r}.")
+        if self.estimator is not None and not isinstance(self.estimator, Estimator):
+            raise InputError(f"`estimator` must be `Permutations(...)` or `AllSubsets(...)`; got {self.estimator!r}.")
+        if self.estimator is not None and set(self.measures) & set(Rosenblatt.measures):
+            raise InputError("`estimator` gives Shapley effects only. Use it with `shapley`.")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    joint: Joint
+    settings: Settings
+    constraint: Constraint | None
+    log_density: LogDensity | None
+    has_model: bool
+    spare_density: LogDensity | None = None  # a calibration's own, for outputs that reject every learned distribution
+    rule_lost: bool = False  # the joint had a rule when it was saved, so no generated row can be vouched for
+
+    def __post_init__(self) -> None:
+        if not self.designs:
+            raise InputError(f"{self.no_rosenblatt or 'For delta alone there is `delta`.'} Ask for other measures.")
+
+    @cached_property
+    def players(self) -> Players:
+        return Players.of(self.joint.names, self.settings.groups)
+
+    @cached_property
+    def source(self) -> Source:
+        if isinstance(self.joint, Fitted):
+            return DrawSource(self.joint.evidence, self.settings.seed)
+        return StatedSource(self.joint, self.settings.seed)
+
+    @property
+    def learned(self) -> bool:
+        return isinstance(self.joint, Fitted)
+
+    @cached_property
+    def no_rosenblatt(self) -> str:
+        """Why the Rosenblatt indices are left out, if they were asked for and are."""
+        if not set(self.settings.measures) & set(Rosenblatt.measures):
+            return ""
+        left_out = "total_full and first_independent are left out: they need a Rosenblatt map, which"
+        if self.players.grouped:
+            return f"{left_out} groups do not have."
+        if self.joint.discrete:
+            return f"{left_out} an input with repeated values, such as `{self.joint.discrete[0]}`, does not have."
+        return ""
+
+    @property
+    def wants_delta(self) -> bool:
+        return "delta" in self.settings.measures and not self.players.grouped
+
+    @cached_property
+    def designs(self) -> tuple[Design, ...]:
+        kinds = [kind for kind in DESIGNS if set(kind.measures) & set(self.settings.measures)]
+        return tuple(kind(self.players) for kind in kinds if not (kind is Rosenblatt and self.no_rosenblatt))
+
+    @property
+    def precision(self) -> float:
+        """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
+        floor = 1e-3 if self.settings.budget is None else 2.5e-4
+        return max(floor, 0.2 / np.sqrt(self.source.effective))
+
+    def density(self, rows: Floats) -> Floats:
+        log_density = self.log_density or self.spare_density
+        assert log_density is not None
+        return evaluate(log_density, self.joint, rows, self.admits(rows))
+
+    def admits(self, rows: Floats) -> Bools:
+        """Which generated rows the model may be given."""
+        admitted = self.joint.supports(rows)
+        if self.constraint is not None and admitted.any():
+            admitted[admitted] = satisfies(self.constraint, self.joint.frame(rows[admitted]))
+        return admitted

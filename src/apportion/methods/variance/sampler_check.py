@@ -1,0 +1,296 @@
+"""Choosing the learned distribution that the outputs accept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats, Ints
+from apportion.draws.sample import mid_ranks
+from apportion.joints import Fitted
+from apportion.joints.sampler import Sampler, kept_inputs
+from apportion.methods.variance.conditional_variance import Pool, Tiles, moved_chunks
+from apportion.methods.variance.designs import Layout, Moves, cyclic
+from apportion.methods.variance.importance import MOST_STUCK, Importance, Trial, try_out
+from apportion.methods.variance.runs import DrawSource
+from apportion.methods.variance.surrogate_error import Assessment
+from apportion.randomness import stream
+from apportion.study.groups import Players
+from apportion.surrogates import Surrogate
+from apportion.surrogates.basis import Coordinates, Hinges, Taming
+from apportion.surrogates.network import train
+
+_MOST_ANCHORS = 12_000
+_MOST_VALUES = 4e7
+_WEIGHED_ROWS = 3e5
+_MIDDLE_SUBSETS = 12
+_TAILS = np.array([0.001, 0.004, 0.016])  # shares of the anchors, on each side
+_MOST_NETWORKS = 36
+_NETWORK_TARGETS = 4
+_NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
+
+
+class Verdict(NamedTuple):
+    """Shares of each output's variance.
+
+    Attributes:
+        keeping: the bias of the cost when one player is kept: (players, outputs).
+        freeing: the same when one player is redrawn.
+        typical: the mean bias over subset sizes.
+        worst: the largest bias that is beyond doubt.
+        spread: the largest gap, beyond doubt, between the sampler's own conditional variance and the draws'.
+    """
+
+    keeping: Floats
+    freeing: Floats
+    typical: Floats
+    worst: Floats
+    spread: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Subsets(Moves):
+    """Each player kept alone, each redrawn alone, and some subsets in between."""
+
+    chosen: Layout
+
+    @classmethod
+    def of(cls, players: Players, rng: np.random.Generator) -> "_Subsets":
+        size = len(players)
+        sequences, cuts = [*cyclic(size), *np.roll(cyclic(size), -1, axis=0)], [1] * size + [size - 1] * size
+        middle: dict[frozenset[int], Ints] = {}
+        for cut in np.resize(rng.permutation(np.arange(2, size - 1)), 4 * _MIDDLE_SUBSETS * (size > 3)):
+            if len(middle) < _MIDDLE_SUBSETS:
+                sequence = rng.permutation(size)
+                middle[frozenset(sequence[:cut])] = sequence
+        return cls(
+            players, Layout(np.array([*sequences, *middle.values()]), np.array([*cuts, *map(len, middle)])[:, None])
+        )
+
+    @property
+    def orders(self) -> int:
+        return len(self.chosen.cuts)
+
+    @property
+    def moves(self) -> int:
+        return 1
+
+    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
+        return Layout(*(np.tile(part, (replicates, 1, 1)) for part in self.chosen))
+
+
+def check(
+    pool: Pool,
+    players: Players,
+    folds: Sequence[Sampler],
+    surrogate: Surrogate,
+    rng: np.random.Generator,
+    importance: Importance | None = None,
+) -> Verdict:
+    """`folds[f]` has not seen the segments of `pool` that are f modulo their number."""
+    design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(pool.members)
+    affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
+    repeats = 2 if importance is None else 2 * importance.proposals
+    if importance is not None:
+        affordable = max(_WEIGHED_ROWS / (design.orders * repeats), 500)
+    count = min(pool.per_segment, int(min(_MOST_ANCHORS, affordable) / segments))
+    rows = pool.rows[pool.pick(count, rng)]
+    values = surrogate(rows)
+    scale = np.maximum(values.std(axis=(0, 1)), 1e-6)
+    shape = (segments, design.orders, count)
+    noise = rng.standard_normal((segments, 1, count, repeats, folds[0].noise_size))
+    tiles = Tiles(
+        design.layout(segments, rng),
+        np.broadcast_to(rows[:, None], (*shape, rows.shape[-1])),
+        np.broadcast_to(noise, (*shape, *noise.shape[-2:])),
+    )
+    changes = np.empty((*shape, outputs), np.float32)
+    costs, own_costs = np.empty((2, segments, design.orders, outputs))
+    kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
+    tails, excess = _tails(rows, kept), np.empty((segments, design.orders, 2 * len(_TAILS), outputs))
+    blind = np.square((values - values.mean(axis=(0, 1))) / scale)
+    for chosen, part, sampler, moved in moved_chunks(design, folds, tiles, outputs):
+        redrawn = surrogate(moved) if importance is None else importance.means(sampler, moved, surrogate(moved))[1]
+        first, second = np.moveaxis((values[chosen, None, :, None] - redrawn[..., 0, :]) / scale, -2, 0)
+        changes[chosen, part] = (first + second) / 2
+        costs[chosen, part] = (first * second).mean(axis=2)
+        own_costs[chosen, part] = np.square(first - second).mean(axis=2) / 2
+        excess[chosen, part] = tails[chosen, part] @ (first * second - blind[chosen, None]) / count
+    bias, error = _predictable(rows, kept, changes.swapaxes(0, 1), costs.mean(axis=0), rng)
+    # Far out, a few draws cannot teach the sampler, and its errors follow no pattern that a regression could find.
+    # Whatever it costs there beyond what knowing nothing would cost is bias all the same.
+    stray = excess.mean(axis=0) - excess.std(axis=0) / np.sqrt(segments) / 2
+    stray = stray.reshape(design.orders, 2, len(_TAILS), outputs).max(axis=2).clip(0).sum(axis=1)
+    likely = np.maximum(bias - error / 2, 0) + stray
+    sizes = design.chosen.cuts[:, 0]
+    typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
+    gaps = (own_costs - costs) * (importance is None)  # weighted means have less spread than draws
+    spread = np.abs(gaps.mean(axis=0)) - 3 * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
+    worst = (bias - 3 * error).max(axis=0)
+    size = len(players)
+    return Verdict(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
+
+
+def _tails(rows: Floats, kept: Bools) -> Bools:
+    """Which anchors have a kept input in its low tail, then its high one: (segments, subsets, tails, anchors)."""
+    flat = rows.reshape(-1, rows.shape[-1])
+    ranks = np.array([mid_ranks(column, np.ones(len(flat))) for column in flat.T], np.float32)
+    depths = np.array([[side[columns].min(axis=0, initial=1) for side in (ranks, 1 - ranks)] for columns in kept])
+    within = depths[:, :, None] * kept.sum(axis=1)[:, None, None, None] < _TAILS[:, None]
+    return np.moveaxis(within.reshape(len(kept), -1, *rows.shape[:2]), 2, 0)
+
+
+def _predictable(
+    rows: Floats, kept: Bools, changes: Floats, costs: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The mean square of the part of each subset's `changes` that its kept inputs predict, and its standard error."""
+    segments, flat = len(rows), rows.reshape(-1, rows.shape[-1])
+    taming = Taming.of(flat)
+    coordinates = Coordinates.of(flat, taming, "both", whiten=False)
+    sources = taming.sources[coordinates.matrix.argmax(axis=1)]
+    standard = coordinates(flat).astype(float)
+    correlations, usable = standard @ standard.T / len(flat), kept[:, sources]
+    bias, error = np.zeros((2, *costs.shape))
+
+    def record(subset: int, features: Floats, part: slice) -> None:
+        found, doubt = _projection(features.reshape(len(features), segments, -1)[:, part], changes[subset, part])
+        stronger = found - doubt > bias[subset] - error[subset]
+        bias[subset, stronger], error[subset, stronger] = found[stronger], doubt[stronger]
+
+    def whitened(subset: int) -> Floats:
+        own = usable[subset]
+        return (_whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-4, 4)
+
+    relevant = np.flatnonzero((costs.max(axis=1) > _NEGLIGIBLE_COST) & usable.any(axis=1))
+    for subset in relevant.tolist():
+        features = whitened(subset)
+        if kept[subset].sum() == 1:
+            lone = flat[:, kept[subset]]
+            features = Hinges.of(lone, Coordinates.of(lone, Taming.of(lone), "tamed", whiten=False), 23)(lone)
+        record(subset, features, slice(None))
+    several = relevant[kept[relevant].sum(axis=1) > 1]
+    several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
+    if len(several):
+        # A tamed column replaces its raw one.
+        last = np.flatnonzero(~np.isin(coordinates.matrix.argmax(axis=1), np.flatnonzero(taming.changes)))
+        inputs = (standard[last].clip(-4, 4) * usable[several][:, last, None]).astype(np.float32)
+        for subset, hidden in zip(several.tolist(), _learned_features(inputs, changes[several], rng), strict=True):
+            record(subset, hidden, slice(1, None, 2))
+    return bias, error
+
+
+def _learned_features(inputs: Floats, changes: Floats, rng: np.random.Generator) -> Floats:
+    """For each subset, features that a small network finds to predict the changes in the even segments."""
+    subsets, segments, count, outputs = changes.shape
+    targets = changes[:, ::2].reshape(subsets, -1, outputs)
+    targets = targets / np.maximum(targets.std(axis=1, keepdims=True), 0.05)
+    if outputs > _NETWORK_TARGETS:
+        sample = targets[:, :: -(-targets.shape[1] // 300)]
+        targets = targets @ np.linalg.svd(sample, full_matrices=False)[2][:, :_NETWORK_TARGETS].mT
+        targets /= np.maximum(targets[..., :1].std(axis=1, keepdims=True), 1e-6)
+    training = inputs.reshape(subsets, -1, segments, count)[:, :, ::2].reshape(subsets, inputs.shape[1], -1)
+    steps = int(np.clip(training.shape[2] / 16, 60, 300))
+    return train(training, targets.mT.clip(-6, 6), rng, widths=(16, 12), steps=steps, rate=0.04, sparsity=0.05).hidden(
+        inputs
+    )
+
+
+def _whitening(covariance: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    thick = values > 1e-11 * values[-1]
+    return (vectors[:, thick] / np.sqrt(values[thick])).T
+
+
+def _projection(features: Floats, changes: Floats) -> tuple[Floats, Floats]:
+    """The squared length of the changes' projection on the features, from products of different segments alone.
+
+    Leaving out each segment's product with itself removes the bias that noise would give.
+    """
+    _, segments, count = features.shape
+    flat = np.vstack([features.reshape(len(features), -1), np.ones(segments * count)])
+    sums = flat.reshape(-1, segments, count).swapaxes(0, 1) @ changes / count
+    sums = _whitening(flat @ flat.T / flat.shape[1]) @ sums
+    products = np.einsum("bfq,bfq->bq", sums, sums.sum(axis=0) - sums)
+    others = (products.sum(axis=0) - 2 * products) / ((segments - 1) * (segments - 2))
+    return products.sum(axis=0) / (segments**2 - segments), np.sqrt((segments - 1) * others.var(axis=0))
+
+
+# Shares of an output's variance.
+_WORTH_A_BETTER_FIT, _WORTH_A_NETWORK = 0.006, 0.02
+MOST_BIAS = 0.03
+MOST_SPREAD = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """`folds` is empty for a stated distribution, which needs no check.
+
+    With a log density, `trial` says how its weights fared. If they are usable, `importance` applies them, `verdict` is
+    on the corrected draws, and `map_verdict` keeps that on the sampler alone, whose Rosenblatt map they cannot correct.
+    """
+
+    whole: Sampler
+    folds: Sequence[Sampler]
+    description: str
+    verdict: Verdict
+    map_verdict: Verdict
+    tried: int = 1
+    trial: Trial | None = None
+    importance: Importance | None = None
+
+    @property
+    def rejected(self) -> Bools:
+        return fails(self.verdict) | (self.trial is not None and self.importance is None)
+
+
+def fails(verdict: Verdict) -> Bools:
+    return (verdict.worst > MOST_BIAS) | (verdict.spread > MOST_SPREAD)
+
+
+def choose_sampler(assessment: Assessment) -> Choice:
+    """The first fit that no output objects to, or else the one that they object to least."""
+    problem, surrogate = assessment.problem, assessment.fit.surrogate
+    joint, source, counted = problem.joint, problem.source, ~assessment.heavy
+    if not isinstance(joint, Fitted) or not isinstance(source, DrawSource):
+        each, whole = np.zeros((len(problem.players), len(counted))), np.zeros(len(counted))
+        exact = Verdict(each, each, whole, whole, whole)
+        return Choice(joint.sampler, (), joint.description, exact, exact)
+    choices: list[Choice] = []
+    weighted = problem.log_density is not None
+    for learned in joint.candidates():
+        verdict = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
+        choices.append(Choice(learned.whole, learned.folds, learned.description, verdict, verdict))
+        # A density removes a small bias more surely than another fit would.
+        if not _objects(verdict, counted, np.inf if weighted else _WORTH_A_BETTER_FIT):
+            break
+        if learned.last_quick and (
+            weighted or not _objects(_best(choices, counted).verdict, counted, _WORTH_A_NETWORK)
+        ):
+            break
+    best = _best(choices, counted)
+    if weighted:
+        best = _corrected(best, assessment, source)
+    elif problem.spare_density is not None and best.rejected[counted].any():
+        weighable = [c for c in choices if c.whole.log_density(c.whole.centre[None]) is not None]
+        if weighable:
+            best = _best([best, _corrected(_best(weighable, counted), assessment, source)], counted)
+    return replace(best, tried=len(choices))
+
+
+def _objects(verdict: Verdict, counted: Bools, most_bias: float) -> bool:
+    return bool((fails(verdict) | (verdict.worst > most_bias))[counted].any())
+
+
+def _best(choices: Sequence[Choice], counted: Bools) -> Choice:
+    return min(choices, key=lambda c: (c.rejected[counted].sum(), (c.verdict.typical + c.verdict.worst)[counted].sum()))
+
+
+def _corrected(choice: Choice, assessment: Assessment, source: DrawSource) -> Choice:
+    problem, rng = assessment.problem, stream(assessment.problem.settings.seed, "importance")
+    trial = try_out(problem.density, source.pool, choice.whole, rng)
+    if trial.stuck >= MOST_STUCK or trial.misplaced is not None:
+        return replace(choice, trial=trial)
+    importance = Importance(problem.density, trial.proposals)
+    verdict = check(source.pool, problem.players, choice.folds, assessment.fit.surrogate, rng, importance)
+    return replace(choice, verdict=verdict, trial=trial, importance=importance)

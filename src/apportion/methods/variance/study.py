@@ -1,0 +1,290 @@
+"""A study in rounds: it plans rows, is given their outputs, and then either finishes or plans more."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from apportion.arrays import Floats, Seed
+from apportion.draws import Draws
+from apportion.errors import FailedRunsError, InputError, ModelError, as_budget
+from apportion.joints import Fitted
+from apportion.joints.rules import Constraint, LogDensity
+from apportion.methods.variance import planning
+from apportion.methods.variance.double_loop import Estimator
+from apportion.methods.variance.importance import require_usable
+from apportion.methods.variance.indices import Estimation
+from apportion.methods.variance.planning import probe_tally
+from apportion.methods.variance.problem import MEASURES, Problem, Settings, SurrogateKind
+from apportion.methods.variance.runs import Batch, DrawSource, Ledger, Points, Probe, Role
+from apportion.methods.variance.sampler_check import Choice, choose_sampler
+from apportion.methods.variance.saving import read, write
+from apportion.methods.variance.summary import summarise
+from apportion.methods.variance.surrogate_error import Assessment, Fit
+from apportion.models import ModelLike, as_model
+from apportion.models.outputs import as_table
+from apportion.randomness import as_seed, repeatable, stream
+from apportion.results.result import Result
+from apportion.study import intake
+from apportion.study.groups import Groups
+from apportion.study.outputs import Failures, describe_failures, refuse_failures, run_rows
+
+
+def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
+    """The study whose draws are the rows that succeeded. Failure makes even independent inputs dependent."""
+    known, joint, source, seed = ledger.known, problem.joint, problem.source, problem.settings.seed
+    own = known[known.own]
+    description = describe_failures(joint.names, own.rows, ledger.output_names, own.values)
+    good = own[np.flatnonzero(np.isfinite(own.values).all(axis=1))]
+    if isinstance(joint, Fitted) and isinstance(source, DrawSource):
+        good = good[np.argsort(source.order[good.positions])]
+        rows = joint.evidence.sources[source.order[good.positions]]
+        weights = source.weights(own.positions)[good.positions]
+        draws = replace(joint.draws.take(rows), weights=weights if np.ptp(weights) else None)
+    else:
+        good = good[stream(seed, "success").permutation(len(good))]
+        draws = Draws(joint.names, good.rows, np.zeros(len(good), int), categories=joint.categories)
+    try:
+        fitted = Fitted(draws, joint.method if isinstance(joint, Fitted) else "auto", seed)
+    except InputError as error:
+        raise FailedRunsError(
+            f"{description} Too few are left to analyse. Repair the model, or raise the budget."
+        ) from error
+    narrowed = replace(problem, joint=fitted, log_density=None, spare_density=None)
+    assert isinstance(narrowed.source, DrawSource)
+    good = good[fitted.evidence.sources[narrowed.source.order]]
+    points = narrowed.source.points(0, len(good)).completed(good.values)
+    repeats = known[(known.roles == Role.REPEAT) & np.isin(known.positions, good.positions)]
+    order = np.argsort(good.positions)
+    repeats = replace(repeats, positions=order[np.searchsorted(good.positions[order], repeats.positions)])
+    notes = [*ledger.notes, f"{description} They were dropped."]
+    if problem.log_density is not None:
+        notes.append("The log density was not used, since it does not know where the model fails.")
+    return narrowed, replace(ledger, points=Points.joined(points, repeats), probes=[], given_success=True, notes=notes)
+
+
+class Study:
+    """The loop behind `analyze`, for models that run elsewhere and for budgets that grow.
+
+    ```python
+    study = Study(draws, budget=5_000, rng=0)
+    while (rows := study.plan()) is not None:
+        study.tell(simulate(rows))
+    result = study.result()
+    ```
+
+    It takes the arguments of `analyze`, and `measures` to choose among the indices. With `fewest_rounds`, the first
+    round takes as much of the budget as can be planned without any outputs.
+    """
+
+    def __init__(
+        self,
+        inputs: Any,
+        *,
+        outputs: Any = None,
+        measures: Sequence[str] = MEASURES,
+        budget: int | None = None,
+        groups: Groups | None = None,
+        sampler: Any = "auto",
+        estimator: Estimator | None = None,
+        surrogate: SurrogateKind = "auto",
+        constraint: Constraint | None = None,
+        log_density: LogDensity | None = None,
+        failures: Failures = "stop",
+        threshold: float = 0.1,
+        fewest_rounds: bool = False,
+        rng: Seed = None,
+    ) -> None:
+        seed = as_seed(rng)
+        settings = Settings(
+            measures=(measures,) if isinstance(measures, str) else tuple(measures),
+            groups=groups,
+            budget=as_budget(budget, least=0),
+            estimator=estimator,
+            surrogate=surrogate,
+            failures=failures,
+            threshold=threshold,
+            fewest_rounds=fewest_rounds,
+            seed=seed,
+        )
+        joint = intake.as_joint(inputs, sampler, constraint, seed)
+        if log_density is not None:
+            require_usable(log_density, joint, estimator)
+        spare = intake.own_density(inputs)
+        if spare is not None and (estimator is not None or joint.discrete):
+            spare = None
+        self._start(Problem(joint, settings, constraint, log_density, outputs is None, spare), Ledger(), None)
+        if outputs is None:
+            planning.require_budget(self._problem)
+        else:
+            self._take_given(*intake.given_outputs(inputs, joint, outputs))
+
+    def _start(self, problem: Problem, ledger: Ledger, pending: list[Batch] | None) -> None:
+        self._problem, self._ledger, self._pending = problem, ledger, pending
+        self._fit: tuple[int, Fit | None] | None = None
+        self._assessment: Assessment | None = None
+        self._choice: Choice | None = None
+
+    @property
+    def runs(self) -> int:
+        """The rows that have been passed to the model."""
+        return self._ledger.runs
+
+    def plan(self) -> pd.DataFrame | None:
+        """The rows to run next, indexed by run number, or None when the study is finished. It is safe to ask twice."""
+        if self._pending is None:
+            with repeatable():
+                self._pending = self._next_round()
+        if not self._pending:
+            return None
+        rows = np.concatenate([batch.planned for batch in self._pending])
+        return self._problem.joint.frame(rows).set_axis(pd.RangeIndex(self.runs, self.runs + len(rows)))
+
+    def tell(self, outputs: Any) -> None:
+        """Give the outputs of the planned rows, in any form that a model may return. NaN marks a failed run."""
+        rows = self.plan()
+        if rows is None or self._pending is None:
+            raise InputError("The study is finished and waits for no outputs. Call `result`, or `extend` its budget.")
+        names, values = self._aligned(as_table(outputs, rows.index, self._problem.joint.names))
+        ends = np.cumsum([len(batch.planned) for batch in self._pending])
+        batches = [b.completed(part) for b, part in zip(self._pending, np.split(values, ends[:-1]), strict=True)]
+        own = np.concatenate([self._own_rows(batch) for batch in batches])
+        self._refuse_failures(np.concatenate([batch.planned for batch in self._pending])[own], names, values[own])
+        ledger, failed = self._ledger, np.asarray(np.isnan(values).any(axis=1))
+        with repeatable():
+            for batch in batches:
+                self._record(batch)
+        ledger.output_names, ledger.rounds, ledger.runs = names, ledger.rounds + 1, ledger.runs + len(rows)
+        ledger.failed, ledger.failed_generated = (
+            ledger.failed + int(failed.sum()),
+            ledger.failed_generated + int(failed[~own].sum()),
+        )
+        self._pending = None
+
+    def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
+        """Run `model` on every round that is left, and return the result."""
+        with as_model(model).running(progress) as run:
+            while (rows := self.plan()) is not None:
+                assert self._pending is not None
+                own = any(self._own_rows(batch).any() for batch in self._pending)
+                self.tell(run_rows(run, rows, self._problem.settings.failures) if own else run(rows, errors="fail"))
+                run.status("Learning from the runs")
+            run.status("Estimating the indices")
+            return self.result()
+
+    def result(self) -> Result:
+        if self.plan() is not None:
+            raise InputError("The study needs more runs. Pass the outputs of `plan()` to `tell` until it returns None.")
+        with repeatable():
+            assessment = self._assess()
+            estimation = None if assessment is None else Estimation(self._ledger, assessment, self._choose())
+            return summarise(self._problem, self._ledger, estimation)
+
+    def extend(self, budget: int) -> None:
+        """Raise the total budget. Every run so far is reused."""
+        settings = replace(self._problem.settings, budget=as_budget(budget, least=0))
+        if settings.budget is None or settings.budget < max(self.runs, self._problem.settings.budget or 0):
+            raise InputError(
+                f"`budget` is the new total, so it cannot be below the old one or the {self.runs:,} runs made."
+            )
+        self._start(replace(self._problem, settings=settings), self._ledger, self._pending or None)
+
+    def on_failure(self, failures: Failures) -> None:
+        """Change what `tell` does with failed runs, so that a round that it refused can be told again."""
+        self._problem = replace(self._problem, settings=replace(self._problem.settings, failures=failures))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the study as it stands, with its inputs, its runs and any planned round, to one file."""
+        write(Path(path), self._problem, self._ledger, self._pending)
+
+    @classmethod
+    def load(
+        cls, path: str | PathLike[str], *, constraint: Constraint | None = None, log_density: LogDensity | None = None
+    ) -> "Study":
+        """Carry on from `save`. A constraint and a log density are code, so they must be given again."""
+        study = cls.__new__(cls)
+        study._start(*read(Path(path), constraint, log_density))
+        return study
+
+    def _next_round(self) -> list[Batch]:
+        problem, ledger = self._problem, self._ledger
+        if ledger.points is None:
+            return planning.first_round(problem)
+        if np.isnan(ledger.known.values[ledger.known.own]).any():
+            if problem.has_model and (remaining := planning.census(problem, ledger)):
+                return remaining
+            self._start(*given_success(problem, ledger), None)
+        assessment = self._assess()
+        if assessment is None or not problem.has_model:
+            return []
+        return planning.Planner(self._ledger, assessment, self._choose).next_round()
+
+    def _assess(self) -> Assessment | None:
+        points = self._ledger.known
+        size = int((points.roles != Role.REPEAT).sum())
+        if self._fit is None or self._fit[0] != size:
+            self._fit, self._choice = (size, Fit.of(self._problem, points)), None
+        if self._fit[1] is not None and (self._assessment is None or self._assessment.points is not points):
+            self._assessment = Assessment(self._problem, points, self._fit[1])
+        return self._assessment
+
+    def _choose(self) -> Choice:
+        assessment = self._assess()
+        assert assessment is not None
+        self._choice = self._choice or choose_sampler(assessment)
+        return self._choice
+
+    def _own_rows(self, batch: Batch) -> Any:
+        """Which planned rows come from the user's own distribution, where a failure is not the sampler's fault."""
+        if isinstance(batch, Points):
+            return batch.roles != Role.GENERATED
+        return np.full(int(batch.wanted.sum()), not self._problem.learned)
+
+    def _aligned(self, table: pd.DataFrame) -> tuple[tuple[str, ...], Floats]:
+        names = self._ledger.output_names or tuple(table.columns)
+        intake.require_size(self._problem.joint, len(names))
+        if set(table.columns) != set(names) and table.notna().any(axis=None):
+            raise ModelError(
+                f"The outputs were {', '.join(names[:5])} and are now {', '.join(table.columns[:5])}. "
+                "Keep them the same."
+            )
+        return names, table.reindex(columns=names).to_numpy(float)
+
+    def _refuse_failures(self, rows: Floats, names: Sequence[str], values: Floats) -> None:
+        refuse_failures(self._problem.joint.names, rows, names, values, self._problem.settings.failures)
+
+    def _record(self, batch: Batch) -> None:
+        ledger, estimator = self._ledger, self._problem.settings.estimator
+        if isinstance(batch, Points):
+            ledger.points = batch if ledger.points is None else Points.joined(ledger.points, batch)
+            return
+        ledger.skipped += int((~batch.wanted[..., 1:]).sum())
+        if estimator is None:
+            ledger.probes.append(batch)
+        else:
+            self._record_classic(batch, estimator)
+
+    def _record_classic(self, probe: Probe, estimator: Estimator) -> None:
+        problem, ledger, assessment = self._problem, self._ledger, self._assess()
+        assert assessment is not None
+        units = probe.wanted[0].size // estimator.unit_runs(problem.players)
+        values = assessment.fit.standardised(probe.outputs)
+        missing = np.isnan(values).any(axis=-1)
+        values[missing] = assessment.fit.surrogate(probe.rows[missing])
+        tally = units * probe_tally(probe, estimator.design(problem.players, units)[0], values, problem)
+        ledger.classic = tally if ledger.classic is None else ledger.classic + tally
+        ledger.classic_units += units
+
+    def _take_given(self, names: tuple[str, ...], values: Floats) -> None:
+        problem = self._problem
+        if problem.settings.budget is not None or problem.settings.estimator is not None:
+            raise InputError("`budget` and `estimator` plan model runs, and `outputs` makes none. Leave them out.")
+        assert isinstance(problem.joint, Fitted) and isinstance(problem.source, DrawSource)
+        intake.require_size(problem.joint, len(names))
+        self._refuse_failures(problem.joint.evidence.rows, names, values)
+        points = problem.source.points(0, problem.source.size).completed(values[problem.source.order])
+        self._ledger.output_names, self._ledger.points = names, points

@@ -1,0 +1,250 @@
+"""What the runs at single rows show: the surrogate, what it misses, and which outputs have a variance to share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion import intervals
+from apportion.arrays import Bools, Floats, Ints
+from apportion.draws import Draws
+from apportion.draws.sample import mid_ranks
+from apportion.errors import InputError
+from apportion.joints import Fitted
+from apportion.joints.sampler import Sampler
+from apportion.methods.variance.conditional_variance import Pool
+from apportion.methods.variance.problem import Problem
+from apportion.methods.variance.runs import DrawSource, Points, Role
+from apportion.randomness import stream
+from apportion.results import untrusted
+from apportion.surrogates import Surrogate, fit_surrogate, generative_surrogate
+
+_ROUGHEST_DEGREE = 6
+_MOST_NEIGHBOURS = 10_000
+
+
+class Noise(NamedTuple):
+    """By replicate and output. `variance` is the estimate; the noise may be less by `slack` on top of its spread."""
+
+    variance: Floats
+    slack: Floats
+    found: Bools
+
+
+def no_noise(missed: Floats) -> Noise:
+    return Noise(np.zeros_like(missed), np.zeros(missed.shape[1]), np.zeros(missed.shape[1], bool))
+
+
+def from_pairs(pool: Pool, partners: Floats, missed: Floats, clusters: Ints, possible: Bools) -> Noise:
+    """From residuals, and `partners` that share with them all that the inputs explain but none of the noise."""
+    assert pool.values is not None
+    noise = pool.means(pool.values * (pool.values - partners))
+    own, misfit = intervals.mean(noise, clusters), intervals.mean(missed - noise, clusters)
+    found = possible & (own.estimate > 1.5 * own.half_width())
+    # A misfit within its own error is taken as none, so that the error does not reach every index.
+    likely = np.maximum(misfit.estimate - misfit.half_width(), 0)
+    shift = misfit.estimate - np.where(likely > misfit.half_width(), misfit.estimate, likely)
+    return Noise((noise + shift) * found, np.maximum(shift, 0) * found, found)
+
+
+def from_neighbours(residuals: Pool, missed: Floats, clusters: Ints) -> Noise:
+    """With no model to run twice, a row's nearest neighbour is its partner.
+
+    A neighbour shares only part of the misfit. Scaling by the part that a polynomial of degree six would share assumes
+    that the misfit is no rougher than that. With many inputs neighbours are far, and no noise is claimed.
+    """
+    from scipy.spatial import KDTree
+
+    assert residuals.values is not None
+    picks = np.arange(0, len(residuals.rows), -(-len(residuals.rows) // _MOST_NEIGHBOURS))
+    pool = Pool(residuals.rows[picks], residuals.weights[picks], residuals.segments[picks], residuals.values[picks])
+    ranks = np.column_stack([mid_ranks(column, pool.weights) for column in pool.rows.T])
+    # Levels may have no order, so a row of another level is as far off as a random row.
+    codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in pool.rows.T])
+    levelled, apart = codes.max(axis=0) < len(ranks) / 4, 2 * ranks.var(axis=0)
+    places = np.where(levelled, codes / 2, ranks)
+    neighbours = KDTree(places).query(places, k=2, eps=0.5)[1]
+    neighbours = np.where(neighbours[:, 1] == np.arange(len(places)), *neighbours.T)  # equal rows come in any order
+    gaps = np.where(levelled, (codes != codes[neighbours]) * apart, np.square(ranks - ranks[neighbours]))
+    closeness = max(1 - gaps.mean(axis=0).sum() / apart.sum(), 0.1)
+    partners = residuals.values[picks][neighbours] / closeness**_ROUGHEST_DEGREE
+    return from_pairs(pool, partners, missed, clusters, missed.mean(axis=0) > 0.02)
+
+
+_STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
+_MOST_JOINT_OUTPUTS = 20
+_TAIL_ROWS = 6  # of all the runs, so that about two are held out
+_MOST_POPULATION_VALUES = 2e7
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A surrogate and the scale that it works on. Only the `live` outputs, which vary, go any further."""
+
+    live: Bools
+    centre: Floats
+    spread: Floats
+    surrogate: Surrogate
+
+    @classmethod
+    def of(cls, problem: Problem, points: Points) -> "Fit | None":
+        """None if every output is constant."""
+        own = points[points.own]
+        size = np.abs(own.values).max(axis=0)
+        live = ~untrusted.constant(own.values)
+        if not live.any():
+            return None
+        unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
+        centre, spread = unit.mean(axis=0) * size[live], unit.std(axis=0) * size[live]
+        usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
+        rows, held_out = usable.rows, usable.roles == Role.HELD_OUT
+        values = ((usable.values[:, live] - centre) / spread).clip(-1e3, 1e3)
+        variation = spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread)
+        if problem.settings.surrogate == "joint":
+            sampler = _learned_together(problem, rows[~held_out], values[~held_out])
+            return cls(live, centre, spread, generative_surrogate(rows, values, held_out, variation, sampler))
+        tolerance = min(problem.precision / 2, problem.precision**2 * held_out.sum() / 2)
+        rng = stream(problem.settings.seed, "surrogate")
+        surrogate = fit_surrogate(rows, values, held_out, variation, tolerance, rng)
+        if isinstance(problem.source, DrawSource):
+            # A right redraw is as likely as a draw, so a far wilder output marks a stray row.
+            evidence = problem.source.evidence
+            others = evidence.rows[evidence.spaced(int(_MOST_POPULATION_VALUES / live.sum()))]
+            surrogate = surrogate.confined(np.vstack([own.rows, others]))
+        return cls(live, centre, spread, surrogate)
+
+    def standardised(self, outputs: Floats) -> Floats:
+        return (outputs[..., self.live] - self.centre) / self.spread
+
+    def residuals(self, rows: Floats, outputs: Floats) -> Floats:
+        """Where the model gave no number, the surrogate stands in."""
+        return np.nan_to_num(self.standardised(outputs) - self.surrogate(rows), nan=0.0).clip(-1e3, 1e3)
+
+
+def _learned_together(problem: Problem, rows: Floats, outputs: Floats) -> Sampler:
+    if outputs.shape[1] > _MOST_JOINT_OUTPUTS:
+        raise InputError(f'surrogate="joint" takes at most {_MOST_JOINT_OUTPUTS} outputs. Use the default surrogate.')
+    table = np.hstack([rows, outputs])[stream(problem.settings.seed, "together").permutation(len(rows))]
+    method = problem.joint.method if isinstance(problem.joint, Fitted) else "auto"
+    draws = Draws(tuple(map(str, range(table.shape[1]))), table, np.zeros(len(table), int))
+    return Fitted(draws, method, problem.settings.seed).sampler
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Variances here are of the standardised live outputs, with one row for each replicate."""
+
+    problem: Problem
+    points: Points
+    fit: Fit
+
+    @cached_property
+    def held_out(self) -> Pool:
+        """The held-out rows with the model's outputs."""
+        points, source = self.points[self.points.roles == Role.HELD_OUT], self.problem.source
+        return Pool(points.rows, source.weights(points.positions), source.segments(points.positions), points.values)
+
+    @cached_property
+    def residuals(self) -> Pool:
+        """The held-out rows with what the surrogate misses there."""
+        pool = self.held_out
+        return replace(pool, values=(self._raw_residuals - self._offset).astype(np.float32))
+
+    @cached_property
+    def _raw_residuals(self) -> Floats:
+        assert self.held_out.values is not None
+        return self.fit.residuals(self.held_out.rows, self.held_out.values)
+
+    @cached_property
+    def _offset(self) -> Floats:
+        return np.average(self._raw_residuals, axis=0, weights=self.held_out.weights)
+
+    @cached_property
+    def missed(self) -> Floats:
+        """The variance that the surrogate misses, noise included."""
+        assert self.residuals.values is not None
+        return self.residuals.means(np.square(self.residuals.values, dtype=float))
+
+    @cached_property
+    def _repeats(self) -> tuple[Points, Floats]:
+        """The rows that were run twice, with their first outputs, and their second outputs."""
+        repeats = self.points[(self.points.roles == Role.REPEAT) & np.isfinite(self.points.values).all(axis=1)]
+        return self.points[self.points.own][repeats.positions], repeats.values
+
+    @cached_property
+    def stochastic(self) -> Bools:
+        """The outputs that differed between two runs at the same row."""
+        first, second = self._repeats
+        gaps = self.fit.standardised(first.values) - self.fit.standardised(second)
+        return np.square(gaps).sum(axis=0) > 2 * _STOCHASTIC * len(first)
+
+    @cached_property
+    def noise(self) -> Noise:
+        """The variance that no input explains."""
+        source, (first, second) = self.problem.source, self._repeats
+        if not self.problem.has_model and self.missed.mean(axis=0).max() > 0.02:
+            return from_neighbours(self.residuals, self.missed, source.clusters)
+        segments = source.segments(first.positions)
+        if not self.stochastic.any() or len(np.unique(segments)) < source.replicates:
+            return no_noise(self.missed)
+        own, partners = (self.fit.residuals(first.rows, outputs) - self._offset for outputs in (first.values, second))
+        pool = Pool(first.rows, source.weights(first.positions), segments, own)
+        return from_pairs(pool, partners, self.missed, source.clusters, self.stochastic)
+
+    @cached_property
+    def misfit(self) -> Floats:
+        """The variance that the inputs explain and the surrogate does not."""
+        return self.missed - self.noise.variance
+
+    @cached_property
+    def misfit_bound(self) -> Floats:
+        misfit = intervals.mean(self.misfit, self.problem.source.clusters)
+        return np.maximum(misfit.estimate + misfit.half_width() + self.noise.slack, 0)
+
+    @cached_property
+    def population(self) -> Pool:
+        """The user's own rows with their standardised outputs, the surrogate standing in for draws not run."""
+        own, source = self.points[self.points.own], self.problem.source
+        values = self.fit.standardised(own.values)
+        if not isinstance(source, DrawSource):
+            return Pool(own.rows, source.weights(own.positions), source.segments(own.positions), values)
+        rest = source.points(len(own), max(len(own), int(_MOST_POPULATION_VALUES / values.shape[1])))
+        positions = np.arange(len(own) + len(rest))
+        values = np.vstack([values, self.fit.surrogate(rest.rows)]) if len(rest) else values
+        return Pool(np.vstack([own.rows, rest.rows]), source.weights(positions), source.segments(positions), values)
+
+    @cached_property
+    def mean(self) -> Floats:
+        assert self.population.values is not None
+        return np.average(self.population.values, axis=0, weights=self.population.weights)
+
+    @cached_property
+    def variance(self) -> Floats:
+        """The outputs' variance in each replicate, with what the surrogate misses put back where it stood in."""
+        pool = self.population
+        assert pool.values is not None
+        stood_in = 1 - self.points.own.sum() / len(pool.rows)
+        return pool.means(np.square(pool.values - self.mean)) + stood_in * self.missed
+
+    @cached_property
+    def variance_shares(self) -> Floats:
+        """The share of each output's variance that each row of the population makes."""
+        assert self.population.values is not None
+        parts = self.population.weights[:, None] * np.square(self.population.values - self.mean)
+        return parts / parts.sum(axis=0)
+
+    @cached_property
+    def unseen(self) -> Floats:
+        """A variance, in shares, for the tails that held-out runs of a stated distribution have not reached.
+
+        A surrogate flattens there, and the runs that would show it are too rare for their spread to tell. It is taken
+        to miss as much there as everywhere else together. Draws need none of this, since their extremes are run.
+        """
+        tail = np.sort(self.variance_shares, axis=0)[-_TAIL_ROWS:].sum(axis=0)
+        return tail * self.misfit.mean(axis=0).clip(0) * (not self.problem.learned)
+
+    @cached_property
+    def heavy(self) -> Bools:
+        """The outputs whose variance rests on so few rows that no interval for a share of it can be trusted."""
+        return intervals.too_heavy(self.variance_shares, self.population.weights)

@@ -1,1 +1,0 @@
-"""From priors, a model and observations to posterior draws."""

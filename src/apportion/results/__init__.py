@@ -1,0 +1,1 @@
+"""Frozen results, and how they are saved."""

@@ -1,0 +1,117 @@
+"""The frozen result of a study that gives each input its indices."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import pandas as pd
+
+from apportion.report import tables
+from apportion.report.findings import DETAILS, NUMBERS, Findings
+from apportion.report.glossary import MEASURES
+from apportion.report.sections import Exhibit, Outline, Section
+from apportion.results.outcome import Outcome
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+
+FigureKind = Literal["indices", "direct", "pairs", "effects", "convergence", "fidelity"]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Findings, Outcome):
+    """Sensitivity indices with 95% intervals, and how they were obtained. Print it for a reading in plain words.
+
+    An output is "withheld" when its variance indices cannot be trusted, and "undefined" when it does not vary.
+    The methods show NaN for both. With `withheld=True` they show the withheld estimates.
+    """
+
+    KIND: ClassVar[str] = "indices"
+    TITLE: ClassVar[str] = "Which inputs drive the prediction?"
+    COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {
+        "indices": ["output", "input", "measure", *NUMBERS],
+        "overall": ["input", "measure", *NUMBERS],
+        "outputs": ["output", "status", "reason"],
+    }
+
+    def to_frame(self, withheld: bool = False) -> pd.DataFrame:
+        """The table: output, input, measure, estimate, low, high, status."""
+        return tables.to_frame(self, withheld=withheld)
+
+    def to_xarray(self, withheld: bool = False) -> "xr.Dataset":
+        """`estimate`, `low` and `high` by output, input and measure, with each output's status and summary."""
+        return tables.to_xarray(self, withheld=withheld)
+
+    def influential(self, output: str | None = None) -> list[str]:
+        """The inputs with a variance index above `threshold`, the largest share first.
+
+        Without `output`, those that are influential for any output with the status "ok".
+
+        Raises:
+            InputError: if there are no trusted estimates to judge by.
+        """
+        return tables.influential(self, output)
+
+    def plot(
+        self,
+        outputs: str | Sequence[str] | None = None,
+        *,
+        kind: FigureKind = "indices",
+        measures: str | Sequence[str] | None = None,
+        top: int = 12,
+        withheld: bool = False,
+    ) -> "Figure":
+        """A Matplotlib figure, made without pyplot: a panel for each of a few outputs, or for each series of many.
+
+        Args:
+            outputs: the outputs to draw. By default all of them for "indices" and "direct", and a few for the rest.
+            kind: "indices" with their intervals; "direct" against indirect effects; the interactions of "pairs"; the
+                direction of the "effects"; the estimates' "convergence"; or the sampler's "fidelity" to the draws.
+            measures: the measures to draw as "indices". A series gets a panel for each.
+            top: the most inputs that a panel names. Curves are drawn for at most six.
+            withheld: whether to draw withheld estimates, marked as such.
+
+        Raises:
+            InputError: if this result lacks the data for that kind of figure.
+        """
+        from apportion.report import figures
+
+        outputs, measures = ([names] if isinstance(names, str) else names for names in (outputs, measures))
+        return figures.plot(figures.Request(self, outputs, measures, top, withheld), kind)
+
+    def sections(self) -> list[Section]:
+        return list(self.outline().sections)
+
+    def outline(self, withheld: bool = False) -> Outline:
+        from apportion.report.outline import outline
+
+        return outline(self.TITLE, self, withheld=withheld)
+
+    def exhibits(self, withheld: bool = False) -> Iterator[Exhibit]:
+        from apportion.report import figures
+
+        yield from figures.exhibits(figures.Request(self, withheld=withheld))
+
+    def _shown(self, withheld: bool) -> tuple[pd.DataFrame, Iterable[Exhibit]]:
+        return self.to_frame(withheld), self.exhibits(withheld)
+
+    def _fault(self) -> str | None:
+        outputs, indices = self.outputs, self.indices
+        if fault := super()._fault():
+            return fault
+        for name, table in self.details.items():
+            if set(DETAILS.get(name, ())) - set(table.columns):
+                return f"`{name}` lacks a column"
+        if outputs.empty or outputs["output"].duplicated().any() or not indices["output"].isin(outputs["output"]).all():
+            return "`indices` and `outputs` do not name the same outputs"
+        if not outputs["status"].isin(["ok", "withheld", "undefined"]).all():
+            return "an output has an unknown status"
+        if not all(table["measure"].isin(list(MEASURES)).all() for table in (indices, self.overall)):
+            return "it has a measure that this version of apportion does not know"
+        if indices.duplicated(["output", "input", "measure"]).any():
+            return "`indices` repeats a row"
+        if not all(axis.is_unique for table in (self.directions, self.correlations) for axis in table.axes):
+            return "`directions` or `correlations` repeats a name"
+        return None

@@ -1,0 +1,155 @@
+"""From arrays of indices to a `Result`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from apportion.arrays import Floats, Ints
+from apportion.draws.sample import rank_correlations
+from apportion.report.findings import NUMBERS
+from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
+from apportion.results import untrusted
+from apportion.results.result import Result
+
+# The estimate, low and high: three arrays of one shape, or one array with a first axis of 3. Unknown limits are NaN.
+Triple = Sequence[ArrayLike] | Floats
+
+_CORRELATION_ROWS = 5_000
+
+
+def tabulate(
+    measures: Mapping[str, Triple],
+    *,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    rows: Floats | None = None,
+    values: Floats | None = None,
+    weights: Floats | None = None,
+    owners: Ints | None = None,
+    unordered: Sequence[str] = (),
+    statuses: Sequence[str] | None = None,
+    reasons: Sequence[str] | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
+    overall: Mapping[str, Triple] | None = None,
+    **fields: Any,
+) -> Result:
+    """Label a method's numbers.
+
+    Args:
+        measures: by the names in the glossary, each of shape (outputs, inputs). `unexplained` has shape (outputs,), and
+            is left out for the outputs where it is NaN.
+        inputs: the names of the inputs, or of their groups.
+        outputs: the names of the outputs.
+        rows: (runs, columns) drawn from the inputs' distribution, for the directions and the correlations.
+        values: (runs, outputs), the finite outputs at those rows. They also give each output's mean and sd.
+        weights: of the runs.
+        owners: for groups, the position in `inputs` of each column of `rows`.
+        unordered: the categorical inputs, along which an output has no direction.
+        statuses: "ok", "withheld" or "undefined" for each output. By default "ok", unless its `values` are constant.
+        reasons: for each output that is not "ok", the cause and the remedy.
+        columns: more columns of `Result.outputs`, or a better `mean` and `sd`.
+        overall: the summary over outputs, each of shape (inputs,). By default, the estimates and the limits of the
+            variance indices are averaged over the "ok" outputs, weighted by their variances.
+        **fields: any other fields of `Result`, such as notes, details, method, sampler, runs, seed and threshold.
+    """
+    summary = _summary(outputs, values, weights, statuses, reasons).assign(**(columns or {}))  # type: ignore[arg-type]
+    numbers = {name: _stacked(triple) for name, triple in measures.items()}
+    trusted = (summary["status"] == "ok").to_numpy()
+    if overall is None:
+        overall = _weighted(numbers, np.where(trusted, summary["sd"].to_numpy(dtype=float), 0.0))
+    pooled = {name: _stacked(triple)[:, None] for name, triple in overall.items() if trusted.any()}
+    if rows is not None:
+        fields = _rank_trends(inputs, outputs, rows, values, weights, owners) | fields
+        if values is not None:
+            fields["directions"].loc[:, list(unordered)] = np.nan
+    fields["notes"] = tuple(fields.get("notes", ()))
+    return Result(
+        indices=_long(numbers, inputs, outputs),
+        overall=_long(pooled, inputs, [""]).drop(columns="output"),
+        outputs=summary,
+        **fields,
+    )
+
+
+def _stacked(triple: Triple) -> Floats:
+    return np.stack(np.broadcast_arrays(*(np.asarray(part, dtype=float) for part in triple)))
+
+
+def _long(numbers: Mapping[str, Floats], inputs: Sequence[str], outputs: Sequence[str]) -> pd.DataFrame:
+    """Rows by output, then measure, then input."""
+    measures = sorted(numbers, key=list(MEASURES).index)
+    names = {measure: [""] if measure == UNEXPLAINED else list(inputs) for measure in measures}
+    blocks: list[Floats] = [np.empty((3, len(outputs), 0))]
+    for measure in measures:
+        blocks.append(numbers[measure][..., None] if measure == UNEXPLAINED else numbers[measure])
+        if blocks[-1].shape[1:] != (len(outputs), len(names[measure])):
+            raise ValueError(f"`{measure}` has shape {numbers[measure].shape[1:]}, which is not outputs by inputs.")
+    table = np.concatenate(blocks, axis=2)
+    labels = {
+        "output": np.repeat(np.array(outputs, object), table.shape[2]),
+        "input": [name for measure in measures for name in names[measure]] * len(outputs),
+        "measure": [measure for measure in measures for _ in names[measure]] * len(outputs),
+    }
+    frame = pd.DataFrame(labels, dtype=str).assign(**dict(zip(NUMBERS, table.reshape(3, -1), strict=True)))
+    return frame[(frame["measure"] != UNEXPLAINED) | frame["estimate"].notna()].reset_index(drop=True)
+
+
+def _summary(
+    outputs: Sequence[str],
+    values: Floats | None,
+    weights: Floats | None,
+    statuses: Sequence[str] | None,
+    reasons: Sequence[str] | None,
+) -> pd.DataFrame:
+    table = pd.DataFrame({"output": list(outputs), "status": "ok", "reason": "", "mean": np.nan, "sd": np.nan})
+    if values is not None:
+        size = np.abs(values).max(axis=0).clip(np.finfo(float).tiny)  # so that squares neither overflow nor vanish
+        mean = np.average(values / size, axis=0, weights=weights)
+        table["mean"] = size * mean
+        table["sd"] = size * np.sqrt(np.average((values / size - mean) ** 2, axis=0, weights=weights))
+        for k in np.flatnonzero((values == values[0]).all(axis=0)).tolist():
+            reason = untrusted.constant_reason(values[0, k])
+            table.loc[k, ["status", "reason", "mean", "sd"]] = ["undefined", reason, values[0, k], 0.0]
+    if statuses is not None:
+        table["status"] = list(statuses)
+    if reasons is not None:
+        table["reason"] = [given or found for given, found in zip(reasons, table["reason"], strict=True)]
+    return table
+
+
+def _weighted(numbers: Mapping[str, Floats], sd: Floats) -> dict[str, Floats]:
+    """Averaged limits treat the outputs' errors as moving together, which can only widen the interval."""
+    if not (used := sd > 0).any():
+        return {}
+    shares = (sd[used] / sd[used].max()) ** 2
+    found = {name: values[:, used] for name, values in numbers.items() if name in VARIANCE_INDICES}
+    if UNEXPLAINED in found and np.isfinite(found[UNEXPLAINED][0]).any():
+        found[UNEXPLAINED] = np.nan_to_num(found[UNEXPLAINED])
+    return {name: np.average(values, axis=1, weights=shares) for name, values in found.items()}
+
+
+def _rank_trends(
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    rows: Floats,
+    values: Floats | None,
+    weights: Floats | None,
+    owners: Ints | None,
+) -> dict[str, pd.DataFrame]:
+    # Evenly spread, since rows may come sorted or chain by chain.
+    used = np.linspace(0, len(rows) - 1, min(len(rows), _CORRELATION_ROWS)).round().astype(int)
+    rows, weights = rows[used], np.ones(len(used)) if weights is None else weights[used]
+    members = [np.array([i]) if owners is None else np.flatnonzero(owners == i) for i in range(len(inputs))]
+    strongest = np.nan_to_num(rank_correlations(rows, rows, weights))
+    for _ in range(2):
+        places = np.arange(strongest.shape[1])
+        strongest = np.array([strongest[c[np.abs(strongest[c]).argmax(axis=0)], places] for c in members]).T
+    found = {"correlations": pd.DataFrame(strongest, index=list(inputs), columns=list(inputs))}
+    if values is not None:
+        trends = rank_correlations(values[used], rows, weights)
+        directions = [trends[:, c[0]] if len(c) == 1 else trends[:, 0] * np.nan for c in members]
+        found["directions"] = pd.DataFrame(np.transpose(directions), index=list(outputs), columns=list(inputs))
+    return found
