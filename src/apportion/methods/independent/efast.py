@@ -102,8 +102,8 @@ def efast(
         if length < SHORTEST:
             raise InputError(f"{size} inputs and {len(experiment.outputs):,} outputs are too many. Return fewer.")
         phases = experiment.stream("curves")
-        curves = (curves(size, own, _REPEATS, length, phases) for own in range(size))
-        scores = np.vstack([training, *(curve.reshape(-1, size) for curve in curves)])
+        searches = (curves(size, own, _REPEATS, length, phases) for own in range(size))
+        scores = np.vstack([training, *(curve.reshape(-1, size) for curve in searches)])
         outputs = experiment.run(experiment.values(scores))
     standard, cut, shape = Standard(outputs), len(training), (size, _REPEATS, length, -1)
     with repeatable():
