@@ -4,7 +4,7 @@ import os
 import pytest
 
 from apportion import InputError, read_draws
-from apportion.readers.records import MOST_COLUMNS
+from apportion.readers.fields import MOST_COLUMNS
 from apportion.readers.source import MOST_BYTES
 
 TABLE = "a,b\n1.5,2\n2.5,7\n"

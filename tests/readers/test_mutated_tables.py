@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apportion import InputError
-from apportion.readers.wide_rows import cut_cells
 
 QUICK = settings(derandomize=True, max_examples=120, deadline=None, database=None)
 NUMBERS = st.floats(-1e9, 1e9).map(lambda number: number + 1 / 3)
@@ -63,11 +62,3 @@ def test_a_damaged_cell_never_changes_the_table(read, table, data):
 def test_any_text_gives_an_input_error_or_usable_draws(read, pieces):
     with suppress(InputError):
         assert read("".join(pieces)).diagnostics.ess >= 1
-
-
-@QUICK
-@given(st.lists(st.lists(st.text("1.e ", max_size=90), min_size=4, max_size=4), min_size=1, max_size=6), st.data())
-def test_cutting_cells_out_agrees_with_splitting(rows, data):
-    wanted = data.draw(st.lists(st.integers(0, 3), min_size=1, max_size=3))
-    texts = [",".join(row) + "\n" for row in rows]
-    assert cut_cells(texts, ",", 4, wanted) == [[row[column] for column in wanted] for row in rows]

@@ -1,17 +1,20 @@
 """The table of draws that every analysis of a sample starts from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.categories import Categories, labelled
 from apportion.draws.diagnostics import Diagnostics, diagnose
 from apportion.errors import InputError
 from apportion.names import Patterns, count_of, list_names, match_names, require_unique
+
+Categories: TypeAlias = Mapping[str, Sequence[str | int | float | bool]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,3 +117,21 @@ class Draws:
 
     def _labels(self) -> tuple[str, ...]:
         return self.chain_labels or tuple(str(chain + 1) for chain in range(self.chains[-1] + 1))
+
+
+def labelled(values: Floats, names: Sequence[str], categories: Categories) -> pd.DataFrame:
+    """Rows as a user or a model is given them. In arrays, a categorical input's labels are numbered from 0."""
+    frame = pd.DataFrame(values, columns=list(names), copy=False)
+    for name, labels in categories.items():
+        frame[name] = pd.Series(list(labels)).take(frame[name].to_numpy().astype(int)).to_numpy()
+    return frame
+
+
+def coded(frame: pd.DataFrame, names: Sequence[str], categories: Categories) -> Floats:
+    """The inverse of `labelled`."""
+    codes = {name: pd.Index(labels).get_indexer(pd.Index(frame[name])) for name, labels in categories.items()}
+    for name, column in codes.items():
+        if (column < 0).any():
+            unknown = frame[name].iloc[int(np.argmin(column))]
+            raise InputError(f"`{name}` has no category {unknown!r}. Choose from: {list(categories[name])}.")
+    return frame[list(names)].assign(**codes).to_numpy(float)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints, Seed
-from apportion.draws.categories import Categories, coded, labelled
+from apportion.draws.draws import Categories, coded, labelled
 from apportion.errors import InputError, as_whole
 from apportion.joints.rules import Constraint
 from apportion.joints.sampler import Sampler

@@ -10,15 +10,12 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.columns import LEAVE_OUT, float_column
 from apportion.draws.roles import Roles
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.tables import LEAVE_OUT, ChooseColumns, Table, float_column
 from apportion.errors import InputError
 from apportion.names import Patterns, list_names, match_names, quote, require_unique
-from apportion.readers import table as plain
-from apportion.readers.columns import read_columns
-from apportion.readers.formats import FORMATS
-from apportion.readers.layout import find_layout
+from apportion.readers.delimited import find_layout, read_columns
+from apportion.readers.formats import PLAIN, format_of
 from apportion.readers.source import Source, open_source
 
 RUN_ID = "run_id"
@@ -130,8 +127,8 @@ def _from_frame(frame: pd.DataFrame, choose: ChooseColumns) -> Table:
 
 def _from_file(path: Path, choose: ChooseColumns, finished: bool) -> Table:
     source = open_source(path)
-    reader = next(format for format in FORMATS if format.recognises(source))
-    if reader is not plain:
+    reader = format_of(source)
+    if reader is not PLAIN:
         return reader.read(source, choose)
     if finished:
         return _from_text(source, choose, whole=False)

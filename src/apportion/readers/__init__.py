@@ -1,6 +1,5 @@
-"""Reading draws and distributions from files, with one module for each format."""
+"""Reading draws and distributions from files."""
 
-from apportion.readers.formats import read_draws
-from apportion.readers.inputs import read_inputs
+from apportion.readers.formats import read_draws, read_inputs
 
 __all__ = ["read_draws", "read_inputs"]

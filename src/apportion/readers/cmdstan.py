@@ -7,11 +7,10 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from apportion.draws.table import ChooseColumns, Table, divergence_notes
+from apportion.draws.tables import ChooseColumns, Table, divergence_notes
 from apportion.errors import InputError
 from apportion.names import count_of, quote, with_brackets
-from apportion.readers.columns import read_columns
-from apportion.readers.layout import find_layout
+from apportion.readers.delimited import find_layout, read_columns
 from apportion.readers.source import Line, Source
 
 _Settings: TypeAlias = dict[str, str]

@@ -9,13 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.draws.table import ChooseColumns, Table, require_room
+from apportion.draws.tables import ChooseColumns, Table, require_room
 from apportion.errors import InputError
 from apportion.names import count_of, quote
-from apportion.readers.columns import read_columns
-from apportion.readers.fields import read_fields
-from apportion.readers.layout import Layout
-from apportion.readers.records import find_separator
+from apportion.readers.delimited import Layout, read_columns
+from apportion.readers.fields import find_separator, read_fields
 from apportion.readers.source import Source, open_source, open_sources
 
 _INDEX_LINE = re.compile(r"\s*+(?=\S*[^\W\d])\S++\s+(\d{1,12})\s+(\d{1,12})\s*")

@@ -15,7 +15,7 @@ from apportion.joints.sampler import Sampler
 from apportion.joints.stated.simulated import Generator, Stated
 from apportion.names import Patterns, count_of, list_names, match_names
 from apportion.readers import monolix, nonmem
-from apportion.readers.formats import is_binary
+from apportion.readers.binary import is_binary
 from apportion.readers.imported import Imported, ImportedCopula
 from apportion.readers.reported import Reported
 from apportion.readers.source import PathName, as_paths, open_source

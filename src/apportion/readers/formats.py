@@ -1,44 +1,46 @@
 """Choosing each file's reader by its content."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from apportion.draws import Draws, Patterns
 from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.roles import assign_roles
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
-from apportion.readers import (
-    arrays,
-    cmdstan,
-    coda,
-    hdf5,
-    mcsim,
-    monolix,
-    nonmem,
-    parameter_lists,
-    parquet,
-    psn,
-    table,
-    workbook,
-)
+from apportion.readers import binary, cmdstan, coda, mcsim, monolix, nonmem, parameter_lists, psn
+from apportion.readers.binary import is_binary
+from apportion.readers.delimited import read_table
 from apportion.readers.source import PathName, Source, as_paths, open_sources
 
-
-class Format(Protocol):
-    """What the module of a format provides."""
-
-    def recognises(self, source: Source) -> bool: ...
-
-    def read(self, source: Source, choose: ChooseColumns) -> Table: ...
+if TYPE_CHECKING:
+    from apportion.joints import Joint
 
 
-_BINARY: tuple[Format, ...] = (hdf5, parquet, arrays, workbook)
-_WITH_PARTS: tuple[Format, ...] = (hdf5, arrays, workbook, nonmem)
-# The first that recognises a file reads it. Plain tables come last, because they take anything.
-FORMATS: tuple[Format, ...] = (*_BINARY, cmdstan, nonmem, mcsim, psn, monolix, parameter_lists, table)
+class Format(NamedTuple):
+    """`has_parts` says whether a file may hold several tables, for `part=` to choose from."""
+
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source, ChooseColumns], Table]
+    has_parts: bool = False
+
+
+# The first that recognises a file reads it. Any other file is a plain table.
+FORMATS = (
+    Format(binary.is_hdf5, binary.read_hdf5, has_parts=True),
+    Format(binary.is_parquet, binary.read_parquet),
+    Format(binary.is_numpy, binary.read_numpy, has_parts=True),
+    Format(binary.is_workbook, binary.read_workbook, has_parts=True),
+    Format(cmdstan.recognises, cmdstan.read),
+    Format(nonmem.recognises, nonmem.read, has_parts=True),
+    Format(mcsim.recognises, mcsim.read),
+    Format(psn.recognises, psn.read),
+    Format(monolix.recognises, monolix.read),
+    Format(parameter_lists.recognises, parameter_lists.read),
+)
+PLAIN = Format(lambda source: True, read_table)
 
 
 def read_draws(
@@ -74,13 +76,49 @@ def read_draws(
     return assemble([_read(source, choose) for source in sources], burn_in)
 
 
-def is_binary(source: Source) -> bool:
-    return any(format.recognises(source) for format in _BINARY)
+def format_of(source: Source) -> Format:
+    return next((format for format in FORMATS if format.recognises(source)), PLAIN)
 
 
 def _read(source: Source, choose: ChooseColumns) -> Table:
-    reader = next(format for format in FORMATS if format.recognises(source))
-    if source.part is not None and reader not in _WITH_PARTS:
+    reader = format_of(source)
+    if source.part is not None and not reader.has_parts:
         raise InputError(f"{source} holds one table, so it has no part {source.part!r}. Leave out `part`.")
     with source.hashing() as files:
         return replace(reader.read(source, choose), files=files())
+
+
+def read_inputs(
+    *paths: PathName | Iterable[PathName],
+    select: Patterns | None = None,
+    weights: str | None = None,
+    burn_in: float = 0,
+    part: str | int | None = None,
+) -> "Draws | Joint":
+    """What `read_draws`, `read_estimates`, `read_salib` or `read_petab` gives, chosen by the first file's content.
+
+    The arguments are those of `read_draws`. A file of estimates may be followed by its covariance matrix.
+    """
+    files = [monolix.estimates_in(path) for path in as_paths(paths)]
+    sources = open_sources(files, part)
+    first = sources[0]
+    if not is_binary(first) and coda.gather(sources) is None:
+        if nonmem.recognises(first):  # In a shell's `run1.*`, the matrix comes before the estimates.
+            first = next((source for source in sources if nonmem.is_ext(source)), first)
+        estimates = monolix.recognises(first) or (nonmem.recognises(first) and not nonmem.holds_draws(first))
+        if estimates or parameter_lists.recognises(first):
+            others = [source.path for source in sources if source is not first]
+            if len(others) > int(estimates):
+                allowed = "at most its covariance matrix" if estimates else "no other file"
+                raise InputError(f"{first} states a distribution, not a chain of draws. Give it with {allowed}.")
+            if weights is not None or burn_in:
+                raise InputError(f"{first} states a distribution, so it has no weights or burn-in. Leave them out.")
+            # Imported here because distributions load SciPy, which reading draws does not need.
+            from apportion.readers.estimates import read_estimates
+            from apportion.readers.petab import read_petab
+            from apportion.readers.salib import read_salib
+
+            if estimates:
+                return read_estimates(first.path, covariance=others[0] if others else None, select=select, part=part)
+            return (read_petab if parameter_lists.is_petab(first) else read_salib)(first.path, select=select)
+    return read_draws(files, select=select, weights=weights, burn_in=burn_in, part=part)

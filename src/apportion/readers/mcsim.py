@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.tables import ChooseColumns, Table
 from apportion.names import list_names
-from apportion.readers.columns import read_columns
-from apportion.readers.layout import find_layout
+from apportion.readers.delimited import find_layout, read_columns
 from apportion.readers.source import Source
 
 

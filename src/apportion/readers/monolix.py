@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.names import list_names, quote, require_unique
 from apportion.readers.fields import Fields, read_fields, require_plain_marks

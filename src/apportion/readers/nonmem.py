@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.names import count_of, list_names, quote, rejoin_brackets, require_unique
 from apportion.readers.fields import Fields, read_fields

@@ -3,10 +3,9 @@
 import re
 from itertools import dropwhile
 
-from apportion.draws.table import ChooseColumns, Table
+from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
-from apportion.readers.fields import Fields, split_fields
-from apportion.readers.numbers import parse_number
+from apportion.readers.fields import Fields, parse_number, split_fields
 from apportion.readers.source import Source
 
 _BOUNDS_HEADER = re.compile(r"(low(er)?|min(imum)?|lb)([ _]?bound)? (up(per)?|high|max(imum)?|ub)([ _]?bound)?", re.I)

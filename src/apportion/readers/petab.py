@@ -6,9 +6,8 @@ from apportion.errors import InputError
 from apportion.joints.stated.adapters import uniform
 from apportion.joints.stated.families import loguniform
 from apportion.names import Patterns, count_of, list_names, match_names, quote, require_unique
-from apportion.readers.fields import Fields, read_fields, require_plain_marks
+from apportion.readers.fields import Fields, parse_number, read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula
-from apportion.readers.numbers import parse_number
 from apportion.readers.source import PathName, Source, as_paths, open_source
 
 _COLUMNS = ("parameterId", "parameterScale", "lowerBound", "upperBound", "nominalValue", "estimate")

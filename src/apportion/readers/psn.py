@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from apportion.draws.columns import float_column
-from apportion.draws.table import ChooseColumns, Table, require_room
+from apportion.draws.tables import ChooseColumns, Table, float_column, require_room
 from apportion.errors import InputError
 from apportion.names import count_of, list_names, quote
-from apportion.readers.columns import read_columns
-from apportion.readers.layout import find_layout
+from apportion.readers.delimited import find_layout, read_columns
 from apportion.readers.source import Source
 
 # PsN's default filters: each column, the value that keeps a fit, and what is wrong with the others.

@@ -16,7 +16,7 @@ from typing import TextIO, TypeAlias
 import pandas as pd
 
 from apportion.draws.roles import Roles
-from apportion.draws.table import Table
+from apportion.draws.tables import Table
 from apportion.errors import InputError
 from apportion.names import list_names, quote
 

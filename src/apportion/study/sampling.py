@@ -8,7 +8,7 @@ import pandas as pd
 
 from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
-from apportion.draws.categories import Categories, coded, labelled
+from apportion.draws.draws import Categories, coded, labelled
 from apportion.draws.sample import FOLDS, Sample, resample
 from apportion.errors import FailedRunsError
 from apportion.joints import Fitted, Joint

@@ -8,8 +8,7 @@ import pandas as pd
 
 from apportion.cli.study_file.entry import Entry
 from apportion.errors import InputError
-from apportion.readers.fields import Fields, read_fields
-from apportion.readers.numbers import MISSING
+from apportion.readers.fields import MISSING, Fields, read_fields
 from apportion.readers.source import Source, open_source
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import kolmogi
 
 from apportion.arrays import Bools, Floats, Seed
-from apportion.draws.categories import coded
+from apportion.draws.draws import coded
 from apportion.joints.checks.association import TAILS, associations, kendall
 from apportion.joints.checks.observed import against_observed, share_interval
 from apportion.joints.joint import Joint

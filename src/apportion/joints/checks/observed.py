@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import Draws, as_draws
-from apportion.draws.categories import coded
+from apportion.draws.draws import coded
 from apportion.draws.sample import resample
 from apportion.errors import InputError
 from apportion.joints.checks.association import TAIL, TAILS, associations

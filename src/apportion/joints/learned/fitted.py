@@ -11,7 +11,7 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats, Seed
 from apportion.draws import Draws, as_draws
-from apportion.draws.categories import Categories
+from apportion.draws.draws import Categories
 from apportion.draws.sample import Sample
 from apportion.errors import InputError
 from apportion.joints.joint import Joint

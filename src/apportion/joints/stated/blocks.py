@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import Draws, as_draws
-from apportion.draws.categories import Categories, coded
+from apportion.draws.draws import Categories, coded
 from apportion.draws.sample import resample
 from apportion.errors import InputError
 from apportion.joints.joint import Joint

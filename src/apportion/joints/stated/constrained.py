@@ -8,7 +8,7 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import Draws
-from apportion.draws.categories import Categories
+from apportion.draws.draws import Categories
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.rules import Constraint, satisfies

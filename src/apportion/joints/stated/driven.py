@@ -10,7 +10,7 @@ import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.draws import Draws
-from apportion.draws.categories import Categories, coded
+from apportion.draws.draws import Categories, coded
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.learned.selection import has_atoms

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from apportion.arrays import Floats, Ints, Seed
-from apportion.draws.categories import coded
+from apportion.draws.draws import coded
 from apportion.errors import InputError
 from apportion.intervals import too_heavy
 from apportion.joints import Joint
