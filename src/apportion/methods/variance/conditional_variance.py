@@ -1,6 +1,6 @@
-"""From moved rows to tallies: each replicate's numerators and denominators.
+"""From moved rows to all_sums: each segment's numerators and denominators.
 
-A tally has shape (replicates, 2, measures, players, outputs).
+A sums has shape (segments, 2, measures, players, outputs).
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -16,13 +16,13 @@ from apportion.arrays import Floats, Ints
 from apportion.draws.sample import resample
 from apportion.joints.quasi_random import QuasiNormal
 from apportion.joints.sampler import Sampler
-from apportion.methods.variance.designs import Design, Layout, Moves
+from apportion.methods.variance.designs import Design, Orderings, Redraws
 
 
-class Tiles(NamedTuple):
-    """One tile per replicate. After (replicates, orders, anchors) come inputs, (repeats, noise), and outputs."""
+class RedrawBatch(NamedTuple):
+    """One tile per segment. After (segments, orders, anchors) come inputs, (repeats, noise), and outputs."""
 
-    layout: Layout
+    orderings: Orderings
     anchors: Floats
     noise: Floats
     values: Floats | None = None
@@ -46,7 +46,7 @@ class Pool:
         return -(-len(self.rows) // len(self.members))
 
     @property
-    def replicates(self) -> int:
+    def segment_count(self) -> int:
         return len(self.members)
 
     def natural_count(self, design: Design) -> int:
@@ -60,7 +60,7 @@ class Pool:
     def pick(self, count: int, rng: np.random.Generator) -> Ints:
         return np.array([rows[resample(self.weights[rows], count, rng)] for rows in self.members])
 
-    def tiles(
+    def batch(
         self,
         design: Design,
         count: int,
@@ -69,7 +69,7 @@ class Pool:
         *,
         shared: bool = True,
         mirrored: bool = False,
-    ) -> Tiles:
+    ) -> RedrawBatch:
         """`count` anchors for each order, with noise of `noise_shape`, which is (repeats, columns).
 
         Orders that inform different players may be `shared` one even spread of anchors. With `mirrored`, the repeats
@@ -85,25 +85,27 @@ class Pool:
         noise = np.concatenate([noise, -noise], axis=-2) if mirrored else noise
         noise = np.broadcast_to(noise, (*shape, *noise.shape[-2:]))
         values = None if self.values is None else spread(self.values)
-        return Tiles(design.layout(shape[0], rng), spread(self.rows), noise, values)
+        return RedrawBatch(design.orderings(shape[0], rng), spread(self.rows), noise, values)
 
 
 class Generated:
     """Fresh anchors from a stated distribution."""
 
-    def __init__(self, sampler: Sampler, replicates: int, rng: np.random.Generator) -> None:
-        self._sampler, self.replicates = sampler, replicates
-        self._points = QuasiNormal(2 * sampler.noise_size, replicates, rng)
+    def __init__(self, sampler: Sampler, segment_count: int, rng: np.random.Generator) -> None:
+        self._sampler, self.segment_count = sampler, segment_count
+        self._points = QuasiNormal(2 * sampler.noise_size, segment_count, rng)
 
     def natural_count(self, design: Design) -> int:
         return 32 if design.pools_orders and len(design.players) > 3 else 512
 
-    def tiles(self, design: Design, count: int, noise_shape: tuple[int, int], rng: np.random.Generator) -> Tiles:
+    def batch(self, design: Design, count: int, noise_shape: tuple[int, int], rng: np.random.Generator) -> RedrawBatch:
         orders = design.orders if design.pools_orders else 1
-        points = self._points.take(orders * count).reshape(self.replicates, orders, count, *noise_shape, 2)
+        points = self._points.take(orders * count).reshape(self.segment_count, orders, count, *noise_shape, 2)
         anchors, noise = self._sampler.generate(points[..., 0, :, 0]), points[..., 1]
-        anchors, noise = (np.broadcast_to(a, (self.replicates, design.orders, *a.shape[2:])) for a in (anchors, noise))
-        return Tiles(design.layout(self.replicates, rng), anchors, noise)
+        anchors, noise = (
+            np.broadcast_to(a, (self.segment_count, design.orders, *a.shape[2:])) for a in (anchors, noise)
+        )
+        return RedrawBatch(design.orderings(self.segment_count, rng), anchors, noise)
 
 
 _CHUNK_VALUES = 2**18
@@ -118,7 +120,7 @@ class Chunk(NamedTuple):
     values: Floats | None
 
 
-# Gives the mean cost of each move: (tiles, orders, moves, outputs).
+# Gives the mean cost of each move: (batch, orders, moves, outputs).
 Cost = Callable[[Chunk], Floats]
 
 
@@ -144,21 +146,21 @@ def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -
 
 
 def moved_chunks(
-    design: Moves, samplers: Sequence[Sampler], tiles: Tiles, width: int = 0
+    design: Redraws, samplers: Sequence[Sampler], batch: RedrawBatch, width: int = 0
 ) -> Iterator[tuple[Ints, slice, Sampler, Floats]]:
-    """The moved rows of some replicates and orders at a time. Replicate b uses `samplers[b % len(samplers)]`."""
-    replicates, orders, anchors, repeats, _ = tiles.noise.shape
-    capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(tiles.anchors.shape[-1], width)))
+    """The moved rows of some segment_count and orders at a time. Segment b uses `samplers[b % len(samplers)]`."""
+    segment_count, orders, anchors, repeats, _ = batch.noise.shape
+    capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(batch.anchors.shape[-1], width)))
     for fold, sampler in enumerate(samplers):
-        own = np.arange(fold, replicates, len(samplers))
+        own = np.arange(fold, segment_count, len(samplers))
         groups = np.array_split(own, -(-len(own) // capacity))
         step = max(1, capacity // len(groups[0]))
         # Orders change slowest, so that a sampler can reuse what it works out for each.
         for start, chosen in product(range(0, orders, step), groups):
             part = slice(start, start + step)
-            layout = Layout(*(_merged(array[chosen, part]) for array in tiles.layout))
-            rows, noise = _merged(tiles.anchors[chosen, part]), _merged(tiles.noise[chosen, part])
-            moved = design.move(sampler, rows, layout, noise)
+            orderings = Orderings(*(_merged(array[chosen, part]) for array in batch.orderings))
+            rows, noise = _merged(batch.anchors[chosen, part]), _merged(batch.noise[chosen, part])
+            moved = design.move(sampler, rows, orderings, noise)
             yield chosen, part, sampler, moved.reshape(len(chosen), -1, *moved.shape[1:])
 
 
@@ -166,26 +168,26 @@ def _merged(array: NDArray[Any]) -> NDArray[Any]:
     return array.reshape(-1, *array.shape[2:])
 
 
-def moved_rows(design: Design, samplers: Sequence[Sampler], tiles: Tiles) -> Floats:
-    """(replicates, orders, anchors, repeats, moves, inputs)."""
-    result = np.empty((*tiles.noise.shape[:4], design.moves, tiles.anchors.shape[-1]))
-    for chosen, part, _, moved in moved_chunks(design, samplers, tiles):
+def moved_rows(design: Design, samplers: Sequence[Sampler], batch: RedrawBatch) -> Floats:
+    """(segments, orders, anchors, repeats, moves, inputs)."""
+    result = np.empty((*batch.noise.shape[:4], design.moves, batch.anchors.shape[-1]))
+    for chosen, part, _, moved in moved_chunks(design, samplers, batch):
         result[chosen, part] = moved
     return result
 
 
-def weighted(design: Design, layout: Layout, costs: Floats) -> Floats:
-    """The tally of `costs`, which have shape (replicates, orders, moves, outputs)."""
-    weights = design.weights(layout)
+def weighted(design: Design, orderings: Orderings, costs: Floats) -> Floats:
+    """The sums of `costs`, which have shape (segments, orders, moves, outputs)."""
+    weights = design.weights(orderings)
     flat = weights.reshape(len(weights), weights.shape[1] * weights.shape[2], -1)
     return (flat.mT @ costs.reshape(*flat.shape[:2], -1)).reshape(len(weights), *weights.shape[3:], -1)
 
 
-def sweep(design: Design, samplers: Sequence[Sampler], tiles: Tiles, cost: Cost, outputs: int) -> Floats:
-    """The tally of `cost` over `tiles`, in bounded memory."""
-    tally = np.zeros((len(tiles.noise), 2, len(design.measures), len(design.players), outputs))
-    for chosen, part, sampler, moved in moved_chunks(design, samplers, tiles, outputs):
-        values = None if tiles.values is None else tiles.values[chosen, part]
-        costs = cost(Chunk(sampler, tiles.anchors[chosen, part], moved, values))
-        tally[chosen] += weighted(design, Layout(*(array[chosen, part] for array in tiles.layout)), costs)
-    return tally
+def sweep(design: Design, samplers: Sequence[Sampler], batch: RedrawBatch, cost: Cost, outputs: int) -> Floats:
+    """The sums of `cost` over `batch`, in bounded memory."""
+    sums = np.zeros((len(batch.noise), 2, len(design.measures), len(design.players), outputs))
+    for chosen, part, sampler, moved in moved_chunks(design, samplers, batch, outputs):
+        values = None if batch.values is None else batch.values[chosen, part]
+        costs = cost(Chunk(sampler, batch.anchors[chosen, part], moved, values))
+        sums[chosen] += weighted(design, Orderings(*(array[chosen, part] for array in batch.orderings)), costs)
+    return sums

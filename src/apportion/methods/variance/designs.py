@@ -15,15 +15,15 @@ from apportion.joints.sampler import Sampler
 from apportion.study.groups import Players
 
 
-class Layout(NamedTuple):
-    """Sequences of the players, (replicates, orders, players), and where to cut each, (replicates, orders, moves)."""
+class Orderings(NamedTuple):
+    """Sequences of the players, (segments, orders, players), and where to cut each, (segments, orders, moves)."""
 
     sequences: Ints
     cuts: Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Moves(ABC):
+class Redraws(ABC):
     players: Players
 
     pools_orders: ClassVar[bool] = False  # whether every order informs every player, so that orders can split anchors
@@ -37,28 +37,28 @@ class Moves(ABC):
     def moves(self) -> int: ...
 
     @abstractmethod
-    def layout(self, replicates: int, rng: np.random.Generator) -> Layout: ...
+    def orderings(self, segment_count: int, rng: np.random.Generator) -> Orderings: ...
 
-    def move(self, sampler: Sampler, anchors: Floats, layout: Layout, noise: Floats) -> Floats:
-        """The moved rows, shaped as `Sampler.redraw` gives them. Here `layout` has one leading axis."""
-        return sampler.redraw(anchors, *self.players.expand(*layout), noise)
+    def move(self, sampler: Sampler, anchors: Floats, orderings: Orderings, noise: Floats) -> Floats:
+        """The moved rows, shaped as `Sampler.redraw` gives them. Here `orderings` has one leading axis."""
+        return sampler.redraw(anchors, *self.players.expand(*orderings), noise)
 
 
 @dataclass(frozen=True, eq=False)
-class Design(Moves):
+class Design(Redraws):
     measures: ClassVar[tuple[str, ...]]
 
     @abstractmethod
-    def weights(self, layout: Layout) -> Floats:
-        """(replicates, orders, moves, 2, measures, players): each cost's weight in numerator and denominator."""
+    def weights(self, orderings: Orderings) -> Floats:
+        """(segments, orders, moves, 2, measures, players): each cost's weight in numerator and denominator."""
 
     def _one_hot(self, players: Ints) -> Floats:
         return np.eye(len(self.players), dtype=np.float32).take(players, axis=0)
 
-    def _increments(self, layout: Layout) -> Floats:
+    def _increments(self, orderings: Orderings) -> Floats:
         """A cut's cost counts for the first player that it frees, and against the last that it keeps."""
-        freed, kept = (np.take_along_axis(layout.sequences, layout.cuts - back, axis=-1) for back in (0, 1))
-        return self._one_hot(freed) - self._one_hot(kept) * (layout.cuts > 0)[..., None]
+        freed, kept = (np.take_along_axis(orderings.sequences, orderings.cuts - back, axis=-1) for back in (0, 1))
+        return self._one_hot(freed) - self._one_hot(kept) * (orderings.cuts > 0)[..., None]
 
 
 def ratios(numerators: list[Floats], denominators: list[Floats]) -> Floats:
@@ -72,10 +72,10 @@ def cyclic(size: int) -> Ints:
 
 @final
 @dataclass(frozen=True, eq=False)
-class Walks(Design):
+class PermutationDesign(Design):
     """Shapley effects from random permutations, with the noise shared along each.
 
-    A replicate takes rotations of each permutation and their reverses, so that players meet every position alike.
+    A segment takes rotations of each permutation and their reverses, so that players meet every position alike.
     """
 
     rotations: int = 16
@@ -92,18 +92,20 @@ class Walks(Design):
     def moves(self) -> int:
         return len(self.players)
 
-    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
+    def orderings(self, segment_count: int, rng: np.random.Generator) -> Orderings:
         size = len(self.players)
         rotations = min(size, self.rotations)
-        permutations = rng.permuted(np.tile(np.arange(size), (replicates, self.permutations, 1)), axis=2)
+        permutations = rng.permuted(np.tile(np.arange(size), (segment_count, self.permutations, 1)), axis=2)
         forward = permutations[..., cyclic(size)[np.arange(rotations) * size // rotations]].reshape(
-            replicates, -1, size
+            segment_count, -1, size
         )
         sequences = np.concatenate([forward, forward[..., ::-1]], axis=1)
-        return Layout(sequences, np.broadcast_to(np.arange(size), sequences.shape))
+        return Orderings(sequences, np.broadcast_to(np.arange(size), sequences.shape))
 
-    def weights(self, layout: Layout) -> Floats:
-        return ratios([self._increments(layout)], [(layout.cuts == 0)[..., None].astype(np.float32)]) / self.orders
+    def weights(self, orderings: Orderings) -> Floats:
+        return (
+            ratios([self._increments(orderings)], [(orderings.cuts == 0)[..., None].astype(np.float32)]) / self.orders
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +120,11 @@ class _Cyclic(Design):
     def moves(self) -> int:
         return 3
 
-    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
+    def orderings(self, segment_count: int, rng: np.random.Generator) -> Orderings:
         size = len(self.players)
-        return Layout(np.tile(cyclic(size), (replicates, 1, 1)), np.tile([0, 1, size - 1], (replicates, size, 1)))
+        return Orderings(
+            np.tile(cyclic(size), (segment_count, 1, 1)), np.tile([0, 1, size - 1], (segment_count, size, 1))
+        )
 
     def _weights(self, held: Ints, freed: Ints) -> Floats:
         everything, all_but_one, one = np.eye(3, dtype=np.float32)[:, :, None]
@@ -130,18 +134,18 @@ class _Cyclic(Design):
 
 @final
 @dataclass(frozen=True, eq=False)
-class Ends(_Cyclic):
+class FirstAndTotalDesign(_Cyclic):
     """Keep only the first player of an order, or redraw only its last."""
 
     measures = ("first_full", "total_independent")
 
-    def weights(self, layout: Layout) -> Floats:
-        return self._weights(held=layout.sequences[..., 0], freed=layout.sequences[..., -1])
+    def weights(self, orderings: Orderings) -> Floats:
+        return self._weights(held=orderings.sequences[..., 0], freed=orderings.sequences[..., -1])
 
 
 @final
 @dataclass(frozen=True, eq=False)
-class Rosenblatt(_Cyclic):
+class RosenblattDesign(_Cyclic):
     """Keep only the last Rosenblatt variable of an order, or redraw only its first.
 
     `source` gives the fresh rows, where it should not be the sampler whose map is used.
@@ -151,16 +155,16 @@ class Rosenblatt(_Cyclic):
 
     measures = ("first_independent", "total_full")
 
-    def weights(self, layout: Layout) -> Floats:
-        return self._weights(held=layout.sequences[..., -1], freed=layout.sequences[..., 0])
+    def weights(self, orderings: Orderings) -> Floats:
+        return self._weights(held=orderings.sequences[..., -1], freed=orderings.sequences[..., 0])
 
-    def move(self, sampler: Sampler, anchors: Floats, layout: Layout, noise: Floats) -> Floats:
+    def move(self, sampler: Sampler, anchors: Floats, orderings: Orderings, noise: Floats) -> Floats:
         fresh = (self.source or sampler).generate(noise)
         rows = np.broadcast_to(anchors[:, :, None], fresh.shape)
         moved = np.repeat(fresh[:, :, :, None], 3, axis=3)
-        for first in np.unique(layout.sequences[:, 0]):
-            here = layout.sequences[:, 0] == first
-            order, shape = layout.sequences[here][0], fresh[here].shape
+        for first in np.unique(orderings.sequences[:, 0]):
+            here = orderings.sequences[:, 0] == first
+            order, shape = orderings.sequences[here][0], fresh[here].shape
             own, onto = rows[here].reshape(-1, sampler.size), fresh[here].reshape(-1, sampler.size)
             moved[here, :, :, 1] = sampler.carry(own, onto, order, sampler.size - 1).reshape(shape)
             moved[here, :, :, 2] = sampler.carry(own, onto, order, 1).reshape(shape)

@@ -8,7 +8,7 @@ from scipy.special import comb
 
 from apportion.arrays import Floats
 from apportion.errors import InputError, require_whole
-from apportion.methods.variance.designs import Design, Layout, ratios
+from apportion.methods.variance.designs import Design, Orderings, ratios
 from apportion.study.groups import Players
 
 _MOST_PLAYERS_FOR_SUBSETS = 12
@@ -44,7 +44,7 @@ class Permutations:
         return 8 * len(players)  # so that every player comes first, and last, at least once
 
     def design(self, players: Players, units: int) -> tuple[Design, int]:
-        """The design of one replicate, and its anchors per order."""
+        """The design of one segment, and its anchors per order."""
         return _Permutations(players, units), self.outer
 
 
@@ -79,7 +79,7 @@ class AllSubsets:
         return 1
 
     def design(self, players: Players, units: int) -> tuple[Design, int]:
-        """The design of one replicate, and its anchors per order."""
+        """The design of one segment, and its anchors per order."""
         return _Subsets(players), units
 
 
@@ -106,16 +106,18 @@ class _Permutations(_OneCutEach):
     def orders(self) -> int:
         return self.count * len(self.players)
 
-    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
+    def orderings(self, segment_count: int, rng: np.random.Generator) -> Orderings:
         size = len(self.players)
-        sequences = rng.permuted(np.tile(np.arange(size), (replicates, self.count, 1)), axis=2)
-        return Layout(sequences.repeat(size, axis=1), np.tile(np.arange(size), (replicates, self.count))[..., None])
+        sequences = rng.permuted(np.tile(np.arange(size), (segment_count, self.count, 1)), axis=2)
+        return Orderings(
+            sequences.repeat(size, axis=1), np.tile(np.arange(size), (segment_count, self.count))[..., None]
+        )
 
-    def weights(self, layout: Layout) -> Floats:
+    def weights(self, orderings: Orderings) -> Floats:
         size = len(self.players)
-        none, one, all_but_one = ((layout.cuts == cut)[..., None].astype(np.float32) for cut in (0, 1, size - 1))
-        first, last = (size * self._one_hot(layout.sequences[..., [end]]) for end in (0, -1))
-        numerators = [self._increments(layout), first * (none - one), last * all_but_one]
+        none, one, all_but_one = ((orderings.cuts == cut)[..., None].astype(np.float32) for cut in (0, 1, size - 1))
+        first, last = (size * self._one_hot(orderings.sequences[..., [end]]) for end in (0, -1))
+        numerators = [self._increments(orderings), first * (none - one), last * all_but_one]
         return ratios(numerators, [none, first * none, last * none]) / self.count
 
 
@@ -126,14 +128,14 @@ class _Subsets(_OneCutEach):
     def orders(self) -> int:
         return 2 ** len(self.players) - 1
 
-    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
+    def orderings(self, segment_count: int, rng: np.random.Generator) -> Orderings:
         kept = np.arange(self.orders)[:, None] >> np.arange(len(self.players)) & 1
         sequences, cuts = np.argsort(-kept, axis=1, kind="stable"), kept.sum(axis=1, keepdims=True)
-        return Layout(np.tile(sequences, (replicates, 1, 1)), np.tile(cuts, (replicates, 1, 1)))
+        return Orderings(np.tile(sequences, (segment_count, 1, 1)), np.tile(cuts, (segment_count, 1, 1)))
 
-    def weights(self, layout: Layout) -> Floats:
-        size, cuts = len(self.players), layout.cuts[..., None]
-        kept = np.argsort(layout.sequences, axis=-1)[..., None, :] < cuts
+    def weights(self, orderings: Orderings) -> Floats:
+        size, cuts = len(self.players), orderings.cuts[..., None]
+        kept = np.argsort(orderings.sequences, axis=-1)[..., None, :] < cuts
         shapley = np.where(kept, -1, 1) / (size * comb(size - 1, cuts - kept))
         none = (cuts == 0).astype(float)
         return ratios([shapley, none - kept * (cuts == 1), ~kept * (cuts == size - 1)], [none] * 3)

@@ -102,7 +102,7 @@ class Trial(NamedTuple):
 
 def try_out(log_density: Callable[[Floats], Floats], pool: Pool, sampler: Sampler, rng: np.random.Generator) -> Trial:
     """Test the mixing, and then that the density describes the draws."""
-    real = pool.rows[pool.pick(min(pool.per_segment, _TRIAL_DRAWS // pool.replicates), rng)]
+    real = pool.rows[pool.pick(min(pool.per_segment, _TRIAL_DRAWS // pool.segment_count), rng)]
     fresh = sampler.generate(rng.standard_normal((_TRIAL_PROPOSALS, sampler.noise_size)))
     own, rivals = (_log_weights(log_density, sampler, rows) for rows in (real.reshape(-1, sampler.size), fresh))
     for proposals in PROPOSALS:

@@ -11,11 +11,11 @@ from apportion import intervals
 from apportion.arrays import Bools, Floats, Ints
 from apportion.methods.variance.conditional_variance import Pool
 from apportion.methods.variance.control_variate import SurrogateTerms
-from apportion.methods.variance.designs import Design, Rosenblatt
-from apportion.methods.variance.planning import probe_tally
-from apportion.methods.variance.runs import Ledger
-from apportion.methods.variance.sampler_check import Choice, fails
-from apportion.methods.variance.surrogate_error import Assessment
+from apportion.methods.variance.designs import Design, RosenblattDesign
+from apportion.methods.variance.planning import redraw_sums
+from apportion.methods.variance.runs import RunLog
+from apportion.methods.variance.sampler_check import SamplerChoice, fails
+from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
 
 MOST_UNRESOLVED = 0.3
@@ -34,20 +34,20 @@ class Estimate(NamedTuple):
 class _Found(NamedTuple):
     design: Design
     estimate: Estimate
-    tally: Floats
+    sums: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
-    ledger: Ledger
-    assessment: Assessment
-    choice: Choice
+    log: RunLog
+    assessment: SurrogateError
+    choice: SamplerChoice
 
     @cached_property
     def unresolved(self) -> Bools:
         """The outputs of which the surrogate misses so much, with no runs to share it out, that no ranking holds."""
-        probed = bool(self.ledger.probes) or self.ledger.classic is not None
-        misfit = self.assessment.misfit.mean(axis=0) / self.assessment.variance.mean(axis=0)
+        probed = bool(self.log.redraw_runs) or self.log.double_loop_sums is not None
+        misfit = self.assessment.lack_of_fit.mean(axis=0) / self.assessment.variance.mean(axis=0)
         return (misfit > MOST_UNRESOLVED) & (not probed)
 
     @cached_property
@@ -69,23 +69,23 @@ class Estimation:
 
     def convergence(self, outputs: Ints) -> tuple[str, dict[float, Estimate]]:
         """The leading measure as it is from a growing share of the rows, with the surrogate and sampler held fixed."""
-        design, _, tally = self._found[0]
-        measure, tally = design.measures[0], tally[:, :, 0][..., outputs]
+        design, _, sums = self._found[0]
+        measure, sums = design.measures[0], sums[:, :, 0][..., outputs]
         final = Estimate(*(part[:, outputs] for part in self.indices[measure]))
-        counts = np.unique(np.linspace(4, len(tally), 6).astype(int)).tolist()
-        ratios = [intervals.ratio(tally[:count], np.arange(count)) for count in counts]
+        counts = np.unique(np.linspace(4, len(sums), 6).astype(int)).tolist()
+        ratios = [intervals.ratio(sums[:count], np.arange(count)) for count in counts]
         path = {}
         for count, ratio in zip(counts, ratios, strict=True):
             shift = ratio.estimate - ratios[-1].estimate
             wider = np.maximum(ratio.half_width() - ratios[-1].half_width(), 0)
-            path[count / len(tally)] = _tidy(
+            path[count / len(sums)] = _tidy(
                 "", Estimate(*(np.stack(final) + shift + np.stack([0 * wider, -wider, wider])))
             )
         return measure, path
 
     def _reconciled(self, found: dict[str, Estimate]) -> dict[str, Estimate]:
         """A first-order index cannot exceed its total, and the two that need no Rosenblatt map are the surer."""
-        unmapped = fails(self.choice.map_verdict) & ~self.choice.rejected
+        unmapped = fails(self.choice.map_bias) & ~self.choice.rejected
         blank = np.where(np.append(unmapped, unmapped.any()), np.nan, 0)
         for measure, partner, bound in (
             ("total_full", "first_full", np.maximum),
@@ -113,34 +113,37 @@ class Estimation:
     def _estimates(self) -> Iterator[_Found]:
         problem, choice = self.assessment.problem, self.choice
         if problem.settings.estimator is not None:
-            assert self.ledger.classic is not None
+            assert self.log.double_loop_sums is not None
             design = problem.settings.estimator.design(problem.players, 1)[0]
-            tally = self._denoised(design, self.ledger.classic / self.ledger.classic_units)
-            estimate = _around(intervals.ratio(self._summed(tally), self._clusters))
-            yield _Found(design, self._allowing(design, estimate, 0.0), tally)
+            sums = self._denoised(design, self.log.double_loop_sums / self.log.double_loop_units)
+            estimate = _around(intervals.ratio(self._summed(sums), self._clusters))
+            yield _Found(design, self._allowing(design, estimate, 0.0), sums)
             return
         terms = SurrogateTerms(self.assessment.fit.surrogate, choice.whole, choice.folds, problem.precision)
         for design in problem.designs:
             rng = stream(problem.settings.seed, "sweeps", design.measures[0])
             anchors = problem.source.anchors(choice.whole, rng)
             refit: Floats = np.zeros((len(design.measures), len(design.players), len(self.trusted)))
-            if isinstance(design, Rosenblatt) and isinstance(anchors, Pool):
+            if isinstance(design, RosenblattDesign) and isinstance(anchors, Pool):
                 refit = terms.refit_variance(design, anchors, rng)
-            if choice.importance is not None and not isinstance(design, Rosenblatt):
+            if choice.importance is not None and not isinstance(design, RosenblattDesign):
                 assert isinstance(anchors, Pool)
                 main = terms.corrected(design, anchors, choice.importance, rng)
             else:
-                main = terms.main(design, anchors, refit + np.square(self.assessment.misfit_bound / 4), rng)
-            exact = self.assessment.missed.max() < _EXACT
-            base = main.tally + (0 if exact else terms.cross(design, self.assessment.residuals, rng))
-            share = intervals.ratio(main.tally, self._clusters).estimate.clip(0, 1)
-            unseen = 3 * np.nan_to_num(share * (1 - share)) * self.assessment.unseen
+                main = terms.main(design, anchors, refit + np.square(self.assessment.lack_of_fit_bound / 4), rng)
+            exact = self.assessment.residual_variance.max() < _EXACT
+            base = main.sums + (0 if exact else terms.cross(design, self.assessment.residuals, rng))
+            share = intervals.ratio(main.sums, self._clusters).estimate.clip(0, 1)
+            unseen = 3 * np.nan_to_num(share * (1 - share)) * self.assessment.tail_allowance
             estimate = self._with_residual(design, base, self._summed(refit + unseen))
             yield _Found(design, self._allowing(design, estimate, self._summed(main.optimism)), base)
 
     def _with_residual(self, design: Design, base: Floats, refit: Floats) -> Estimate:
         """Add the residual's own costs: as probed or, where that is narrower, as anything from none to all of it."""
-        misfit, total = self.assessment.misfit[:, None, None], base[:, 1] + self.assessment.missed[:, None, None]
+        misfit, total = (
+            self.assessment.lack_of_fit[:, None, None],
+            base[:, 1] + self.assessment.residual_variance[:, None, None],
+        )
         low, high = (
             _around(intervals.ratio(self._summed(np.stack([base[:, 0] + part, total], axis=1)), self._clusters), refit)
             for part in (0, misfit)
@@ -152,36 +155,36 @@ class Estimation:
         bounded = Estimate(
             low.value + share * (high.value - low.value), low.low, np.maximum(low.high, high.high + slack)
         )
-        probes = [probe for probe in self.ledger.probes if probe.design == design.measures[0]]
+        probes = [probe for probe in self.log.redraw_runs if probe.design == design.measures[0]]
         if not probes:
             return bounded
         fit, problem = self.assessment.fit, self.assessment.problem
-        tallies = [probe_tally(p, design, fit.residuals(p.rows, p.outputs), problem) for p in probes]
+        all_sums = [redraw_sums(p, design, fit.residuals(p.rows, p.outputs), problem) for p in probes]
         # `weights` divides by the design's own number of orders, which a probe of walks does not share.
         scales = [design.orders / probe.rows.shape[1] for probe in probes]
         sizes = [probe.rows.size for probe in probes]
-        residual = np.average([t * s for t, s in zip(tallies, scales, strict=True)], axis=0, weights=sizes)
+        residual = np.average([t * s for t, s in zip(all_sums, scales, strict=True)], axis=0, weights=sizes)
         probed = _around(intervals.ratio(self._summed(self._denoised(design, base + residual)), self._clusters), refit)
         stood_in = np.average([np.isnan(probe.outputs).any(axis=-1).mean() for probe in probes], weights=sizes)
-        doubt = 2 * stood_in * self._summed(self.assessment.misfit_bound)
+        doubt = 2 * stood_in * self._summed(self.assessment.lack_of_fit_bound)
         probed = Estimate(probed.value, probed.low - doubt, probed.high + doubt + slack)
         narrower = probed.high - probed.low < bounded.high - bounded.low
         value = probed.value if design.measures == ("shapley",) and narrower.mean() > 0.5 else None
         merged = Estimate(*(np.where(narrower, a, b) for a, b in zip(probed, bounded, strict=True)))
         return merged if value is None else merged._replace(value=value)
 
-    def _denoised(self, design: Design, tally: Floats) -> Floats:
+    def _denoised(self, design: Design, sums: Floats) -> Floats:
         """A stochastic model's noise is in every cost, and belongs to no input."""
         credits = {"shapley": 1 / len(design.players), "total_independent": 1, "total_full": 1}
-        result = tally.copy()
+        result = sums.copy()
         for place, measure in enumerate(design.measures):
             result[:, 0, place] -= credits.get(measure, 0) * self.assessment.noise.variance[:, None]
         return result
 
     def _allowing(self, design: Design, estimate: Estimate, optimism: Floats | float) -> Estimate:
         """Correct for the sampler's measured bias, and widen for the part of it that the check may not see."""
-        verdict = self.choice.map_verdict if isinstance(design, Rosenblatt) else self.choice.verdict
-        keeping, freeing, typical, _, spread = map(self._summed, verdict)
+        bias = self.choice.map_bias if isinstance(design, RosenblattDesign) else self.choice.bias
+        keeping, freeing, typical, _, spread = map(self._summed, bias)
         shifts = {"first_full": keeping, "total_independent": -freeing}
         mapped = 2 * typical + spread / 2
         doubts = {"first_full": keeping, "total_independent": freeing, "shapley": typical}

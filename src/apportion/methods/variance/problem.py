@@ -11,7 +11,7 @@ from apportion.arrays import Bools, Floats
 from apportion.errors import InputError, require_choice
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint, LogDensity, satisfies
-from apportion.methods.variance.designs import Design, Ends, Rosenblatt, Walks
+from apportion.methods.variance.designs import Design, FirstAndTotalDesign, PermutationDesign, RosenblattDesign
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.importance import evaluate
 from apportion.methods.variance.runs import DrawSource, Source, StatedSource
@@ -20,7 +20,7 @@ from apportion.study.outputs import Failures
 
 SurrogateKind = Literal["auto", "joint"]
 
-DESIGNS: tuple[type[Design], ...] = (Walks, Ends, Rosenblatt)
+DESIGNS: tuple[type[Design], ...] = (PermutationDesign, FirstAndTotalDesign, RosenblattDesign)
 SHAPLEY = ("shapley", "first_full", "total_independent")
 SOBOL = ("first_full", "total_full", "first_independent", "total_independent")
 MEASURES = ("shapley", *SOBOL, "delta")
@@ -47,7 +47,7 @@ class Settings:
             raise InputError(f"`threshold` is a share of the variance, from 0 to 1; got {self.threshold!r}.")
         if self.estimator is not None and not isinstance(self.estimator, Estimator):
             raise InputError(f"`estimator` must be `Permutations(...)` or `AllSubsets(...)`; got {self.estimator!r}.")
-        if self.estimator is not None and set(self.measures) & set(Rosenblatt.measures):
+        if self.estimator is not None and set(self.measures) & set(RosenblattDesign.measures):
             raise InputError("`estimator` gives Shapley effects only. Use it with `shapley`.")
 
 
@@ -82,7 +82,7 @@ class Problem:
     @cached_property
     def no_rosenblatt(self) -> str:
         """Why the Rosenblatt indices are left out, if they were asked for and are."""
-        if not set(self.settings.measures) & set(Rosenblatt.measures):
+        if not set(self.settings.measures) & set(RosenblattDesign.measures):
             return ""
         left_out = "total_full and first_independent are left out: they need a Rosenblatt map, which"
         if self.players.grouped:
@@ -98,7 +98,7 @@ class Problem:
     @cached_property
     def designs(self) -> tuple[Design, ...]:
         kinds = [kind for kind in DESIGNS if set(kind.measures) & set(self.settings.measures)]
-        return tuple(kind(self.players) for kind in kinds if not (kind is Rosenblatt and self.no_rosenblatt))
+        return tuple(kind(self.players) for kind in kinds if not (kind is RosenblattDesign and self.no_rosenblatt))
 
     @property
     def precision(self) -> float:

@@ -65,13 +65,13 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class RedrawRuns:
     """Runs at moved rows.
 
     Attributes:
         design: the name of the first measure of its design.
-        sequences, cuts: the layout.
-        rows: (replicates, orders, anchors, 1 + repeats * moves, inputs), each anchor followed by its moves.
+        sequences, cuts: the orderings.
+        rows: (segments, orders, anchors, 1 + repeats * moves, inputs), each anchor followed by its moves.
         wanted: which rows to run. The rest are anchors that were run before, or lie outside the support.
         outputs: NaN where a row was not run, or failed.
     """
@@ -87,30 +87,30 @@ class Probe:
     def planned(self) -> Floats:
         return self.rows[self.wanted]
 
-    def completed(self, outputs: Floats) -> "Probe":
+    def completed(self, outputs: Floats) -> "RedrawRuns":
         filled = self.outputs.copy()
         filled[self.wanted] = outputs
         return replace(self, outputs=filled)
 
 
-Batch = Points | Probe
+Batch = Points | RedrawRuns
 
 
 @dataclass(eq=False)
-class Ledger:
+class RunLog:
     """
     Attributes:
         points: None before the first round.
-        classic: the summed tally of a named estimator, whose rows are too many to keep, over `classic_units` units.
+        double_loop_sums: of a named estimator, whose rows are too many to keep, over `double_loop_units` units.
         skipped: generated rows that were not run, because they broke the support or the constraint.
         given_success: whether the inputs have been replaced by those on which the model succeeds.
     """
 
     output_names: tuple[str, ...] = ()
     points: Points | None = None
-    probes: list[Probe] = field(default_factory=list)
-    classic: Floats | None = None
-    classic_units: int = 0
+    redraw_runs: list[RedrawRuns] = field(default_factory=list)
+    double_loop_sums: Floats | None = None
+    double_loop_units: int = 0
     rounds: int = 0
     runs: int = 0
     failed: int = 0
@@ -132,8 +132,8 @@ _OUTLIERS = 16
 class StatedSource:
     """Quasi-random rows of a stated distribution."""
 
-    replicates = 16
-    clusters = np.arange(replicates)
+    segment_count = 16
+    clusters = np.arange(segment_count)
     size = effective = np.inf
 
     def __init__(self, joint: Joint, seed: int) -> None:
@@ -141,25 +141,25 @@ class StatedSource:
 
     def points(self, start: int, stop: int) -> Points:
         positions, sampler = np.arange(start, stop), self._joint.sampler
-        lap, turn = np.divmod(positions // self.replicates, _HELD_OUT_EVERY)
+        lap, turn = np.divmod(positions // self.segment_count, _HELD_OUT_EVERY)
         held_out = turn == _HELD_OUT_EVERY - 1
         noise = np.empty((len(positions), sampler.noise_size))
         for role, here, places in (
             (Role.HELD_OUT, held_out, lap),
             (Role.TRAINING, ~held_out, lap * (_HELD_OUT_EVERY - 1) + turn),
         ):
-            sequence = QuasiNormal(sampler.noise_size, self.replicates, stream(self._seed, "points", role))
+            sequence = QuasiNormal(sampler.noise_size, self.segment_count, stream(self._seed, "points", role))
             noise[here] = sequence.take(places.max() + 2)[self.segments(positions[here]), places[here]]
         return Points(sampler.generate(noise), held_out.astype(int), positions)
 
     def segments(self, positions: Ints) -> Ints:
-        return positions % self.replicates
+        return positions % self.segment_count
 
     def weights(self, positions: Ints) -> Floats:
         return np.ones(len(positions))
 
     def anchors(self, sampler: Sampler, rng: np.random.Generator) -> Generated:
-        return Generated(sampler, self.replicates, rng)
+        return Generated(sampler, self.segment_count, rng)
 
 
 class DrawSource:
@@ -171,7 +171,7 @@ class DrawSource:
     def __init__(self, evidence: Sample, seed: int) -> None:
         self.evidence, self._seed = evidence, seed
         self.size, self.effective, self.clusters = len(evidence.rows), evidence.effective, evidence.clusters
-        self.replicates = len(evidence.clusters)
+        self.segment_count = len(evidence.clusters)
         sizes = np.bincount(evidence.segments)
         left = np.cumsum(sizes)[evidence.segments] - np.arange(self.size)
         self._held_out = left <= sizes[evidence.segments] // _HELD_OUT_EVERY
@@ -187,14 +187,14 @@ class DrawSource:
     @cached_property
     def _strata(self) -> Ints:
         strata = 2 * self.evidence.segments + self._held_out
-        strata[self._extreme] = 2 * self.replicates
+        strata[self._extreme] = 2 * self.segment_count
         return strata
 
     @cached_property
     def order(self) -> Ints:
         """The row at each position. Every stretch from the start takes from all the strata in proportion."""
         rng, progress = stream(self._seed, "order"), np.zeros(self.size)
-        for stratum in range(2 * self.replicates):
+        for stratum in range(2 * self.segment_count):
             members = np.flatnonzero(self._strata == stratum)
             progress[members] = rng.permutation(len(members)) / max(len(members), 1)
         return np.argsort(progress, kind="stable")

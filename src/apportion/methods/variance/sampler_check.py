@@ -10,11 +10,11 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.draws.sample import mid_ranks
 from apportion.joints import Fitted
 from apportion.joints.sampler import Sampler, kept_inputs
-from apportion.methods.variance.conditional_variance import Pool, Tiles, moved_chunks
-from apportion.methods.variance.designs import Layout, Moves, cyclic
+from apportion.methods.variance.conditional_variance import Pool, RedrawBatch, moved_chunks
+from apportion.methods.variance.designs import Orderings, Redraws, cyclic
 from apportion.methods.variance.importance import MOST_STUCK, Importance, Trial, try_out
 from apportion.methods.variance.runs import DrawSource
-from apportion.methods.variance.surrogate_error import Assessment
+from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
 from apportion.study.groups import Players
 from apportion.surrogates import Surrogate
@@ -31,29 +31,29 @@ _NETWORK_TARGETS = 4
 _NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
 
 
-class Verdict(NamedTuple):
+class SamplerBias(NamedTuple):
     """Shares of each output's variance.
 
     Attributes:
-        keeping: the bias of the cost when one player is kept: (players, outputs).
-        freeing: the same when one player is redrawn.
-        typical: the mean bias over subset sizes.
-        worst: the largest bias that is beyond doubt.
-        spread: the largest gap, beyond doubt, between the sampler's own conditional variance and the draws'.
+        first_order: the bias of the cost when one player is kept: (players, outputs).
+        total: the same when one player is redrawn.
+        mean: the mean bias over subset sizes.
+        largest: the largest bias that is beyond doubt.
+        variance_gap: the largest gap, beyond doubt, between the sampler's own conditional variance and the draws'.
     """
 
-    keeping: Floats
-    freeing: Floats
-    typical: Floats
-    worst: Floats
-    spread: Floats
+    first_order: Floats
+    total: Floats
+    mean: Floats
+    largest: Floats
+    variance_gap: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class _Subsets(Moves):
+class _Subsets(Redraws):
     """Each player kept alone, each redrawn alone, and some subsets in between."""
 
-    chosen: Layout
+    chosen: Orderings
 
     @classmethod
     def of(cls, players: Players, rng: np.random.Generator) -> "_Subsets":
@@ -65,7 +65,7 @@ class _Subsets(Moves):
                 sequence = rng.permutation(size)
                 middle[frozenset(sequence[:cut])] = sequence
         return cls(
-            players, Layout(np.array([*sequences, *middle.values()]), np.array([*cuts, *map(len, middle)])[:, None])
+            players, Orderings(np.array([*sequences, *middle.values()]), np.array([*cuts, *map(len, middle)])[:, None])
         )
 
     @property
@@ -76,8 +76,8 @@ class _Subsets(Moves):
     def moves(self) -> int:
         return 1
 
-    def layout(self, replicates: int, rng: np.random.Generator) -> Layout:
-        return Layout(*(np.tile(part, (replicates, 1, 1)) for part in self.chosen))
+    def orderings(self, segment_count: int, rng: np.random.Generator) -> Orderings:
+        return Orderings(*(np.tile(part, (segment_count, 1, 1)) for part in self.chosen))
 
 
 def check(
@@ -87,7 +87,7 @@ def check(
     surrogate: Surrogate,
     rng: np.random.Generator,
     importance: Importance | None = None,
-) -> Verdict:
+) -> SamplerBias:
     """`folds[f]` has not seen the segments of `pool` that are f modulo their number."""
     design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(pool.members)
     affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
@@ -100,8 +100,8 @@ def check(
     scale = np.maximum(values.std(axis=(0, 1)), 1e-6)
     shape = (segments, design.orders, count)
     noise = rng.standard_normal((segments, 1, count, repeats, folds[0].noise_size))
-    tiles = Tiles(
-        design.layout(segments, rng),
+    batch = RedrawBatch(
+        design.orderings(segments, rng),
         np.broadcast_to(rows[:, None], (*shape, rows.shape[-1])),
         np.broadcast_to(noise, (*shape, *noise.shape[-2:])),
     )
@@ -110,7 +110,7 @@ def check(
     kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
     tails, excess = _tails(rows, kept), np.empty((segments, design.orders, 2 * len(_TAILS), outputs))
     blind = np.square((values - values.mean(axis=(0, 1))) / scale)
-    for chosen, part, sampler, moved in moved_chunks(design, folds, tiles, outputs):
+    for chosen, part, sampler, moved in moved_chunks(design, folds, batch, outputs):
         redrawn = surrogate(moved) if importance is None else importance.means(sampler, moved, surrogate(moved))[1]
         first, second = np.moveaxis((values[chosen, None, :, None] - redrawn[..., 0, :]) / scale, -2, 0)
         changes[chosen, part] = (first + second) / 2
@@ -129,7 +129,7 @@ def check(
     spread = np.abs(gaps.mean(axis=0)) - 3 * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
     worst = (bias - 3 * error).max(axis=0)
     size = len(players)
-    return Verdict(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
+    return SamplerBias(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
 
 
 def _tails(rows: Floats, kept: Bools) -> Bools:
@@ -223,50 +223,48 @@ MOST_SPREAD = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class SamplerChoice:
     """`folds` is empty for a stated distribution, which needs no check.
 
-    With a log density, `trial` says how its weights fared. If they are usable, `importance` applies them, `verdict` is
-    on the corrected draws, and `map_verdict` keeps that on the sampler alone, whose Rosenblatt map they cannot correct.
+    With a log density, `trial` says how its weights fared. If they are usable, `importance` applies them, `bias` is
+    on the corrected draws, and `map_bias` keeps that on the sampler alone, whose Rosenblatt map they cannot correct.
     """
 
     whole: Sampler
     folds: Sequence[Sampler]
     description: str
-    verdict: Verdict
-    map_verdict: Verdict
+    bias: SamplerBias
+    map_bias: SamplerBias
     tried: int = 1
     trial: Trial | None = None
     importance: Importance | None = None
 
     @property
     def rejected(self) -> Bools:
-        return fails(self.verdict) | (self.trial is not None and self.importance is None)
+        return fails(self.bias) | (self.trial is not None and self.importance is None)
 
 
-def fails(verdict: Verdict) -> Bools:
-    return (verdict.worst > MOST_BIAS) | (verdict.spread > MOST_SPREAD)
+def fails(bias: SamplerBias) -> Bools:
+    return (bias.largest > MOST_BIAS) | (bias.variance_gap > MOST_SPREAD)
 
 
-def choose_sampler(assessment: Assessment) -> Choice:
+def choose_sampler(assessment: SurrogateError) -> SamplerChoice:
     """The first fit that no output objects to, or else the one that they object to least."""
     problem, surrogate = assessment.problem, assessment.fit.surrogate
     joint, source, counted = problem.joint, problem.source, ~assessment.heavy
     if not isinstance(joint, Fitted) or not isinstance(source, DrawSource):
         each, whole = np.zeros((len(problem.players), len(counted))), np.zeros(len(counted))
-        exact = Verdict(each, each, whole, whole, whole)
-        return Choice(joint.sampler, (), joint.description, exact, exact)
-    choices: list[Choice] = []
+        exact = SamplerBias(each, each, whole, whole, whole)
+        return SamplerChoice(joint.sampler, (), joint.description, exact, exact)
+    choices: list[SamplerChoice] = []
     weighted = problem.log_density is not None
     for learned in joint.candidates():
-        verdict = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
-        choices.append(Choice(learned.whole, learned.folds, learned.description, verdict, verdict))
+        bias = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
+        choices.append(SamplerChoice(learned.whole, learned.folds, learned.description, bias, bias))
         # A density removes a small bias more surely than another fit would.
-        if not _objects(verdict, counted, np.inf if weighted else _WORTH_A_BETTER_FIT):
+        if not _objects(bias, counted, np.inf if weighted else _WORTH_A_BETTER_FIT):
             break
-        if learned.last_quick and (
-            weighted or not _objects(_best(choices, counted).verdict, counted, _WORTH_A_NETWORK)
-        ):
+        if learned.last_quick and (weighted or not _objects(_best(choices, counted).bias, counted, _WORTH_A_NETWORK)):
             break
     best = _best(choices, counted)
     if weighted:
@@ -278,19 +276,19 @@ def choose_sampler(assessment: Assessment) -> Choice:
     return replace(best, tried=len(choices))
 
 
-def _objects(verdict: Verdict, counted: Bools, most_bias: float) -> bool:
-    return bool((fails(verdict) | (verdict.worst > most_bias))[counted].any())
+def _objects(bias: SamplerBias, counted: Bools, most_bias: float) -> bool:
+    return bool((fails(bias) | (bias.largest > most_bias))[counted].any())
 
 
-def _best(choices: Sequence[Choice], counted: Bools) -> Choice:
-    return min(choices, key=lambda c: (c.rejected[counted].sum(), (c.verdict.typical + c.verdict.worst)[counted].sum()))
+def _best(choices: Sequence[SamplerChoice], counted: Bools) -> SamplerChoice:
+    return min(choices, key=lambda c: (c.rejected[counted].sum(), (c.bias.mean + c.bias.largest)[counted].sum()))
 
 
-def _corrected(choice: Choice, assessment: Assessment, source: DrawSource) -> Choice:
+def _corrected(choice: SamplerChoice, assessment: SurrogateError, source: DrawSource) -> SamplerChoice:
     problem, rng = assessment.problem, stream(assessment.problem.settings.seed, "importance")
     trial = try_out(problem.density, source.pool, choice.whole, rng)
     if trial.stuck >= MOST_STUCK or trial.misplaced is not None:
         return replace(choice, trial=trial)
     importance = Importance(problem.density, trial.proposals)
-    verdict = check(source.pool, problem.players, choice.folds, assessment.fit.surrogate, rng, importance)
-    return replace(choice, verdict=verdict, trial=trial, importance=importance)
+    bias = check(source.pool, problem.players, choice.folds, assessment.fit.surrogate, rng, importance)
+    return replace(choice, bias=bias, trial=trial, importance=importance)

@@ -1,7 +1,7 @@
-"""The saved form of a study between rounds."""
+"""The saved form of a study between rounds. Every key is spelled out, so that no rename can change the format."""
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from apportion.archive import Record, read_archive, write_archive
 from apportion.errors import InputError
@@ -9,32 +9,50 @@ from apportion.joints.rules import Constraint, LogDensity
 from apportion.joints.storage import from_record, to_record
 from apportion.methods.variance.double_loop import AllSubsets, Permutations
 from apportion.methods.variance.problem import Problem, Settings
-from apportion.methods.variance.runs import Batch, Ledger, Points, Probe
+from apportion.methods.variance.runs import Batch, Points, RedrawRuns, RunLog
 
 VERSION = 1
 _KIND = "study"
 
+# Each class's saved keys, in the order in which they are written.
+_KEYS: dict[type, tuple[str, ...]] = {
+    Settings: (
+        *("measures", "groups", "budget", "estimator", "surrogate"),
+        *("failures", "threshold", "fewest_rounds", "seed"),
+    ),
+    Permutations: ("permutations", "outer", "inner"),
+    AllSubsets: ("outer", "inner"),
+    Points: ("rows", "roles", "positions", "outputs"),
+    RedrawRuns: ("design", "sequences", "cuts", "rows", "wanted", "outputs"),
+    RunLog: (
+        *("output_names", "points", "probes", "classic", "classic_units", "rounds", "runs"),
+        *("failed", "failed_generated", "skipped", "given_success", "notes"),
+    ),
+}
+# The attributes whose names differ from their keys.
+_ATTRIBUTES = {"probes": "redraw_runs", "classic": "double_loop_sums", "classic_units": "double_loop_units"}
 
-def write(path: Path, problem: Problem, ledger: Ledger, pending: list[Batch] | None) -> None:
+
+def write(path: Path, problem: Problem, log: RunLog, pending: list[Batch] | None) -> None:
     rule_lost = problem.rule_lost or problem.joint.has_rule
     if rule_lost and problem.settings.estimator is not None:
         raise InputError("A study with an `estimator` cannot be saved with a `where` rule. Pass it as `constraint`.")
     record = {
         "rule_lost": rule_lost,
         "joint": to_record(problem.joint),
-        "settings": asdict(problem.settings),
+        "settings": _saved(problem.settings),
         "constraint": problem.constraint is not None,
         "log_density": problem.log_density is not None,
         "has_model": problem.has_model,
-        "ledger": asdict(ledger),
-        "pending": None if pending is None else [asdict(batch) for batch in pending],
+        "ledger": _saved(log),
+        "pending": _saved(pending),
     }
     write_archive(path, _KIND, VERSION, record)
 
 
 def read(
     path: Path, constraint: Constraint | None, log_density: LogDensity | None
-) -> tuple[Problem, Ledger, list[Batch] | None]:
+) -> tuple[Problem, RunLog, list[Batch] | None]:
     with read_archive(path, _KIND, VERSION) as record:
         for name, given in (("constraint", constraint), ("log_density", log_density)):
             if record[name] != (given is not None):
@@ -43,24 +61,33 @@ def read(
         joint, settings = from_record(record["joint"]), _settings(record["settings"])
         problem = Problem(joint, settings, constraint, log_density, record["has_model"], None, record["rule_lost"])
         pending = record["pending"]
-        return problem, _ledger(record["ledger"]), None if pending is None else [_batch(batch) for batch in pending]
+        return problem, _log(record["ledger"]), None if pending is None else [_batch(batch) for batch in pending]
+
+
+def _saved(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_saved(item) for item in value]
+    if type(value) not in _KEYS:
+        return value
+    return {key: _saved(getattr(value, _ATTRIBUTES.get(key, key))) for key in _KEYS[type(value)]}
+
+
+def _restored(kind: type, record: Record | None, **converted: Any) -> Any:
+    if record is None:
+        return None
+    return kind(**{_ATTRIBUTES.get(key, key): record[key] for key in _KEYS[kind]} | converted)
 
 
 def _settings(record: Record) -> Settings:
-    estimator = record["estimator"]
-    if estimator is not None:
-        estimator = (Permutations if "permutations" in estimator else AllSubsets)(**estimator)
-    restored: Record = record | {"measures": tuple(record["measures"]), "estimator": estimator}
-    return Settings(**restored)
+    kind = Permutations if "permutations" in (record["estimator"] or ()) else AllSubsets
+    estimator = _restored(kind, record["estimator"])
+    return _restored(Settings, record, measures=tuple(record["measures"]), estimator=estimator)
 
 
-def _ledger(record: Record) -> Ledger:
-    ledger = Ledger(**record)
-    ledger.output_names = tuple(record["output_names"])
-    ledger.points = None if record["points"] is None else Points(**record["points"])
-    ledger.probes = [Probe(**probe) for probe in record["probes"]]
-    return ledger
+def _log(record: Record) -> RunLog:
+    points, redraws = _restored(Points, record["points"]), [_batch(runs) for runs in record["probes"]]
+    return _restored(RunLog, record, output_names=tuple(record["output_names"]), points=points, redraw_runs=redraws)
 
 
 def _batch(record: Record) -> Batch:
-    return Points(**record) if "roles" in record else Probe(**record)
+    return _restored(Points if "roles" in record else RedrawRuns, record)

@@ -18,13 +18,13 @@ from apportion.methods.variance import planning
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.importance import require_usable
 from apportion.methods.variance.indices import Estimation
-from apportion.methods.variance.planning import probe_tally
+from apportion.methods.variance.planning import redraw_sums
 from apportion.methods.variance.problem import MEASURES, Problem, Settings, SurrogateKind
-from apportion.methods.variance.runs import Batch, DrawSource, Ledger, Points, Probe, Role
-from apportion.methods.variance.sampler_check import Choice, choose_sampler
+from apportion.methods.variance.runs import Batch, DrawSource, Points, RedrawRuns, Role, RunLog
+from apportion.methods.variance.sampler_check import SamplerChoice, choose_sampler
 from apportion.methods.variance.saving import read, write
 from apportion.methods.variance.summary import summarise
-from apportion.methods.variance.surrogate_error import Assessment, Fit
+from apportion.methods.variance.surrogate_error import Fit, SurrogateError
 from apportion.models import ModelLike, as_model
 from apportion.models.outputs import as_table
 from apportion.randomness import as_seed, repeatable, stream
@@ -34,11 +34,11 @@ from apportion.study.groups import Groups
 from apportion.study.outputs import Failures, describe_failures, refuse_failures, run_rows
 
 
-def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
+def given_success(problem: Problem, log: RunLog) -> tuple[Problem, RunLog]:
     """The study whose draws are the rows that succeeded. Failure makes even independent inputs dependent."""
-    known, joint, source, seed = ledger.known, problem.joint, problem.source, problem.settings.seed
+    known, joint, source, seed = log.known, problem.joint, problem.source, problem.settings.seed
     own = known[known.own]
-    description = describe_failures(joint.names, own.rows, ledger.output_names, own.values)
+    description = describe_failures(joint.names, own.rows, log.output_names, own.values)
     good = own[np.flatnonzero(np.isfinite(own.values).all(axis=1))]
     if isinstance(joint, Fitted) and isinstance(source, DrawSource):
         good = good[np.argsort(source.order[good.positions])]
@@ -61,10 +61,12 @@ def given_success(problem: Problem, ledger: Ledger) -> tuple[Problem, Ledger]:
     repeats = known[(known.roles == Role.REPEAT) & np.isin(known.positions, good.positions)]
     order = np.argsort(good.positions)
     repeats = replace(repeats, positions=order[np.searchsorted(good.positions[order], repeats.positions)])
-    notes = [*ledger.notes, f"{description} They were dropped."]
+    notes = [*log.notes, f"{description} They were dropped."]
     if problem.log_density is not None:
         notes.append("The log density was not used, since it does not know where the model fails.")
-    return narrowed, replace(ledger, points=Points.joined(points, repeats), probes=[], given_success=True, notes=notes)
+    return narrowed, replace(
+        log, points=Points.joined(points, repeats), redraw_runs=[], given_success=True, notes=notes
+    )
 
 
 class Study:
@@ -117,22 +119,22 @@ class Study:
         spare = intake.own_density(inputs)
         if spare is not None and (estimator is not None or joint.discrete):
             spare = None
-        self._start(Problem(joint, settings, constraint, log_density, outputs is None, spare), Ledger(), None)
+        self._start(Problem(joint, settings, constraint, log_density, outputs is None, spare), RunLog(), None)
         if outputs is None:
             planning.require_budget(self._problem)
         else:
             self._take_given(*intake.given_outputs(inputs, joint, outputs))
 
-    def _start(self, problem: Problem, ledger: Ledger, pending: list[Batch] | None) -> None:
-        self._problem, self._ledger, self._pending = problem, ledger, pending
+    def _start(self, problem: Problem, log: RunLog, pending: list[Batch] | None) -> None:
+        self._problem, self._log, self._pending = problem, log, pending
         self._fit: tuple[int, Fit | None] | None = None
-        self._assessment: Assessment | None = None
-        self._choice: Choice | None = None
+        self._assessment: SurrogateError | None = None
+        self._choice: SamplerChoice | None = None
 
     @property
     def runs(self) -> int:
         """The rows that have been passed to the model."""
-        return self._ledger.runs
+        return self._log.runs
 
     def plan(self) -> pd.DataFrame | None:
         """The rows to run next, indexed by run number, or None when the study is finished. It is safe to ask twice."""
@@ -154,14 +156,14 @@ class Study:
         batches = [b.completed(part) for b, part in zip(self._pending, np.split(values, ends[:-1]), strict=True)]
         own = np.concatenate([self._own_rows(batch) for batch in batches])
         self._refuse_failures(np.concatenate([batch.planned for batch in self._pending])[own], names, values[own])
-        ledger, failed = self._ledger, np.asarray(np.isnan(values).any(axis=1))
+        log, failed = self._log, np.asarray(np.isnan(values).any(axis=1))
         with repeatable():
             for batch in batches:
                 self._record(batch)
-        ledger.output_names, ledger.rounds, ledger.runs = names, ledger.rounds + 1, ledger.runs + len(rows)
-        ledger.failed, ledger.failed_generated = (
-            ledger.failed + int(failed.sum()),
-            ledger.failed_generated + int(failed[~own].sum()),
+        log.output_names, log.rounds, log.runs = names, log.rounds + 1, log.runs + len(rows)
+        log.failed, log.failed_generated = (
+            log.failed + int(failed.sum()),
+            log.failed_generated + int(failed[~own].sum()),
         )
         self._pending = None
 
@@ -181,8 +183,8 @@ class Study:
             raise InputError("The study needs more runs. Pass the outputs of `plan()` to `tell` until it returns None.")
         with repeatable():
             assessment = self._assess()
-            estimation = None if assessment is None else Estimation(self._ledger, assessment, self._choose())
-            return summarise(self._problem, self._ledger, estimation)
+            estimation = None if assessment is None else Estimation(self._log, assessment, self._choose())
+            return summarise(self._problem, self._log, estimation)
 
     def extend(self, budget: int) -> None:
         """Raise the total budget. Every run so far is reused."""
@@ -191,7 +193,7 @@ class Study:
             raise InputError(
                 f"`budget` is the new total, so it cannot be below the old one or the {self.runs:,} runs made."
             )
-        self._start(replace(self._problem, settings=settings), self._ledger, self._pending or None)
+        self._start(replace(self._problem, settings=settings), self._log, self._pending or None)
 
     def on_failure(self, failures: Failures) -> None:
         """Change what `tell` does with failed runs, so that a round that it refused can be told again."""
@@ -199,7 +201,7 @@ class Study:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the study as it stands, with its inputs, its runs and any planned round, to one file."""
-        write(Path(path), self._problem, self._ledger, self._pending)
+        write(Path(path), self._problem, self._log, self._pending)
 
     @classmethod
     def load(
@@ -211,28 +213,28 @@ class Study:
         return study
 
     def _next_round(self) -> list[Batch]:
-        problem, ledger = self._problem, self._ledger
-        if ledger.points is None:
+        problem, log = self._problem, self._log
+        if log.points is None:
             return planning.first_round(problem)
-        if np.isnan(ledger.known.values[ledger.known.own]).any():
-            if problem.has_model and (remaining := planning.census(problem, ledger)):
+        if np.isnan(log.known.values[log.known.own]).any():
+            if problem.has_model and (remaining := planning.remaining_draws(problem, log)):
                 return remaining
-            self._start(*given_success(problem, ledger), None)
+            self._start(*given_success(problem, log), None)
         assessment = self._assess()
         if assessment is None or not problem.has_model:
             return []
-        return planning.Planner(self._ledger, assessment, self._choose).next_round()
+        return planning.Planner(self._log, assessment, self._choose).next_round()
 
-    def _assess(self) -> Assessment | None:
-        points = self._ledger.known
+    def _assess(self) -> SurrogateError | None:
+        points = self._log.known
         size = int((points.roles != Role.REPEAT).sum())
         if self._fit is None or self._fit[0] != size:
             self._fit, self._choice = (size, Fit.of(self._problem, points)), None
         if self._fit[1] is not None and (self._assessment is None or self._assessment.points is not points):
-            self._assessment = Assessment(self._problem, points, self._fit[1])
+            self._assessment = SurrogateError(self._problem, points, self._fit[1])
         return self._assessment
 
-    def _choose(self) -> Choice:
+    def _choose(self) -> SamplerChoice:
         assessment = self._assess()
         assert assessment is not None
         self._choice = self._choice or choose_sampler(assessment)
@@ -245,7 +247,7 @@ class Study:
         return np.full(int(batch.wanted.sum()), not self._problem.learned)
 
     def _aligned(self, table: pd.DataFrame) -> tuple[tuple[str, ...], Floats]:
-        names = self._ledger.output_names or tuple(table.columns)
+        names = self._log.output_names or tuple(table.columns)
         intake.require_size(self._problem.joint, len(names))
         if set(table.columns) != set(names) and table.notna().any(axis=None):
             raise ModelError(
@@ -258,26 +260,26 @@ class Study:
         refuse_failures(self._problem.joint.names, rows, names, values, self._problem.settings.failures)
 
     def _record(self, batch: Batch) -> None:
-        ledger, estimator = self._ledger, self._problem.settings.estimator
+        log, estimator = self._log, self._problem.settings.estimator
         if isinstance(batch, Points):
-            ledger.points = batch if ledger.points is None else Points.joined(ledger.points, batch)
+            log.points = batch if log.points is None else Points.joined(log.points, batch)
             return
-        ledger.skipped += int((~batch.wanted[..., 1:]).sum())
+        log.skipped += int((~batch.wanted[..., 1:]).sum())
         if estimator is None:
-            ledger.probes.append(batch)
+            log.redraw_runs.append(batch)
         else:
-            self._record_classic(batch, estimator)
+            self._record_double_loop(batch, estimator)
 
-    def _record_classic(self, probe: Probe, estimator: Estimator) -> None:
-        problem, ledger, assessment = self._problem, self._ledger, self._assess()
+    def _record_double_loop(self, probe: RedrawRuns, estimator: Estimator) -> None:
+        problem, log, assessment = self._problem, self._log, self._assess()
         assert assessment is not None
         units = probe.wanted[0].size // estimator.unit_runs(problem.players)
         values = assessment.fit.standardised(probe.outputs)
         missing = np.isnan(values).any(axis=-1)
         values[missing] = assessment.fit.surrogate(probe.rows[missing])
-        tally = units * probe_tally(probe, estimator.design(problem.players, units)[0], values, problem)
-        ledger.classic = tally if ledger.classic is None else ledger.classic + tally
-        ledger.classic_units += units
+        sums = units * redraw_sums(probe, estimator.design(problem.players, units)[0], values, problem)
+        log.double_loop_sums = sums if log.double_loop_sums is None else log.double_loop_sums + sums
+        log.double_loop_units += units
 
     def _take_given(self, names: tuple[str, ...], values: Floats) -> None:
         problem = self._problem
@@ -287,4 +289,4 @@ class Study:
         intake.require_size(problem.joint, len(names))
         self._refuse_failures(problem.joint.evidence.rows, names, values)
         points = problem.source.points(0, problem.source.size).completed(values[problem.source.order])
-        self._ledger.output_names, self._ledger.points = names, points
+        self._log.output_names, self._log.points = names, points

@@ -16,9 +16,9 @@ from apportion.methods.variance.conditional_variance import Pool
 from apportion.methods.variance.double_loop import Permutations
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.problem import Problem
-from apportion.methods.variance.runs import Ledger, Points
+from apportion.methods.variance.runs import Points, RunLog
 from apportion.methods.variance.sampler_check import MOST_BIAS, fails
-from apportion.methods.variance.surrogate_error import Assessment
+from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
 from apportion.report.findings import DETAILS
 from apportion.results import untrusted
@@ -27,11 +27,11 @@ from apportion.results.tabulate import tabulate
 
 
 def method_text(estimation: Estimation) -> str:
-    problem, ledger, choice = estimation.assessment.problem, estimation.ledger, estimation.choice
+    problem, log, choice = estimation.assessment.problem, estimation.log, estimation.choice
     found, estimator = estimation.indices, problem.settings.estimator
     names = ["Shapley effects (Owen 2014)"] * ("shapley" in found)
     names += ["Sobol' indices of dependent inputs (Mara, Tarantola and Annoni 2015)"] * (set(found) != {"shapley"})
-    runs = f"{ledger.runs:,} model runs" if problem.has_model else "the outputs at the draws, with no model runs"
+    runs = f"{log.runs:,} model runs" if problem.has_model else "the outputs at the draws, with no model runs"
     sentences = [f"{' and '.join(names)} were estimated from {runs}."]
     if isinstance(problem.joint, Fitted):
         sentences.append(
@@ -91,7 +91,7 @@ def details(estimation: Estimation) -> dict[str, pd.DataFrame]:
 
 
 def _names(estimation: Estimation) -> list[str]:
-    return np.array(estimation.ledger.output_names, object)[estimation.assessment.fit.live].tolist()
+    return np.array(estimation.log.output_names, object)[estimation.assessment.fit.live].tolist()
 
 
 def _effects(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[tuple[object, ...]]:
@@ -132,7 +132,7 @@ def _binned_means(pool: Pool, column: int, categorical: bool) -> tuple[Floats, F
 
 def _convergence(estimation: Estimation, outputs: Ints, leading: Ints) -> Iterator[tuple[object, ...]]:
     problem, names = estimation.assessment.problem, _names(estimation)
-    rows = int(problem.source.size) if problem.learned else estimation.ledger.runs
+    rows = int(problem.source.size) if problem.learned else estimation.log.runs
     measure, path = estimation.convergence(outputs)
     for k, output in enumerate(outputs.tolist()):
         for player in leading[output].tolist():
@@ -167,10 +167,10 @@ def _fidelity(estimation: Estimation, outputs: Ints, leading: Ints) -> dict[str,
     return {"fidelity_rows": shown, "fidelity_outputs": pd.DataFrame(curves, columns=DETAILS["fidelity_outputs"])}
 
 
-def summarise(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> Result:
+def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> Result:
     """`estimation` is None when every output is constant."""
-    own, joint, players = ledger.known[ledger.known.own], problem.joint, problem.players
-    blank = np.full((3, len(ledger.output_names), len(players)), np.nan)
+    own, joint, players = log.known[log.known.own], problem.joint, problem.players
+    blank = np.full((3, len(log.output_names), len(players)), np.nan)
     asked = [name for design in problem.designs for name in design.measures if name in problem.settings.measures]
     measures, found = dict.fromkeys(asked, blank), _all_constant(own.values[0])
     if estimation is not None:
@@ -187,16 +187,16 @@ def summarise(problem: Problem, ledger: Ledger, estimation: Estimation | None) -
     return tabulate(
         measures,
         inputs=players.names,
-        outputs=ledger.output_names,
+        outputs=log.output_names,
         rows=own.rows,
         values=own.values,
         weights=problem.source.weights(own.positions),
         owners=players.owners,
         unordered=[name for name in joint.categories if name in players.names],
-        notes=_notes(problem, ledger, estimation),
-        runs=ledger.runs,
-        failed_runs=ledger.failed,
-        given_success=ledger.given_success,
+        notes=_notes(problem, log, estimation),
+        runs=log.runs,
+        failed_runs=log.failed,
+        given_success=log.given_success,
         seed=problem.settings.seed,
         threshold=problem.settings.threshold,
         files=joint.files,
@@ -242,8 +242,8 @@ def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any
     columns = {
         "mean": fit.centre + fit.spread * assessment.mean,
         "sd": fit.spread * np.sqrt(variance),
-        "sampler_error": estimation.choice.verdict.typical,
-        "surrogate_error": assessment.misfit.mean(axis=0).clip(0) / variance,
+        "sampler_error": estimation.choice.bias.mean,
+        "surrogate_error": assessment.lack_of_fit.mean(axis=0).clip(0) / variance,
     }
 
     def merged(otherwise: Any, of_live: Any, kind: type = object) -> Any:
@@ -263,7 +263,7 @@ def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any
 
 def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
     """Why a live output is withheld, or nothing."""
-    assessment, verdict = estimation.assessment, estimation.choice.verdict
+    assessment, bias = estimation.assessment, estimation.choice.bias
     if assessment.heavy[output]:
         shares = np.sort(assessment.variance_shares[:, output])[::-1]
         count = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
@@ -286,9 +286,9 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
         )
     if estimation.choice.rejected[output]:
         fault = (
-            f"would bias a share by about {verdict.worst[output]:.2f}"
-            if verdict.worst[output] > MOST_BIAS
-            else f"gets a conditional variance wrong by {verdict.spread[output]:.0%} of the total"
+            f"would bias a share by about {bias.largest[output]:.2f}"
+            if bias.largest[output] > MOST_BIAS
+            else f"gets a conditional variance wrong by {bias.variance_gap[output]:.0%} of the total"
         )
         named = isinstance(problem.joint, Fitted) and problem.joint.method != "auto"
         remedy = 'Use the sampler "auto"' if named else "Give more draws"
@@ -297,13 +297,13 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
             "columns that are computed from others, or put tightly linked inputs in one group."
         )
     if estimation.unresolved[output]:
-        missed = min(1, assessment.misfit[:, output].sum() / assessment.variance[:, output].sum())
+        missed = min(1, assessment.lack_of_fit[:, output].sum() / assessment.variance[:, output].sum())
         remedy = "Raise the budget." if problem.has_model else "Give the model, or more draws."
         return f"The runs are too few to tell how {missed:.0%} of its variance depends on the inputs. {remedy}"
     return ""
 
 
-def _extreme_inputs(assessment: Assessment, output: int) -> str:
+def _extreme_inputs(assessment: SurrogateError, output: int) -> str:
     """Names the inputs that lie far out in the rows that weigh most in an output's variance."""
     pool, shares = assessment.population, assessment.variance_shares[:, output]
     carriers = shares > shares.max() / 4
@@ -313,15 +313,15 @@ def _extreme_inputs(assessment: Assessment, output: int) -> str:
     return f", the largest at extreme values of {list_names(names)}" if names else ""
 
 
-def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> list[str]:
-    notes = [*ledger.notes, *problem.joint.notes]
+def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list[str]:
+    notes = [*log.notes, *problem.joint.notes]
     notes += [problem.no_rosenblatt] * bool(problem.no_rosenblatt)
     if "delta" in problem.settings.measures and not problem.wants_delta:
         notes.append("delta is left out: it is defined for single inputs, not for groups.")
-    own_runs = int(ledger.known.own.sum())
+    own_runs = int(log.known.own.sum())
     if own_runs < min(1_000, problem.source.size):
         notes.append(f"With so few runs, an event rarer than about 1 in {own_runs // 3} may not have been seen.")
-    for output in sorted(set(ledger.output_names) & set(problem.joint.names)) * (not problem.has_model):
+    for output in sorted(set(log.output_names) & set(problem.joint.names)) * (not problem.has_model):
         notes.append(f'`{output}` is both an output and an input. If it is no input, pass outputs="{output}".')
     if estimation is not None and estimation.choice.tried > 1:
         notes.append(
@@ -332,16 +332,16 @@ def _notes(problem: Problem, ledger: Ledger, estimation: Estimation | None) -> l
         notes.append(
             f"Conditional draws were corrected with the log density, by importance weights on {importance.proposals} "
             "proposals each, which passed the mixing test. total_full and first_independent rest on the sampler alone"
-            + (", and are left out where it fails its check." if fails(estimation.choice.map_verdict).any() else ".")
+            + (", and are left out where it fails its check." if fails(estimation.choice.map_bias).any() else ".")
         )
-    if ledger.skipped:
+    if log.skipped:
         notes.append(
-            f"{ledger.skipped:,} generated rows lay outside the range of the draws or broke the constraint, and "
+            f"{log.skipped:,} generated rows lay outside the range of the draws or broke the constraint, and "
             "were not run. A surrogate stood in for them, and the intervals allow for that."
         )
-    if ledger.failed_generated:
+    if log.failed_generated:
         notes.append(
-            f"The model failed on {ledger.failed_generated:,} generated rows, though on none of your own. A surrogate "
+            f"The model failed on {log.failed_generated:,} generated rows, though on none of your own. A surrogate "
             "stood in for them, and the intervals allow for that. State a constraint to keep such rows from the model."
         )
     return notes

@@ -25,7 +25,7 @@ _MOST_NEIGHBOURS = 10_000
 
 
 class Noise(NamedTuple):
-    """By replicate and output. `variance` is the estimate; the noise may be less by `slack` on top of its spread."""
+    """By segment and output. `variance` is the estimate; the noise may be less by `slack` on top of its spread."""
 
     variance: Floats
     slack: Floats
@@ -132,8 +132,8 @@ def _learned_together(problem: Problem, rows: Floats, outputs: Floats) -> Sample
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
-    """Variances here are of the standardised live outputs, with one row for each replicate."""
+class SurrogateError:
+    """Variances here are of the standardised live outputs, with one row for each segment."""
 
     problem: Problem
     points: Points
@@ -161,7 +161,7 @@ class Assessment:
         return np.average(self._raw_residuals, axis=0, weights=self.held_out.weights)
 
     @cached_property
-    def missed(self) -> Floats:
+    def residual_variance(self) -> Floats:
         """The variance that the surrogate misses, noise included."""
         assert self.residuals.values is not None
         return self.residuals.means(np.square(self.residuals.values, dtype=float))
@@ -183,23 +183,23 @@ class Assessment:
     def noise(self) -> Noise:
         """The variance that no input explains."""
         source, (first, second) = self.problem.source, self._repeats
-        if not self.problem.has_model and self.missed.mean(axis=0).max() > 0.02:
-            return from_neighbours(self.residuals, self.missed, source.clusters)
+        if not self.problem.has_model and self.residual_variance.mean(axis=0).max() > 0.02:
+            return from_neighbours(self.residuals, self.residual_variance, source.clusters)
         segments = source.segments(first.positions)
-        if not self.stochastic.any() or len(np.unique(segments)) < source.replicates:
-            return no_noise(self.missed)
+        if not self.stochastic.any() or len(np.unique(segments)) < source.segment_count:
+            return no_noise(self.residual_variance)
         own, partners = (self.fit.residuals(first.rows, outputs) - self._offset for outputs in (first.values, second))
         pool = Pool(first.rows, source.weights(first.positions), segments, own)
-        return from_pairs(pool, partners, self.missed, source.clusters, self.stochastic)
+        return from_pairs(pool, partners, self.residual_variance, source.clusters, self.stochastic)
 
     @cached_property
-    def misfit(self) -> Floats:
+    def lack_of_fit(self) -> Floats:
         """The variance that the inputs explain and the surrogate does not."""
-        return self.missed - self.noise.variance
+        return self.residual_variance - self.noise.variance
 
     @cached_property
-    def misfit_bound(self) -> Floats:
-        misfit = intervals.mean(self.misfit, self.problem.source.clusters)
+    def lack_of_fit_bound(self) -> Floats:
+        misfit = intervals.mean(self.lack_of_fit, self.problem.source.clusters)
         return np.maximum(misfit.estimate + misfit.half_width() + self.noise.slack, 0)
 
     @cached_property
@@ -221,11 +221,11 @@ class Assessment:
 
     @cached_property
     def variance(self) -> Floats:
-        """The outputs' variance in each replicate, with what the surrogate misses put back where it stood in."""
+        """The outputs' variance in each segment, with what the surrogate misses put back where it stood in."""
         pool = self.population
         assert pool.values is not None
         stood_in = 1 - self.points.own.sum() / len(pool.rows)
-        return pool.means(np.square(pool.values - self.mean)) + stood_in * self.missed
+        return pool.means(np.square(pool.values - self.mean)) + stood_in * self.residual_variance
 
     @cached_property
     def variance_shares(self) -> Floats:
@@ -235,14 +235,14 @@ class Assessment:
         return parts / parts.sum(axis=0)
 
     @cached_property
-    def unseen(self) -> Floats:
+    def tail_allowance(self) -> Floats:
         """A variance, in shares, for the tails that held-out runs of a stated distribution have not reached.
 
         A surrogate flattens there, and the runs that would show it are too rare for their spread to tell. It is taken
         to miss as much there as everywhere else together. Draws need none of this, since their extremes are run.
         """
         tail = np.sort(self.variance_shares, axis=0)[-_TAIL_ROWS:].sum(axis=0)
-        return tail * self.misfit.mean(axis=0).clip(0) * (not self.problem.learned)
+        return tail * self.lack_of_fit.mean(axis=0).clip(0) * (not self.problem.learned)
 
     @cached_property
     def heavy(self) -> Bools:
