@@ -13,6 +13,9 @@ from apportion.arrays import Floats
 
 _BATCH = 128
 _MOMENTUM, _MEMORY = 0.9, 0.98
+_GAIN = 0.7  # of the first weights: the ramp's slope reaches 2, and this keeps each layer's variance near 1
+_WARM_UP = 30  # steps
+_EARLY_ROTATIONS, _ROTATION_PERIOD = (3, 15, 47), 64  # eigenbases cost many steps' work, and soon settle
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ def train(
     """Minimise squared error. `sparsity` shrinks the first layer, so that inputs which do nothing drop out."""
     sizes = [inputs.shape[1], *widths, targets.shape[1]]
     layers = [
-        (rng.standard_normal((len(inputs), after, before + 1)) * 0.7 / np.sqrt(before)).astype(np.float32)
+        (rng.standard_normal((len(inputs), after, before + 1)) * _GAIN / np.sqrt(before)).astype(np.float32)
         for before, after in pairwise(sizes)
     ]
     layers[-1] *= 0
@@ -72,7 +75,7 @@ def train(
             np.multiply(level, gate, out=after[:, :-1])
             slopes.append(gate + (gate - 1) * gate * (2 - gate))
         error = layers[-1] @ activations[-1] - batch[:, sizes[0] :]
-        pace = rate * min((step + 1) / 30, 1 - step / steps)
+        pace = rate * min((step + 1) / _WARM_UP, 1 - step / steps)
         for depth in reversed(range(len(layers))):
             gradient = error @ activations[depth].mT
             if depth:
@@ -96,7 +99,7 @@ class _Soap:
             for covariance, part in zip(self.covariances, (gradient, gradient.mT), strict=True):
                 covariance *= _MEMORY
                 covariance += part @ part.mT
-        if step in (3, 15) or step % 64 == 47:
+        if step in _EARLY_ROTATIONS or step % _ROTATION_PERIOD == _EARLY_ROTATIONS[-1]:
             self.left, self.right = (np.linalg.eigh(covariance)[1] for covariance in self.covariances)
         self.momentum += (1 - _MOMENTUM) * (gradient - self.momentum)
         self.squares += (1 - _MEMORY) * (np.square(self.left.mT @ gradient @ self.right) - self.squares)

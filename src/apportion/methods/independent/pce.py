@@ -1,6 +1,5 @@
 """The public function for polynomial chaos expansions."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,14 +19,10 @@ from apportion.models.outputs import as_table
 from apportion.randomness import repeatable
 from apportion.results.result import Result
 from apportion.study.groups import Groups
-from apportion.surrogates.chaos_fitting import refitted, ridge_fit, sparse_fit, suits
-from apportion.surrogates.polynomial_chaos import Expansion, Polynomials
+from apportion.surrogates.chaos_fitting import validated_fit
+from apportion.surrogates.polynomial_chaos import Polynomials
 
-_MOST_TERMS, _SELECTING_ROWS = 400, 4_000
-_FOLDS, _ENOUGH_HELD_OUT = 8, 100
-_RESAMPLES = 400
-_EXACT = 1e-6
-_SELECTION_OPTIMISM = 3  # selected terms were chosen to suit the very runs that are then left out
+_MOST_TERMS, _RESAMPLES = 400, 400
 
 
 class Chaos(NamedTuple):
@@ -39,36 +34,12 @@ class Chaos(NamedTuple):
     shrunk: bool
 
 
-class _Fit(NamedTuple):
-    """`residuals` are each run's had it been left out. They see the far tails, which a few held-out runs may not."""
-
-    expansion: Expansion
-    columns: Floats
-    influence: Floats
-    residuals: Floats
-    error: float
-
-    @classmethod
-    def of(cls, expansion: Expansion, scores: Floats, values: Floats) -> "_Fit":
-        columns = expansion.columns(scores)
-        influence = expansion.influence(columns)
-        slack = (1 - (columns * influence).sum(axis=0)).clip(0.01 if expansion.priors is None else 1e-9)
-        residuals = (values - columns.T @ expansion.coefficients) / slack[:, None]
-        optimism = _SELECTION_OPTIMISM if expansion.priors is None else 1
-        return cls(expansion, columns, influence, residuals, optimism * np.square(residuals).mean())
-
-
 def analyse(
     families: list[Polynomials], scores: Floats, values: Floats, owners: Ints, pairs: bool, rng: np.random.Generator
 ) -> Chaos:
     """`values` are standardised, and share one set of terms."""
-    selected = sparse_fit(families, scores[:_SELECTING_ROWS], values[:_SELECTING_ROWS], _MOST_TERMS)
-    fits = [_Fit.of(refitted(selected, scores, values), scores, values)]
-    if suits(scores, values) and fits[0].error > _EXACT:
-        fits += [_Fit.of(ridge_fit(own, scores, values, _MOST_TERMS), scores, values) for own in families]
-    expansion, columns, influence, residuals, _ = min(fits, key=lambda fit: fit.error)
-    selected = selected if expansion.priors is None else expansion
-    errors = np.square(residuals), np.square(np.vstack(list(_held_out_residuals(selected, scores, values))))
+    (expansion, columns, influence, residuals, _), held_out = validated_fit(families, scores, values, _MOST_TERMS)
+    errors = np.square(residuals), np.square(held_out)
     missed = np.maximum(*(own.mean(axis=0) for own in errors))
     most_missed = np.maximum(*(own.mean(axis=0) + 2 * own.std(axis=0) / np.sqrt(len(own)) for own in errors)) + 1e-6
 
@@ -95,19 +66,6 @@ def analyse(
     return Chaos(
         np.stack([estimate, low - reach, high + reach]), missed, len(expansion.terms), expansion.priors is not None
     )
-
-
-def _held_out_residuals(selected: Expansion, scores: Floats, values: Floats) -> Iterator[Floats]:
-    """The terms are found again without each fold, until enough rows have been predicted."""
-    if len(scores) >= _SELECTING_ROWS + _ENOUGH_HELD_OUT:
-        yield values[_SELECTING_ROWS:] - selected(scores[_SELECTING_ROWS:])
-        return
-    for fold in np.array_split(np.arange(len(scores)), _FOLDS)[: -(-_ENOUGH_HELD_OUT * _FOLDS // len(scores))]:
-        others = np.delete(scores, fold, axis=0), np.delete(values, fold, axis=0)
-        if selected.priors is None:
-            yield values[fold] - sparse_fit([selected.polynomials], *others, _MOST_TERMS)(scores[fold])
-        else:
-            yield values[fold] - ridge_fit(selected.polynomials, *others, _MOST_TERMS)(scores[fold])
 
 
 _LEAST_RUNS, _MOST_RUNS = 32, 32_768

@@ -5,17 +5,20 @@ They are trained on runs of their own, so a poor one costs precision and adds no
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from apportion.arrays import Floats, Ints
+from apportion.draws.sample import Sample
 from apportion.intervals import Interval, jackknife
 from apportion.joints.quasi_random import block_starts, block_sums, points
 from apportion.joints.stated.marginals import Marginal
-from apportion.surrogates import Surrogate, fit_surrogate
-from apportion.surrogates.chaos_fitting import sparse_fit
-from apportion.surrogates.polynomial_chaos import Polynomials
+from apportion.surrogates.chaos_fitting import ChaosSurrogate, fit_chaos
+from apportion.surrogates.polynomial_chaos import Expansion
+from apportion.surrogates.regression import fit_regression
+from apportion.surrogates.surrogate import Fitter, Surrogate, choose_surrogate
 
 _FLOOR = 1e-6  # the polynomials are orthonormal, and a control's variances exact, to about this
 _LEAST_BALANCED = 128  # rows; with fewer, fitted slopes would make the intervals too narrow
@@ -163,7 +166,7 @@ class Crosses:
         return outputs.reshape(len(outputs), 2, -1) if self.both_sides else outputs
 
 
-class _Stand(NamedTuple):
+class _Integrated(NamedTuple):
     """A surrogate on the design, (rows, runs, outputs), and its true tallies by block, (blocks, tallies, outputs)."""
 
     outputs: Floats
@@ -182,40 +185,42 @@ def controls(
     design: Crosses, outputs: Floats, training: Training, marginals: Sequence[Marginal], rng: np.random.Generator
 ) -> Iterator[Control]:
     """One for each of the standardised `outputs`, (rows, runs, outputs): an expansion, unless another is far better."""
-    blocks, first = len(block_starts(len(outputs))), (part[:_POLYNOMIAL_ROWS] for part in training[:2])
-    stand = _polynomial(design, blocks, Polynomials.families(marginals), *first)
-    tested = outputs[:_HELD_OUT_ROWS, 0]
-    errors = np.square(stand.outputs[: len(tested), 0] - tested).mean(axis=0)
-    if errors.max() > _GOOD_ENOUGH and len(marginals) <= _NETWORK_INPUTS:
-        rows = values_at(marginals, np.vstack([training.scores, design.base[: len(tested)]]))
-        values, held_out = np.vstack([training.values, tested]), np.arange(len(rows)) >= len(training.scores)
-        surrogate = fit_surrogate(rows, values, held_out, training.variation, _GOOD_ENOUGH / 10, rng)
-        if (better := surrogate.errors < errors / 2).any():
-            rival = _simulated(design, blocks, marginals, surrogate, rng)
-            stand = _Stand(*(np.where(better, new, old) for new, old in zip(rival, stand, strict=True)))
+    fitters: list[Fitter] = [partial(fit_chaos, marginals=marginals, most=_MOST_TERMS, rows=_POLYNOMIAL_ROWS)]
+    if len(marginals) <= _NETWORK_INPUTS:
+        fitters.append(partial(fit_regression, variation=training.variation, tolerance=_GOOD_ENOUGH / 10))
+    fitted, tested = (
+        Sample.independent(values_at(marginals, scores), 1).with_values(values)
+        for scores, values in (training[:2], (design.base[:_HELD_OUT_ROWS], outputs[:_HELD_OUT_ROWS, 0]))
+    )
+    chosen, blocks = choose_surrogate(fitters, fitted, tested, _GOOD_ENOUGH, rng), len(block_starts(len(outputs)))
+    known = [
+        _exact(design, blocks, member.expansion)
+        if isinstance(member, ChaosSurrogate)
+        else _simulated(design, blocks, marginals, member, rng)
+        for member in chosen.members
+    ]
     unbounded = not np.isfinite([marginal.support for marginal in marginals]).all()
-    for k in range(outputs.shape[2]):
-        yield Control(design.shaped(stand.outputs[..., k]), stand.means[..., k], unbounded)
+    for k, pick in enumerate(chosen.picks):
+        yield Control(design.shaped(known[pick].outputs[..., k]), known[pick].means[..., k], unbounded)
 
 
 def values_at(marginals: Sequence[Marginal], scores: Floats) -> Floats:
     return np.array([marginal.inverse(column) for marginal, column in zip(marginals, scores.T, strict=True)]).T
 
 
-def _polynomial(design: Crosses, blocks: int, families: list[Polynomials], scores: Floats, values: Floats) -> _Stand:
-    expansion = sparse_fit(families, scores, values, _MOST_TERMS)
+def _exact(design: Crosses, blocks: int, expansion: Expansion) -> _Integrated:
     side = expansion.crossed(design.base, design.other, design.owners, design.players)
     if design.both_sides:
         rest = expansion.crossed(design.other, design.base, design.owners, design.players)
     else:
         rest = expansion(design.other)[:, None]
     means = np.vstack(expansion.parts(design.owners, design.players, pairs=design.both_sides))
-    return _Stand(np.hstack([side, rest]), np.broadcast_to(means, (blocks, *means.shape)))
+    return _Integrated(np.hstack([side, rest]), np.broadcast_to(means, (blocks, *means.shape)))
 
 
 def _simulated(
     design: Crosses, blocks: int, marginals: Sequence[Marginal], surrogate: Surrogate, rng: np.random.Generator
-) -> _Stand:
+) -> _Integrated:
     """Its true tallies come from a far larger design, a part for each block, so that the intervals hold that noise."""
 
     def run(crosses: Crosses) -> Floats:
@@ -229,4 +234,4 @@ def _simulated(
     size = 1 << max((min(most, enough) // blocks).bit_length() - 1, 0)
     outputs = run(Crosses.drawn(blocks * size, design.owners, design.players, design.both_sides, rng))
     shaped = (design.shaped(outputs[..., k]) for k in range(outputs.shape[2]))
-    return _Stand(run(design), np.stack([tallies(own, row_terms(own)) / size for own in shaped], axis=2))
+    return _Integrated(run(design), np.stack([tallies(own, row_terms(own)) / size for own in shaped], axis=2))

@@ -23,7 +23,7 @@ from apportion.methods.variance.conditional_variance import (
 )
 from apportion.methods.variance.designs import Design, FirstAndTotalDesign, PermutationDesign, RosenblattDesign
 from apportion.methods.variance.importance import PROPOSALS, Importance
-from apportion.surrogates import Surrogate
+from apportion.surrogates.surrogate import Surrogate
 
 # Work is counted, not timed, so that results repeat. A unit is roughly a nanosecond.
 _LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 5e7, 1.5e9, 1e8

@@ -13,7 +13,7 @@ from apportion.joints.quasi_random import QuasiNormal
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.conditional_variance import Generated, Pool
 from apportion.randomness import stream
-from apportion.surrogates.basis import Coordinates, Taming
+from apportion.surrogates.features import Coordinates, InputTransform
 
 
 class Role(IntEnum):
@@ -180,7 +180,7 @@ class DrawSource:
     def _extreme(self) -> Ints:
         rows = self.evidence.rows
         sample = rows[self.evidence.spaced(20_000)]
-        whitened = Coordinates.of(sample, Taming.of(sample), "raw", whiten=True)(rows)
+        whitened = Coordinates.of(sample, InputTransform.of(sample), "raw", whiten=True)(rows)
         outliers = np.argsort(np.square(whitened).sum(axis=0))[-_OUTLIERS:]
         return np.unique(np.concatenate([rows.argmin(axis=0), rows.argmax(axis=0), outliers]))
 

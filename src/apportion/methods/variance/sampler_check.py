@@ -17,9 +17,9 @@ from apportion.methods.variance.runs import DrawSource
 from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
 from apportion.study.groups import Players
-from apportion.surrogates import Surrogate
-from apportion.surrogates.basis import Coordinates, Hinges, Taming
+from apportion.surrogates.features import Coordinates, Hinges, InputTransform
 from apportion.surrogates.network import train
+from apportion.surrogates.surrogate import Surrogate
 
 _MOST_ANCHORS = 12_000
 _MOST_VALUES = 4e7
@@ -146,9 +146,9 @@ def _predictable(
 ) -> tuple[Floats, Floats]:
     """The mean square of the part of each subset's `changes` that its kept inputs predict, and its standard error."""
     segments, flat = len(rows), rows.reshape(-1, rows.shape[-1])
-    taming = Taming.of(flat)
-    coordinates = Coordinates.of(flat, taming, "both", whiten=False)
-    sources = taming.sources[coordinates.matrix.argmax(axis=1)]
+    transform = InputTransform.of(flat)
+    coordinates = Coordinates.of(flat, transform, "both", whiten=False)
+    sources = transform.sources[coordinates.matrix.argmax(axis=1)]
     standard = coordinates(flat).astype(float)
     correlations, usable = standard @ standard.T / len(flat), kept[:, sources]
     bias, error = np.zeros((2, *costs.shape))
@@ -167,13 +167,15 @@ def _predictable(
         features = whitened(subset)
         if kept[subset].sum() == 1:
             lone = flat[:, kept[subset]]
-            features = Hinges.of(lone, Coordinates.of(lone, Taming.of(lone), "tamed", whiten=False), 23)(lone)
+            features = Hinges.of(lone, Coordinates.of(lone, InputTransform.of(lone), "transformed", whiten=False), 23)(
+                lone
+            )
         record(subset, features, slice(None))
     several = relevant[kept[relevant].sum(axis=1) > 1]
     several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
     if len(several):
-        # A tamed column replaces its raw one.
-        last = np.flatnonzero(~np.isin(coordinates.matrix.argmax(axis=1), np.flatnonzero(taming.changes)))
+        # A transformed column replaces its raw one.
+        last = np.flatnonzero(~np.isin(coordinates.matrix.argmax(axis=1), np.flatnonzero(transform.changes)))
         inputs = (standard[last].clip(-4, 4) * usable[several][:, last, None]).astype(np.float32)
         for subset, hidden in zip(several.tolist(), _learned_features(inputs, changes[several], rng), strict=True):
             record(subset, hidden, slice(1, None, 2))

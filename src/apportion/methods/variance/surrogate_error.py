@@ -1,7 +1,7 @@
 """What the runs at single rows show: the surrogate, what it misses, and which outputs have a variance to share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from apportion import intervals
 from apportion.arrays import Bools, Floats, Ints
 from apportion.draws import Draws
-from apportion.draws.sample import mid_ranks
+from apportion.draws.sample import Sample, mid_ranks
 from apportion.errors import InputError
 from apportion.joints import Fitted
 from apportion.joints.sampler import Sampler
@@ -18,7 +18,8 @@ from apportion.methods.variance.problem import Problem
 from apportion.methods.variance.runs import DrawSource, Points, Role
 from apportion.randomness import stream
 from apportion.results import untrusted
-from apportion.surrogates import Surrogate, fit_surrogate, generative_surrogate
+from apportion.surrogates.regression import fit_generative, fit_regression
+from apportion.surrogates.surrogate import Confined, Fitter, Surrogate, choose_surrogate
 
 _ROUGHEST_DEGREE = 6
 _MOST_NEIGHBOURS = 10_000
@@ -98,20 +99,24 @@ class Fit:
         unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
         centre, spread = unit.mean(axis=0) * size[live], unit.std(axis=0) * size[live]
         usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
-        rows, held_out = usable.rows, usable.roles == Role.HELD_OUT
         values = ((usable.values[:, live] - centre) / spread).clip(-1e3, 1e3)
+        runs, tested = Sample.independent(usable.rows, 1).with_values(values), usable.roles == Role.HELD_OUT
+        training, held_out = runs.only(~tested), runs.only(tested)
         variation = spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread)
-        if problem.settings.surrogate == "joint":
-            sampler = _learned_together(problem, rows[~held_out], values[~held_out])
-            return cls(live, centre, spread, generative_surrogate(rows, values, held_out, variation, sampler))
-        tolerance = min(problem.precision / 2, problem.precision**2 * held_out.sum() / 2)
+        tolerance = min(problem.precision / 2, problem.precision**2 * len(held_out) / 2)
         rng = stream(problem.settings.seed, "surrogate")
-        surrogate = fit_surrogate(rows, values, held_out, variation, tolerance, rng)
+        if problem.settings.surrogate == "joint":
+            sampler = _learned_together(problem, training.rows, training.values)
+            return cls(
+                live, centre, spread, fit_generative(training, held_out, rng, variation=variation, sampler=sampler)
+            )
+        fitters: list[Fitter] = [partial(fit_regression, variation=variation, tolerance=tolerance)]
+        surrogate: Surrogate = choose_surrogate(fitters, training, held_out, tolerance, rng)
         if isinstance(problem.source, DrawSource):
             # A right redraw is as likely as a draw, so a far wilder output marks a stray row.
             evidence = problem.source.evidence
             others = evidence.rows[evidence.spaced(int(_MOST_POPULATION_VALUES / live.sum()))]
-            surrogate = surrogate.confined(np.vstack([own.rows, others]))
+            surrogate = Confined.to(surrogate, np.vstack([own.rows, others]))
         return cls(live, centre, spread, surrogate)
 
     def standardised(self, outputs: Floats) -> Floats:
