@@ -100,11 +100,20 @@ def test_another_design_is_kept_apart(folder, tmp_path):
     other = design(UNIFORM, tmp_path / "other", **OPTIONS | {"rng": 1})
     with pytest.raises(ap.InputError, match="belong to another design"):
         collect(folder, simulate(other.runs))
-    for change in ({"rng": 1}, {"threshold": 0.2}):
+    for change in ({"rng": 1}, {"threshold": 0.2}, {"groups": {"g": ["u1", "u2"]}}):
         with pytest.raises(ap.InputError, match="must not be mixed"):
             design(UNIFORM, folder, **OPTIONS | change)
     with pytest.raises(ap.InputError, match="no design in"):
         collect(tmp_path)
+
+
+def test_options_are_compared_by_their_values(tmp_path):
+    draws = UNIFORM.sample(300, rng=0)
+    options = OPTIONS | {"groups": {"g": ("u1", "u2")}, "sampler": ap.Diffusion(steps=4)}
+    first = design(draws, tmp_path, fewest_rounds=False, **options)
+    assert design(draws, tmp_path, fewest_rounds=False, **options).missing == first.missing
+    with pytest.raises(ap.InputError, match="must not be mixed"):
+        design(draws, tmp_path, fewest_rounds=False, **options | {"sampler": ap.Diffusion(steps=5)})
 
 
 def test_designing_again_keeps_the_results(folder, results):

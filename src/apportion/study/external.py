@@ -21,7 +21,6 @@ from apportion.files import sha256
 from apportion.methods.variance.study import Study
 from apportion.models import Model
 from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
-from apportion.models.stored.fingerprint import fingerprint
 from apportion.names import Patterns, count_of, list_names
 from apportion.randomness import as_seed
 from apportion.results.outcome import Outcome
@@ -152,10 +151,8 @@ def design(
     place = Folder(Path(folder))
     options = {name: value for name, value in options.items() if value is not None}
     code = {name: options[name] for name in _CODE if name in options}
-    # `collect` can be told to drop failures later, so that option does not make another design.
-    fixed = sorted((name, name in code or value) for name, value in options.items() if name != "failures")
     earlier = place.terms() if place.exists() else None
-    terms = Terms(fingerprint([fewest_rounds, fixed]), earlier.budget if earlier else budget, shards, None)
+    terms = Terms(earlier.budget if earlier else budget, shards, None)
     study: Study | Replay
     if callable(inputs):
         if others := sorted(options.keys() - {"rng", "failures"}):
@@ -176,7 +173,9 @@ def design(
         place.add_round(first)
         if isinstance(study, Study):
             study.save(place.study)
-    elif (earlier.options, earlier.seed) != (terms.options, terms.seed) or first.first_id != place.rounds()[0].first_id:
+    elif (earlier.seed, place.rounds()[0].first_id) != (terms.seed, first.first_id) or (
+        isinstance(study, Study) and not study.has_options_of(Study.load(place.study, **code))
+    ):
         raise InputError(
             f"{place.path} holds a design with other inputs, options or seed, and its results must not be mixed with "
             "this one's. Use another folder."

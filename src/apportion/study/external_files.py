@@ -76,11 +76,9 @@ class Terms:
     """What a design was first asked for.
 
     Attributes:
-        options: a digest of all but the inputs and the budget.
         seed: only for a method that is replayed. A saved study has its own.
     """
 
-    options: str
     budget: int | None
     shards: int
     seed: int | None
@@ -100,7 +98,7 @@ class Folder:
         if not self.exists():
             raise InputError(f"There is no design in {self.path}. Give the folder that `design` wrote to.")
         with read_archive(self._terms, "design", _VERSION) as record:
-            return Terms(**record)
+            return Terms(record["budget"], record["shards"], record["seed"])
 
     def set_terms(self, terms: Terms) -> None:
         write_archive(self._terms, "design", _VERSION, asdict(terms))

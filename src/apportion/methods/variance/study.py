@@ -199,6 +199,16 @@ class Study:
         """Change what `tell` does with failed runs, so that a round that it refused can be told again."""
         self._problem = replace(self._problem, settings=replace(self._problem.settings, failures=failures))
 
+    def has_options_of(self, other: "Study") -> bool:
+        """Whether the two were asked for alike, but for the budget and `failures`, which can both be changed later."""
+
+        def options(problem: Problem) -> object:
+            groups = {name: np.ravel(members).tolist() for name, members in (problem.settings.groups or {}).items()}
+            settings = replace(problem.settings, budget=None, failures="stop", groups=groups)
+            return settings, problem.joint.method if isinstance(problem.joint, Fitted) else "auto"
+
+        return options(self._problem) == options(other._problem)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the study as it stands, with its inputs, its runs and any planned round, to one file."""
         write(Path(path), self._problem, self._log, self._pending)
