@@ -49,7 +49,6 @@ def test_no_layer_imports_a_later_one(layer):
     assert not {str(path.relative_to(ROOT)): found for path in paths if (found := parts_used(path) & later)}
 
 
-@pytest.mark.xfail(reason="joints/ has circles", strict=False)
 def test_no_files_import_each_other_in_a_circle():
     paths = {
         ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -38,10 +38,11 @@ def as_budget(budget: Any, *, least: int) -> int | None:
     return None if budget is None else as_whole("budget", budget, least=least)
 
 
-def require_choice(name: str, value: object, literal: Any) -> None:
-    """Refuse a value that the `Literal` type does not list."""
-    if not isinstance(value, str) or value not in get_args(literal):
-        *others, last = (f'"{choice}"' for choice in get_args(literal))
+def require_choice(name: str, value: object, choices: Any) -> None:
+    """Refuse a value that `choices`, a `Literal` type or a collection of names, does not list."""
+    listed = get_args(choices) or choices
+    if not isinstance(value, str) or value not in listed:
+        *others, last = (f'"{choice}"' for choice in listed)
         raise InputError(f"`{name}` must be {', '.join(others)} or {last}; got {value!r}.")
 
 

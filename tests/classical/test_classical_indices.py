@@ -10,7 +10,7 @@ from scipy import stats
 from truths import Counted, assert_agrees, half_width, table
 
 import apportion as ap
-from apportion.joints.stated.adapters import as_marginal
+from apportion.joints.stated.families import as_marginal
 from apportion.methods.independent.two_matrix import independent_sobol
 from apportion.surrogates.polynomial_chaos import Polynomials
 

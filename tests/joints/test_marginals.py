@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import apportion as ap
-from apportion.joints.storage import from_record, to_record
+from apportion.joints.saving import from_record, to_record
 
 LEVELS = np.array([1e-6, 0.001, 0.03, 0.31, 0.52, 0.77, 0.999, 1 - 1e-6])
 

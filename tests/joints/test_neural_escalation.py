@@ -10,7 +10,7 @@ from scipy import signal, stats
 from truths import CANCELLING, assert_agrees, half_width, named, normal_draws, total
 
 import apportion as ap
-from apportion.joints.learned import fitted
+from apportion.joints.learned.samplers import SAMPLERS, Registration, learner_of
 
 
 def waves(count, size, seed=0):
@@ -34,15 +34,16 @@ sys.exit("jax" in sys.modules)
 
 @pytest.mark.parametrize(("size", "offered"), [(3, True), (21, False)])
 def test_a_network_comes_last_and_only_for_blocks_it_can_learn(monkeypatch, size, offered):
-    monkeypatch.setattr(fitted, "mixtures", fitted.gaussian_copula)
-    monkeypatch.setattr(fitted, "Autoregressive", lambda: fitted.marginals)
+    monkeypatch.setitem(SAMPLERS, "mixture", SAMPLERS["gaussian-copula"])
+    monkeypatch.setitem(SAMPLERS, "autoregressive", SAMPLERS["independent"])
     descriptions = [learned.description for learned in ap.fit(waves(1_000, size), rng=0).candidates()]
     assert descriptions == ["a Gaussian copula"] + ["the draws' marginals, independent"] * offered
 
 
 def test_a_network_that_diverges_leaves_auto_with_its_mixtures(monkeypatch):
-    monkeypatch.setattr(fitted, "mixtures", fitted.gaussian_copula)
-    monkeypatch.setattr(fitted, "Autoregressive", lambda: ap.Autoregressive(width=32, depth=2, rate=1e9))
+    monkeypatch.setitem(SAMPLERS, "mixture", SAMPLERS["gaussian-copula"])
+    diverging = learner_of(ap.Autoregressive(width=32, depth=2, rate=1e9))
+    monkeypatch.setitem(SAMPLERS, "autoregressive", Registration(diverging))
     assert len(list(ap.fit(waves(500, 2), rng=0).candidates())) == 1
 
 

@@ -156,7 +156,7 @@ def test_a_run_that_always_diverges_is_refused_each_time_it_is_asked_for():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ap.Autoregressive("spline"), "Choose from: mixture, gaussian"),
+        (lambda: ap.Autoregressive("spline"), 'must be "mixture" or "gaussian"'),
         (lambda: ap.Autoregressive(width=0), "`width` must be"),
         (lambda: ap.Autoregressive(rate=float("nan")), "`rate` must be"),
         (lambda: ap.Autoregressive(adapt="no"), "`adapt` must be"),

@@ -10,8 +10,7 @@ from truths import named, total
 
 import apportion as ap
 from apportion.draws import as_draws
-from apportion.joints import storage
-from apportion.joints.learned import fitted
+from apportion.joints.learned.packing import VERSION
 
 
 def curved(count=600):
@@ -20,7 +19,7 @@ def curved(count=600):
 
 
 def forbid_fitting(monkeypatch):
-    monkeypatch.setattr(fitted, "stream", lambda *_: pytest.fail("It was fitted again."))
+    monkeypatch.setattr("apportion.joints.joint.stream", lambda *_: pytest.fail("It was fitted again."))
 
 
 @pytest.fixture
@@ -90,7 +89,7 @@ def test_a_study_with_a_strategy_is_saved_before_any_training(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header: header.update(version=storage.VERSION + 1), "saved by a newer apportion"),
+        (lambda header: header.update(version=VERSION + 1), "saved by a newer apportion"),
         (lambda header: header.update(kind="study"), "holds a study"),
         (lambda header: header["record"]["parts"][0].__setitem__(0, "Path"), "is damaged"),
         (lambda header: header["record"]["parts"].pop(), "is damaged"),

@@ -18,9 +18,10 @@ from truths import (
 )
 
 import apportion as ap
-from apportion.joints.learned import fitted
-from apportion.joints.learned.mixture_learner import Learned, mixtures
+from apportion.joints.learned.mixtures import mixtures
+from apportion.joints.learned.samplers import SAMPLERS, Registration
 from apportion.joints.mixture import Mixture
+from apportion.joints.sampler import Learned
 
 
 def statuses(result):
@@ -35,7 +36,7 @@ def use_sampler(monkeypatch, cov, then=lambda evidence, rng: ()):
         yield Learned(wrong, (wrong,) * 8, "a wrong Gaussian")
         yield from then(evidence, rng)
 
-    monkeypatch.setitem(fitted.METHODS, "auto", learner)
+    monkeypatch.setitem(SAMPLERS, "auto", Registration(learner, has_density=True))
 
 
 def test_a_sampler_that_ignores_dependence_is_caught(monkeypatch):

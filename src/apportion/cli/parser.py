@@ -8,9 +8,9 @@ from typing import Any
 from apportion.cli.terminal import say
 from apportion.cli.values import at_least, function_in_file, group
 from apportion.examples import EXAMPLES
+from apportion.joints.learned.samplers import SAMPLERS
 
 _EXIT_STATUSES = "Exit status: 0 done, 2 bad input, 3 some output withheld, 4 more runs needed."
-_SAMPLERS = ("auto", "mixture", "autoregressive", "diffusion", "gaussian-copula", "vine")
 _FUNCTION: dict[str, Any] = {"type": function_in_file, "metavar": "FILE.py:FUNC"}
 _COUNT: dict[str, Any] = {"type": at_least(1), "metavar": "N"}
 _PATTERNS: dict[str, Any] = {"action": "append", "metavar": "PATTERN"}
@@ -130,7 +130,7 @@ def _add_analysis(parser: ArgumentParser) -> None:
     add("--drop-failed", action="store_true", help="go on without the runs that fail, instead of stopping")
     add("--constraint", **_FUNCTION, help="true for the rows that are possible")
     add("--log-density", **_FUNCTION, help="the draws' unnormalised log density, to correct the learned distribution")
-    add("--sampler", choices=_SAMPLERS, metavar="NAME", help=f"what to fit to the draws: {', '.join(_SAMPLERS)}")
+    add("--sampler", choices=SAMPLERS, metavar="NAME", help=f"what to fit to the draws: {', '.join(SAMPLERS)}")
     add("--threshold", type=float, metavar="T", help="an input with an index above this is influential (default: 0.1)")
 
 

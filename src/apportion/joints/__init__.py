@@ -1,7 +1,6 @@
 """Joint distributions of the inputs, stated or learned from draws."""
 
-from apportion.joints.joint import Joint
-from apportion.joints.learned.fitted import Fitted, fit
-from apportion.joints.stated.gaussian import Gaussian
+import lazy_loader
 
-__all__ = ["Fitted", "Gaussian", "Joint", "fit"]
+# The names load on first use, so that the command line can list the samplers without importing NumPy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

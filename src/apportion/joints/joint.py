@@ -1,21 +1,44 @@
-"""Named inputs with a distribution."""
+"""Named inputs with a distribution, and the kinds of it that turn into each other.
+
+Any `Joint` can be constrained, a constrained one learns its conditionals as a `Fitted`, and that is a `Joint` again.
+The families that users state are in stated/, and the ways to learn a sampler in learned/.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import count, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, final
 
 import numpy as np
 import pandas as pd
 
+from apportion.archive import Record, write_archive
 from apportion.arrays import Bools, Floats, Ints, Seed
+from apportion.draws import Draws, as_draws
 from apportion.draws.draws import Categories, coded, labelled
+from apportion.draws.sample import Sample
 from apportion.errors import InputError, as_whole
-from apportion.joints.rules import Constraint
-from apportion.joints.sampler import Sampler
+from apportion.joints.check import Check, check
+from apportion.joints.learned.independence import blocks_of, unlinked
+from apportion.joints.learned.packing import KIND, VERSION, pack
+from apportion.joints.learned.samplers import Method, known_method, learner_of
+from apportion.joints.rejection import LEAST_SHARE, Generator, within
+from apportion.joints.rules import Constraint, satisfies
+from apportion.joints.sampler import IndependentScores, Learned, Sampler, Trained
+from apportion.joints.scales import Scaled, has_atoms
+from apportion.joints.stated.families import Categorical, Empirical, as_marginals
+from apportion.joints.stated.marginals import Marginal
+from apportion.randomness import as_seed, repeatable, stream
 
-if TYPE_CHECKING:
-    from apportion.joints.checks.check import Check
+SAMPLE_ROWS = 50_000  # of a stated distribution, from which to learn conditionals that are not exact
+_MARGINAL_ROWS = 200_000  # for marginals that are only implied: their quantiles then err by about 0.1%
+_TRIAL_ROWS, _MOST_TRIALS = 20_000, 10  # enough to find 100 rows that meet the tightest constraint allowed
+_ENOUGH_KEPT = 1_000  # rows that meet a constraint, which give its share to about 3%
 
 
 class Joint(ABC):
@@ -72,6 +95,14 @@ class Joint(ABC):
         """Whether its support rests on a user's function, which no file can hold."""
         return any(part.has_rule for part in self.parts)
 
+    def known_marginals(self, *, before_constraints: bool = False) -> dict[str, Marginal]:
+        """The marginals of the inputs for which they are stated."""
+        return {}
+
+    def known_dependence(self, measure: str) -> Floats:
+        """The matrix of a scale of correlation, or of "tail_limit". NaN marks what only a sample can tell."""
+        return np.full((len(self.names),) * 2, np.nan)
+
     def conditionable(self, seed: int) -> "Joint":
         """This distribution or, if it has no exact conditionals, a large sample of it to learn them from."""
         return self
@@ -81,7 +112,6 @@ class Joint(ABC):
 
         `constraint` takes a DataFrame and says which rows are possible: `joint.where(lambda x: x.flow < x.output)`.
         """
-        from apportion.joints.stated.constrained import Constrained  # which is itself a Joint
 
         return Constrained(self, constraint)
 
@@ -91,7 +121,7 @@ class Joint(ABC):
         *,
         plausible: Constraint | Mapping[str, Constraint] | None = None,
         rng: Seed = None,
-    ) -> "Check":
+    ) -> Check:
         """What this distribution implies: its marginals, its correlations on each scale, and its joint tails.
 
         Args:
@@ -100,9 +130,7 @@ class Joint(ABC):
             plausible: takes a DataFrame and says which rows are plausible; or several such rules, by name.
             rng: a seed or generator.
         """
-        from apportion.joints.checks.check import check  # which knows every kind of Joint
-
-        return check(self, observed, plausible, rng)
+        return check(self, self.data if isinstance(self, Fitted) else None, observed, plausible, rng)
 
     def frame(self, rows: Floats) -> pd.DataFrame:
         """Rows as a model is given them."""
@@ -165,3 +193,342 @@ class Joint(ABC):
         if missing:
             raise InputError(f"The rows have no column `{missing[0]}`. They need: {', '.join(self.names)}.")
         return coded(rows, self.names, self.categories)
+
+
+class Fitted(Joint):
+    """A learned distribution. It keeps its draws, so that studies can check it and allow for their number.
+
+    Attributes:
+        data: the distinct draws, with their weights and folds.
+    """
+
+    def __init__(self, draws: Draws, method: Method, seed: int) -> None:
+        self.names, self.draws, self.method, self.seed = draws.names, draws, known_method(method), seed
+        self.data = Sample.of(draws)
+        self.learned: list[Learned] = []
+        self._learner: Iterator[Learned] | None = None
+
+    def candidates(self) -> Iterator[Learned]:
+        """The fits of this method, the likeliest first. Each is made when it is first asked for."""
+        for place in count():
+            if place == len(self.learned):
+                self.learned.extend(self._next_fit())
+            if place == len(self.learned):
+                return
+            yield self.learned[place]
+
+    def _next_fit(self) -> list[Learned]:
+        if self.learned and isinstance(self.learned[-1], Trained):
+            return []
+        learn = learner_of(self.method)
+        # A learner that is interrupted cannot carry on, so it is put back only once it has answered.
+        learner, self._learner = self._learner, None
+        learner = learner or islice(learn(self.data, stream(self.seed, "fit")), len(self.learned), None)
+        with repeatable():
+            fresh = list(islice(learner, 1))
+        self._learner = learner
+        return fresh
+
+    @property
+    def sampler(self) -> Sampler:
+        return next(self.candidates()).whole
+
+    @property
+    def description(self) -> str:
+        return next(self.candidates()).description
+
+    @cached_property
+    def discrete(self) -> tuple[str, ...]:
+        return tuple(name for name, column in zip(self.names, self.data.rows.T, strict=True) if has_atoms(column))
+
+    @property
+    def categories(self) -> Categories:
+        return self.draws.categories
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        notes = (*self.draws.notes, *self.draws.diagnostics.notes)
+        if len(set(self.data.clusters)) == len(self.data.clusters):
+            return notes
+        return (*notes, "Because the chains disagree, the intervals come from the differences between whole chains.")
+
+    @cached_property
+    def files(self) -> Mapping[str, str]:
+        return self.draws.files
+
+    def supports(self, rows: Floats) -> Bools:
+        low, high = self.data.bounds
+        return ((low <= rows) & (rows <= high)).all(axis=-1)
+
+    @cached_property
+    def dependent(self) -> tuple[str, ...]:
+        """The inputs that the draws show to depend on another. Independent draws show a false link 1 time in 100."""
+        if self.method == "independent":
+            return ()
+        linked = {j for block in blocks_of(self.data) if len(block) > 1 for j in block}
+        return tuple(name for j, name in enumerate(self.names) if j in linked)
+
+    def independent(self) -> "Fitted":
+        if self.method == "independent":
+            return self
+        return Fitted(unlinked(self.draws, self.data, stream(self.seed, "independent")), "independent", self.seed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit and its draws to one file, which `load_joint` opens with no training. Nothing is pickled."""
+
+        next(self.candidates())
+        write_archive(Path(path), KIND, VERSION, self.to_record())
+
+    def to_record(self) -> Record:
+        draws = {field.name: getattr(self.draws, field.name) for field in fields(Draws)}
+        return {"kind": "fitted", "draws": draws, "seed": self.seed, **pack(method=self.method, learned=self.learned)}
+
+
+class Stated(Joint):
+    """Where `obstacle` says that conditionals are not exact, they are learned from a large sample, and checked."""
+
+    @property
+    def obstacle(self) -> str:
+        """What keeps the conditionals from being exact, as a noun phrase, or "" if nothing does."""
+        return ""
+
+    def draws(self) -> Draws | None:
+        """Rows of this distribution built on the user's own draws, if it holds any. Their number limits a study."""
+        return None
+
+    def conditionable(self, seed: int) -> Joint:
+        if not self.obstacle:
+            return self
+        draws = self.draws()
+        if draws is None:
+            rows = self._generated(SAMPLE_ROWS, stream(seed, "conditionable"))
+            note = (
+                f"The inputs follow {self.description}. There are no exact conditionals for {self.obstacle}, so they "
+                f"were learned from {len(rows):,} of its rows, and checked as for any draws."
+            )
+            draws = Draws(
+                self.names, rows, np.zeros(len(rows), int), notes=(*self.notes, note), categories=self.categories
+            )
+        else:
+            draws = replace(draws, notes=(*draws.notes, f"The inputs follow {self.description}."))
+        return _Sampled(self, replace(draws, files=dict(self.files)), seed)
+
+    def sample(self, n: int, rng: Seed = None) -> pd.DataFrame:
+        n = as_whole("n", n, least=0)
+        return self.frame(self._generated(n, np.random.default_rng(rng)))
+
+    def redraw(self, rows: pd.DataFrame, inputs: Sequence[str], rng: Seed = None) -> pd.DataFrame:
+        if len(self._columns(inputs)) == len(self.names):
+            return self.sample(len(rows), rng).set_axis(rows.index)
+        joint = self._conditioned
+        if isinstance(joint, _Sampled):
+            joint = joint.reaching(self._values(rows))
+        return Joint.redraw(joint, rows, inputs, rng)
+
+    def to_normal(self, rows: pd.DataFrame, order: Sequence[str] | None = None) -> pd.DataFrame:
+        return Joint.to_normal(self._conditioned, rows, order)
+
+    def from_normal(self, scores: pd.DataFrame) -> pd.DataFrame:
+        return Joint.from_normal(self._conditioned, scores)
+
+    @cached_property
+    def _conditioned(self) -> Joint:
+        return self.conditionable(0)
+
+    def _generated(self, count: int, rng: np.random.Generator) -> Floats:
+        rows, sampler = np.empty((count, len(self.names))), self.sampler
+        step = max(1, 2**21 // sampler.noise_size)
+        for start in range(0, count, step):
+            rows[start : start + step] = sampler.generate(
+                rng.standard_normal((min(step, count - start), sampler.noise_size))
+            )
+        return rows
+
+
+@final
+class _Sampled(Fitted):
+    """Learned from rows of `stated`, and kept within its support and its constraints."""
+
+    def __init__(self, stated: Stated, draws: Draws, seed: int) -> None:
+        super().__init__(draws, "auto", seed)
+        self._stated, self._bounds = stated, self.data.bounds
+
+    @property
+    def parts(self) -> tuple[Joint, ...]:
+        return (self._stated,)
+
+    def reaching(self, rows: Floats) -> "_Sampled":
+        """The same fit, with a range that takes in `rows`, which may lie beyond those it was learned from."""
+        next(self.candidates())  # so that the copy has no fitting of its own to do
+        wider, both = copy(self), np.vstack([self._bounds, rows])
+        wider._bounds = np.stack([both.min(axis=0), both.max(axis=0)])
+        return wider
+
+    def supports(self, rows: Floats) -> Bools:
+        inside = np.array(((self._bounds[0] <= rows) & (rows <= self._bounds[1])).all(axis=-1))
+        inside[inside] = self._stated.supports(rows[inside])
+        return inside
+
+    def independent(self) -> Joint:  # type: ignore[override]
+        return self._stated.independent()
+
+
+class OfMarginals(Stated):
+    """Inputs whose `marginals` are given outright. They are independent, unless a subclass joins them by a copula."""
+
+    def __init__(self, marginals: Mapping[str, Any]) -> None:
+        self.marginals = as_marginals(marginals)
+        self.names = tuple(self.marginals)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        marginals = tuple(self.marginals.values())
+        sampler = Scaled(marginals, self._scores() if self.dependent else IndependentScores(len(marginals)))
+        return Generator(sampler.generate, sampler.size, sampler.noise_size) if self.obstacle else sampler
+
+    def _scores(self) -> Sampler:
+        """The joint distribution of the normal scores, where some inputs are dependent."""
+        raise NotImplementedError
+
+    @property
+    def description(self) -> str:
+        return "the stated marginals, independent"
+
+    @property
+    def dependent(self) -> tuple[str, ...]:
+        return ()
+
+    def independent(self) -> "OfMarginals":
+        return self
+
+    def known_marginals(self, *, before_constraints: bool = False) -> dict[str, Marginal]:
+        return dict(self.marginals)
+
+    def known_dependence(self, measure: str) -> Floats:
+        linked = np.isin(self.names, self.dependent)
+        return np.where(np.outer(linked, linked), np.nan, np.eye(len(linked)))
+
+    @property
+    def discrete(self) -> tuple[str, ...]:
+        return tuple(name for name, marginal in self.marginals.items() if marginal.discrete)
+
+    @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        return {name: labels for name, own in self.marginals.items() if (labels := getattr(own, "labels", ()))}
+
+    def supports(self, rows: Floats) -> Bools:
+        low, high = np.transpose([marginal.support for marginal in self.marginals.values()])
+        return ((low <= rows) & (rows <= high)).all(axis=-1)
+
+
+class Implied(Stated):
+    """A stated distribution whose marginals are not given, but follow from a function of other inputs."""
+
+    def independent(self) -> Joint:
+        """The marginals of a large sample, with no dependence."""
+        if (draws := self.draws()) is not None:
+            return Fitted(draws, "auto", 0).independent()
+        rows = self._generated(_MARGINAL_ROWS, stream(0, "marginals"))
+        return OfMarginals({name: self._marginal(name, own) for name, own in zip(self.names, rows.T, strict=True)})
+
+    def _marginal(self, name: str, column: Floats) -> Marginal:
+        if labels := self.categories.get(name):
+            shares = np.bincount(column.astype(int), minlength=len(labels)) / len(column)
+            return Categorical(dict(zip(labels, shares, strict=True)))
+        return Empirical(column, interpolate=name not in self.discrete)
+
+
+@final
+class Constrained(Implied):
+    """What `joint.where(constraint)` gives.
+
+    Attributes:
+        base: the distribution without the constraint.
+        share: how much of it the constraint keeps, from a sample.
+    """
+
+    def __init__(self, base: Joint, constraint: Constraint) -> None:
+        self.base, self.constraint, self.names = base, constraint, base.names
+        rng, verdicts = stream(0, "constraint"), np.zeros(0, bool)
+        while verdicts.sum() < _ENOUGH_KEPT and len(verdicts) < _MOST_TRIALS * _TRIAL_ROWS:
+            verdicts = np.append(verdicts, satisfies(constraint, base.sample(_TRIAL_ROWS, rng)))
+        self.share = float(verdicts.mean())
+        if self.share < LEAST_SHARE:
+            raise InputError(
+                f"Only {verdicts.sum():,} of {len(verdicts):,} rows meet the constraint, and at least 1 in "
+                f"{1 / LEAST_SHARE:,.0f} must. Check it against the distribution. For an exact relation, such as a "
+                "fixed sum, build the inputs with Driven."
+            )
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return within(self.base.sampler, self.supports)
+
+    @property
+    def parts(self) -> tuple[Joint, ...]:
+        return (self.base,)
+
+    @property
+    def has_rule(self) -> bool:
+        return True
+
+    @property
+    def description(self) -> str:
+        percent = float(f"{100 * self.share:.2g}")
+        return f"{self.base.description}, within a constraint that keeps about {percent:g}% of it"
+
+    @property
+    def obstacle(self) -> str:
+        return "a constraint"
+
+    @property
+    def discrete(self) -> tuple[str, ...]:
+        return self.base.discrete
+
+    @property
+    def categories(self) -> Categories:
+        return self.base.categories
+
+    def known_marginals(self, *, before_constraints: bool = False) -> dict[str, Marginal]:
+        return self.base.known_marginals(before_constraints=True) if before_constraints else {}
+
+    def supports(self, rows: Floats) -> Bools:
+        inside = np.array(self.base.supports(rows))
+        if inside.any():
+            inside[inside] = satisfies(self.constraint, self.frame(rows[inside]))
+        return inside
+
+    def draws(self) -> Draws | None:
+        if (draws := own_draws(self.base)) is None:
+            return None
+        kept = satisfies(self.constraint, draws.to_frame())
+        note = f"The constraint removed {(~kept).sum():,} of the {len(kept):,} draws."
+        return replace(draws.take(kept), notes=(*draws.notes, note))
+
+
+def own_draws(joint: Joint) -> Draws | None:
+    """The user's draws behind any joint, extended to all of its inputs."""
+    return joint.draws if isinstance(joint, Fitted) else joint.draws() if isinstance(joint, Stated) else None
+
+
+def supported(joint: Joint) -> Sampler:
+    """The sampler of `joint`. A learned one is kept to the range of its draws."""
+    return within(joint.sampler, joint.supports) if isinstance(joint, Fitted) else joint.sampler
+
+
+def fit(draws: Any, method: Method = "auto", *, rng: Seed = None) -> Fitted:
+    """Learn a joint distribution from draws.
+
+    Args:
+        draws: a `Draws`, a DataFrame, an array, or an ArviZ or xarray object.
+        method: "auto" starts with a mixture; a study moves on to others, then a network, if an output shows a bias.
+            "mixture" is a Gaussian mixture, with each input's scale, the independent blocks and the number of
+            components chosen by held-out likelihood. "autoregressive" and "diffusion" are neural networks; pass
+            `Autoregressive(...)` or `Diffusion(...)` to change their settings. "vine" is a vine copula.
+            "gaussian-copula" keeps only the marginals and one correlation per pair, and "independent" only the
+            marginals.
+        rng: a seed or generator.
+    """
+    joint = Fitted(as_draws(draws), method, as_seed(rng))
+    next(joint.candidates())
+    return joint

@@ -206,3 +206,10 @@ class Scaled(Sampler):
         for scale, columns in self._columns.items():
             scaled[..., columns] = scale.inverse(scaled[..., columns])
         return scaled
+
+
+def has_atoms(column: Floats) -> bool:
+    """Whether a varying input is a whole number, or has a value that is repeated far beyond chance."""
+    counts = np.unique(column, return_counts=True)[1]
+    whole = (column == column.round()).all() and np.abs(column).max() < 1e9
+    return len(counts) > 1 and bool(whole or counts.max() > max(3, 0.02 * len(column)))

@@ -11,8 +11,9 @@ import pandas as pd
 from apportion.arrays import Bools, Floats
 from apportion.errors import InputError
 from apportion.joints import Gaussian, Joint
+from apportion.joints.joint import Stated
+from apportion.joints.rejection import Generator
 from apportion.joints.sampler import Sampler
-from apportion.joints.stated.simulated import Generator, Stated
 from apportion.names import Patterns, count_of, list_names, match_names
 from apportion.readers import monolix, nonmem
 from apportion.readers.binary import is_binary

@@ -3,8 +3,7 @@
 from typing import Any
 
 from apportion.errors import InputError
-from apportion.joints.stated.adapters import uniform
-from apportion.joints.stated.families import loguniform
+from apportion.joints.stated.families import loguniform, uniform
 from apportion.names import Patterns, count_of, list_names, match_names, quote, require_unique
 from apportion.readers.fields import Fields, parse_number, read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula

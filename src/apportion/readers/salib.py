@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from apportion.errors import InputError
-from apportion.joints.stated.adapters import normal, uniform
-from apportion.joints.stated.families import lognormal, loguniform, truncated
+from apportion.joints.stated.families import lognormal, loguniform, normal, truncated, uniform
 from apportion.names import Patterns, count_of, list_names, match_names, quote
 from apportion.readers.fields import read_fields, require_plain_marks
 from apportion.readers.imported import ImportedCopula

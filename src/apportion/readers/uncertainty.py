@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit, ndtr
 
 from apportion.errors import InputError
-from apportion.joints.stated.adapters import fixed, normal
-from apportion.joints.stated.families import lognormal
+from apportion.joints.stated.families import fixed, lognormal, normal
 from apportion.joints.stated.marginals import Marginal, Normal, Tabulated
 from apportion.names import list_names, quote
 from apportion.readers.reported import Reported, split_covariance

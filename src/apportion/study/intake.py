@@ -63,7 +63,7 @@ def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, .
         raise InputError(f"`outputs` has {len(outputs):,} rows, and there are {len(index):,} draws. Give one for each.")
     table = as_table(outputs, index, joint.names)
     values = table.to_numpy(float)[draws.source_rows if raw else slice(None)]
-    return tuple(table.columns), values[joint.evidence.sources]
+    return tuple(table.columns), values[joint.data.sources]
 
 
 def require_size(joint: Joint, outputs: int) -> None:

@@ -12,8 +12,8 @@ from apportion.draws.draws import Categories, coded, labelled
 from apportion.draws.sample import FOLDS, Sample, resample
 from apportion.errors import FailedRunsError
 from apportion.joints import Fitted, Joint
+from apportion.joints.joint import own_draws
 from apportion.joints.rules import Constraint
-from apportion.joints.stated.simulated import own_draws
 from apportion.methods.given_data.indices import Given
 from apportion.models import Runner
 from apportion.randomness import stream
@@ -96,7 +96,7 @@ class Supply:
 
     @property
     def evidence(self) -> Sample | None:
-        return self.joint.evidence if isinstance(self.joint, Fitted) else None
+        return self.joint.data if isinstance(self.joint, Fitted) else None
 
     def rows(self, budget: int | None) -> Runs:
         if self.evidence is None:
@@ -153,7 +153,7 @@ def plain_rows(inputs: Any, count: int, rng: np.random.Generator) -> PlainRows:
         return PlainRows(
             joint.sample(count, rng), np.arange(count) * _CLUSTERS // count, joint.description, *provenance
         )
-    evidence = joint.evidence
+    evidence = joint.data
     picks = np.sort(resample(evidence.weights, count, rng))
     clusters = evidence.clusters[evidence.segments[picks]]
     return PlainRows(

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.joints.stated.marginals import Discrete, Fixed, Marginal, Uniform
-from apportion.joints.stated.tabulation import REACH
+from apportion.joints.stated.marginals import REACH, Discrete, Fixed, Marginal, Uniform
 
 DEGREE = 16
 _MOST_KURTOSIS = 5e4  # past this a polynomial lives in tails that no run visits; Hermite's stop at degree 6

@@ -6,8 +6,7 @@ from typing import Any
 from apportion.cli.study_file.entry import Entry
 from apportion.cli.study_file.signatures import Parameter, arguments, call, require_keys
 from apportion.errors import InputError
-from apportion.joints import stated
-from apportion.joints.stated.adapters import as_marginal
+from apportion.joints.stated.families import Categorical, Empirical, as_marginal, lognormal, loguniform, pert, truncated
 from apportion.names import list_names
 
 
@@ -25,10 +24,10 @@ def _marginal(entry: Entry) -> Any:
     own: dict[str, Callable[..., Any]] = {
         "normal": _normal,
         "uniform": _uniform,
-        "categorical": stated.Categorical,
-        "empirical": stated.Empirical,
+        "categorical": Categorical,
+        "empirical": Empirical,
     }
-    own |= {family.__name__: family for family in (stated.lognormal, stated.loguniform, stated.pert, stated.truncated)}
+    own |= {family.__name__: family for family in (lognormal, loguniform, pert, truncated)}
     families = (stats.rv_continuous, stats.rv_discrete)
     scipys = {name: family for name, family in vars(stats).items() if isinstance(family, families)}
     listed = f"{list_names(list(own), len(own))}, or a distribution of scipy.stats such as `gamma`"

@@ -14,6 +14,7 @@ from apportion.cli.study_file.entry import Document, Entry
 from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
+from apportion.joints.learned.samplers import SAMPLERS
 from apportion.methods.variance.problem import MEASURES, SHAPLEY, SOBOL
 from apportion.models import Model
 from apportion.study.intake import split_off_outputs
@@ -31,7 +32,7 @@ _IN_ROUNDS = {"analyze": MEASURES, "shapley": SHAPLEY, "sobol": SOBOL}
 _MOST_BYTES = 10_000_000
 _STRATEGIES = {
     "estimator": {"permutations": "Permutations", "all-subsets": "AllSubsets"},
-    "sampler": {"autoregressive": "Autoregressive", "diffusion": "Diffusion"},
+    "sampler": {name: own.settings.__name__ for name, own in SAMPLERS.items() if own.settings},
 }
 
 

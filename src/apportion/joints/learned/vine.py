@@ -10,14 +10,13 @@ from scipy.special import ndtr, ndtri
 from apportion.arrays import Floats
 from apportion.draws.sample import FOLDS, Sample, resample
 from apportion.errors import InputError
-from apportion.joints.learned.blocks import blocks_of
 from apportion.joints.learned.em import Whitened
-from apportion.joints.learned.mixture_learner import Learned
-from apportion.joints.learned.selection import scale_options
+from apportion.joints.learned.independence import blocks_of
+from apportion.joints.learned.mixtures import scale_options
 from apportion.joints.mixture import Mixture
-from apportion.joints.product import Product
+from apportion.joints.sampler import Learned, Product
 from apportion.joints.scales import Scaled
-from apportion.joints.stated.vine import vine_description, vine_scores
+from apportion.joints.stated.pair_copulas import vine_description, vine_scores
 
 MOST_INPUTS = 30
 _FITTING_ROWS, _FITTING_VALUES = 10_000, 600_000  # the second counts rows times pairs
@@ -30,39 +29,37 @@ _CONTROLS: dict[str, Any] = {
 }
 
 
-def vines(evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
+def vines(sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     """A vine for each independent block of inputs.
 
     A vine's conditionals are exact only along its own trees, so a mixture fitted to its rows supplies them.
     """
-    blocks = tuple(blocks_of(evidence))
+    blocks = tuple(blocks_of(sample))
     if (size := max(map(len, blocks))) > MOST_INPUTS:
         raise InputError(f'{size} inputs depend on each other, and a vine takes at most {MOST_INPUTS}. Use "mixture".')
-    plan = [scale_options(column, evidence, rng)[-1] for column in evidence.rows.T]
+    plan = [scale_options(column, sample, rng)[-1] for column in sample.rows.T]
     scores = np.column_stack([option.values for option in plan])
     copulas, parts = [], []
     for block in blocks:
         if len(block) == 1:
-            space = Whitened(scores[:, block], evidence.weights)
-            parts.append([space.mixture(space.single(evidence.weights))] * (FOLDS + 1))
+            space = Whitened(scores[:, block], sample.weights)
+            parts.append([space.mixture(space.single(sample.weights))] * (FOLDS + 1))
         else:
-            copulas.append(fits := _fits(ndtr(scores[:, block]), evidence, rng))
+            copulas.append(fits := _fits(ndtr(scores[:, block]), sample, rng))
             parts.append(_mixtures(fits, rng))
     scales = tuple(option.scale for option in plan)
-    whole, *folds = (
-        Scaled(scales, own[0] if len(own) == 1 else Product(blocks, own)) for own in zip(*parts, strict=True)
-    )
+    whole, *folds = (Scaled(scales, Product.of(blocks, own)) for own in zip(*parts, strict=True))
     description = vine_description(*(fits[0] for fits in copulas))
     yield Learned(whole, tuple(folds), f"{description}, conditioned through Gaussian mixtures")
 
 
-def _fits(ranks: Floats, evidence: Sample, rng: np.random.Generator) -> list[Any]:
+def _fits(ranks: Floats, sample: Sample, rng: np.random.Generator) -> list[Any]:
     """The vine selected on every draw, and then its parameters without each fold."""
     pairs = ranks.shape[1] * (ranks.shape[1] - 1) / 2
     # The criterion counts rows, so take no more than the draws are worth.
-    picks = resample(evidence.weights, int(min(evidence.effective, _FITTING_ROWS, _FITTING_VALUES / pairs)), rng)
+    picks = resample(sample.weights, int(min(sample.effective, _FITTING_ROWS, _FITTING_VALUES / pairs)), rng)
     vine = pv.Vinecop.from_data(ranks[picks], pv.FitControlsVinecop(**_CONTROLS))
-    return [vine, *(_refitted(vine, ranks[picks[evidence.folds[picks] != fold]]) for fold in range(FOLDS))]
+    return [vine, *(_refitted(vine, ranks[picks[sample.folds[picks] != fold]]) for fold in range(FOLDS))]
 
 
 def _refitted(vine: Any, ranks: Floats) -> Any:

@@ -12,12 +12,10 @@ from apportion.draws import Draws, as_draws
 from apportion.draws.draws import Categories, coded
 from apportion.draws.sample import resample
 from apportion.errors import InputError
-from apportion.joints.joint import Joint
-from apportion.joints.learned.fitted import Fitted
-from apportion.joints.product import Product
+from apportion.joints.joint import Fitted, Joint, Stated, own_draws, supported
+from apportion.joints.sampler import Product
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.rejection import supported
-from apportion.joints.stated.simulated import Stated, own_draws
+from apportion.joints.stated.marginals import Marginal
 from apportion.names import require_unique
 from apportion.randomness import stream
 
@@ -67,6 +65,16 @@ class Blocks(Stated):
     def obstacle(self) -> str:
         found = ("draws" if isinstance(block, Fitted) else getattr(block, "obstacle", "") for block in self.blocks)
         return next(filter(None, found), "")
+
+    def known_marginals(self, *, before_constraints: bool = False) -> dict[str, Marginal]:
+        each = (block.known_marginals(before_constraints=before_constraints) for block in self.blocks)
+        return {name: marginal for own in each for name, marginal in own.items()}
+
+    def known_dependence(self, measure: str) -> Floats:
+        values = np.eye(len(self.names))
+        for block, places in zip(self.blocks, self._places, strict=True):
+            values[np.ix_(places, places)] = block.known_dependence(measure)
+        return values
 
     def supports(self, rows: Floats) -> Bools:
         inside = [block.supports(rows[..., places]) for block, places in zip(self.blocks, self._places, strict=True)]

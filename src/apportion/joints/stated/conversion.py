@@ -8,9 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from apportion.arrays import Floats
 from apportion.errors import InputError
-from apportion.joints.stated.latent import chi_squared, to_student
-from apportion.joints.stated.marginals import Discrete, Lognormal, Marginal, Normal, Uniform
-from apportion.joints.stated.tabulation import REACH
+from apportion.joints.stated.marginals import REACH, Discrete, Lognormal, Marginal, Normal, Uniform
+from apportion.joints.stated.student import chi_squared, to_student
 
 SCALES = ("spearman", "kendall", "pearson", "latent")
 _TERMS = 200

@@ -8,19 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from apportion.arrays import Floats
-from apportion.errors import InputError
+from apportion.errors import InputError, require_choice
+from apportion.joints.joint import OfMarginals
 from apportion.joints.mixture import Mixture
-from apportion.joints.product import Product
-from apportion.joints.sampler import Sampler
-from apportion.joints.scales import Scaled
-from apportion.joints.stated.adapters import as_marginals
+from apportion.joints.sampler import IndependentScores, Product, Sampler
 from apportion.joints.stated.conversion import SCALES, Links
-from apportion.joints.stated.latent import IndependentScores, StudentScores
-from apportion.joints.stated.matrices import contradiction, read_correlations, require_known, root
-from apportion.joints.stated.repair import Repair, nearest_correlation
-from apportion.joints.stated.simulated import Generator, OfMarginals
+from apportion.joints.stated.correlation_repair import Repair, nearest_correlation
+from apportion.joints.stated.correlations import contradiction, read_correlations, require_known, root
+from apportion.joints.stated.student import StudentScores
 from apportion.names import list_names
 
 
@@ -51,8 +49,7 @@ class Copula(OfMarginals):
         df: float | None = None,
         repair: bool = False,
     ) -> None:
-        self.marginals = as_marginals(marginals)
-        self.names = tuple(self.marginals)
+        super().__init__(marginals)
         if scale not in SCALES and (corr is not None or scale is not None):
             raise InputError(
                 'Say what `corr` measures, with `scale`: "spearman" or "kendall" for rank correlations, "pearson" for '
@@ -67,26 +64,21 @@ class Copula(OfMarginals):
         require_known(self.corr)
         self.latent, self.repair = self._valid(self._converted(), repair)
 
-    @cached_property
-    def sampler(self) -> Sampler:
-        linked = np.isin(self.names, self.dependent)
-        scores: Sampler = IndependentScores(len(linked))
-        if linked.any():
-            # Independent inputs can share a Gaussian, which is quicker than a product.
-            inside = np.ones_like(linked) if self.df is None else linked
-            shape = root(self.latent.to_numpy()[np.ix_(inside, inside)])
-            gaussian = Mixture(np.ones(1), np.zeros((1, len(shape))), shape[None])
-            scores = gaussian if self.df is None else StudentScores(gaussian, self.df)
-            if not inside.all():
-                others = np.flatnonzero(~inside)
-                scores = Product((np.flatnonzero(inside), others), (scores, IndependentScores(len(others))))
-        sampler = Scaled(tuple(self.marginals.values()), scores)
-        return Generator(sampler.generate, sampler.size, sampler.noise_size) if self.obstacle else sampler
+    def _scores(self) -> Sampler:
+        # Independent inputs can share a Gaussian, which is quicker than a product.
+        inside = np.isin(self.names, self.dependent) | (self.df is None)
+        shape = root(self.latent.to_numpy()[np.ix_(inside, inside)])
+        gaussian = Mixture(np.ones(1), np.zeros((1, len(shape))), shape[None])
+        scores = gaussian if self.df is None else StudentScores(gaussian, self.df)
+        if inside.all():
+            return scores
+        others = np.flatnonzero(~inside)
+        return Product((np.flatnonzero(inside), others), (scores, IndependentScores(len(others))))
 
     @property
     def description(self) -> str:
         if not self.dependent:
-            return "the stated marginals, independent"
+            return super().description
         family = "Gaussian copula" if self.df is None else f"t copula with {self.df:g} degrees of freedom"
         scale = self.scale if self.scale == "latent" else self.scale.capitalize()
         return f"the stated marginals in a {family}, from {scale} correlations{self._repair_note}"
@@ -107,6 +99,14 @@ class Copula(OfMarginals):
 
     def independent(self) -> "Copula":
         return Copula(self.marginals)
+
+    def known_dependence(self, measure: str) -> Floats:
+        if measure != "tail_limit":
+            return self.induced(measure).to_numpy(copy=True)
+        strength = np.abs(self.latent.to_numpy())
+        if self.df is None:
+            return (strength == 1).astype(float)
+        return 2 * stdtr(self.df + 1, -np.sqrt((self.df + 1) * (1 - strength) / (1 + strength)))
 
     def induced(self, scale: str) -> pd.DataFrame:
         """The correlations that the inputs have on this scale, by quadrature. NaN marks those that are undefined."""
@@ -137,8 +137,7 @@ class Copula(OfMarginals):
         return f", repaired to the nearest valid latent matrix ({self.repair.largest_move})"
 
     def _by_pair(self, scale: str, nonzero: Floats | None, latent: Floats) -> pd.DataFrame:
-        if scale not in SCALES:
-            raise InputError(f"There is no scale {scale!r}. Choose from: {', '.join(SCALES)}.")
+        require_choice("scale", scale, SCALES)
         links = Links(self.marginals, scale, self.df)
         defined = np.array([not links.obstacle(name) for name in self.names])
         values = np.where(np.outer(defined, defined), np.eye(len(defined)), np.nan)

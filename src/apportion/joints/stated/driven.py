@@ -12,13 +12,11 @@ from apportion.arrays import Floats
 from apportion.draws import Draws
 from apportion.draws.draws import Categories, coded
 from apportion.errors import InputError
-from apportion.joints.joint import Joint
-from apportion.joints.learned.selection import has_atoms
+from apportion.joints.joint import SAMPLE_ROWS, Implied, Joint, own_draws, supported
+from apportion.joints.rejection import Generator
 from apportion.joints.sampler import Sampler
+from apportion.joints.scales import has_atoms
 from apportion.joints.stated.blocks import as_block
-from apportion.joints.stated.implied import Implied
-from apportion.joints.stated.rejection import supported
-from apportion.joints.stated.simulated import SAMPLE_ROWS, Generator, own_draws
 from apportion.names import list_names, require_unique
 from apportion.randomness import stream
 

@@ -1,7 +1,7 @@
-"""A stated multivariate normal distribution."""
+"""Stated multivariate normal and lognormal distributions."""
 
 from collections.abc import Mapping, Sequence
-from typing import final
+from typing import Any, final
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,11 @@ from apportion.arrays import Floats
 from apportion.errors import InputError
 from apportion.joints.joint import Joint
 from apportion.joints.mixture import THINNEST, Mixture
-from apportion.joints.stated.adapters import fixed, normal
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.matrices import as_array, contradiction, labelled_square, require_symmetric, root
-from apportion.names import require_unique
+from apportion.joints.stated.correlations import as_array, contradiction, labelled_square, require_symmetric, root
+from apportion.joints.stated.families import fixed, lognormal, normal
+from apportion.joints.stated.marginals import Marginal
+from apportion.names import list_names, require_unique
 
 
 @final
@@ -49,6 +50,12 @@ class Gaussian(Joint):
 
     def independent(self) -> "Gaussian":
         return Gaussian(dict(zip(self.names, self.mean, strict=True)), np.diag(np.diag(self.cov)))
+
+    def known_marginals(self, *, before_constraints: bool = False) -> dict[str, Marginal]:
+        return self.as_copula().known_marginals()
+
+    def known_dependence(self, measure: str) -> Floats:
+        return self.as_copula().known_dependence(measure)
 
     def as_copula(self) -> Copula:
         """The same distribution, as normal marginals in a Gaussian copula."""
@@ -94,3 +101,56 @@ def _root(cov: Floats, mean: Floats, names: Sequence[str]) -> Floats:
             "rounded. nearest_correlation gives the nearest valid correlations."
         )
     return spreads[:, None] * root(cov / units)
+
+
+ByInput = Mapping[str, float]
+
+
+@final
+class LogNormal(Copula):
+    """Positive inputs with jointly normal logarithms: `LogNormal(mean={"cl": 5, "v": 40}, cv=0.3, corr=0.5)`.
+
+    With means M, CVs c and correlations r, the logarithms have covariance S_ij = ln(1 + r_ij c_i c_j) and means
+    ln M_i - S_ii / 2. Each r_ij must lie within the range that its two CVs allow, which `attainable` gives.
+
+    Args:
+        mean: each input's arithmetic mean.
+        cv: each input's standard deviation over its mean, or one number for all. A CV of 0 fixes the input.
+        corr: as for `Copula`.
+        median: each input's geometric mean, in place of `mean`.
+        scale: "pearson" for correlations of the inputs themselves, "latent" for those of their logarithms, or
+            "spearman" or "kendall".
+        repair: as for `Copula`.
+    """
+
+    def __init__(
+        self,
+        *,
+        cv: ByInput | float,
+        mean: ByInput | None = None,
+        median: ByInput | None = None,
+        corr: Any = None,
+        scale: str = "pearson",
+        repair: bool = False,
+    ) -> None:
+        kind, centres = ("median", median) if mean is None else ("mean", mean)
+        if (mean is None) == (median is None) or centres is None or not hasattr(centres, "items"):
+            raise InputError('Give either `mean` or `median`, by input: a mapping such as {"cl": 5, "v": 40}.')
+        names = [name for name, _ in centres.items()]
+        spreads = dict(cv.items()) if hasattr(cv, "items") else dict.fromkeys(names, cv)
+        if lone := [str(name) for name in dict.fromkeys([*names, *spreads]) if (name in names) != (name in spreads)]:
+            raise InputError(f"Only one of `{kind}` and `cv` names {list_names(lone)}. Name the same inputs in both.")
+        marginals = {}
+        for name, centre in centres.items():
+            try:
+                marginals[name] = lognormal(**{kind: centre, "cv": spreads[name]})
+            except InputError as error:
+                raise InputError(f"`{name}`: {error}") from error
+        super().__init__(marginals, corr, scale=scale, repair=repair)
+
+    @property
+    def description(self) -> str:
+        return f"the stated lognormal distribution{self._repair_note if self.dependent else ', independent'}"
+
+    def independent(self) -> "LogNormal":
+        return LogNormal.restored(self.marginals, None, self.scale, None)

@@ -1,4 +1,4 @@
-"""A regular vine from the pair copulas that a user lists by name."""
+"""Regular vines: building one from the pair copulas that a user lists by name, drawing from it, and describing it."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyvinecopulib as pv
+from scipy.special import ndtr, ndtri
 
+from apportion.arrays import Floats
 from apportion.errors import InputError
+from apportion.joints.stated.marginals import REACH
 from apportion.names import list_names
 
 _KEYS = ("between", "given", "family", "tau", "df", "parameters", "rotation")
@@ -143,3 +146,18 @@ def _tree(listed: Sequence[_Edge], nodes: Sequence[frozenset[int]], names: Seque
             first, second = left ^ right
             tree.append(_Edge(first, second, left & right, pv.Bicop()))
     return tree
+
+
+def vine_scores(copula: Any, noise: Floats) -> Floats:
+    """The normal scores of rows of a `Vinecop`, from standard normal noise."""
+    return ndtri(copula.inverse_rosenblatt(np.asfortranarray(ndtr(noise)))).clip(-REACH, REACH)
+
+
+def vine_description(*copulas: Any) -> str:
+    names = (edge["pair_copula"].family.name for copula in copulas for edge in linked_pairs(copula))
+    families = dict.fromkeys("nonparametric" if name == "tll" else name for name in names)
+    return f"a vine copula ({', '.join(families) or 'independent'} pairs)"
+
+
+def linked_pairs(copula: Any) -> list[dict[str, Any]]:
+    return [edge for tree in copula.get_trees() for edge in tree if edge["pair_copula"].family.name != "indep"]

@@ -4,18 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, final
 
-import numpy as np
-from scipy.special import ndtr, ndtri
-
-from apportion.arrays import Floats
 from apportion.errors import InputError
+from apportion.joints.joint import OfMarginals
+from apportion.joints.rejection import Generator
 from apportion.joints.sampler import Sampler
-from apportion.joints.scales import Scaled
-from apportion.joints.stated.adapters import as_marginals
 from apportion.joints.stated.conversion import Links
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.simulated import Generator, OfMarginals
-from apportion.joints.stated.tabulation import REACH
+from apportion.joints.stated.pair_copulas import as_vinecop, linked_pairs, vine_description, vine_scores
 
 
 @final
@@ -41,23 +36,15 @@ class Vine(OfMarginals):
     """
 
     def __init__(self, marginals: Mapping[str, Any], pairs: Any) -> None:
-        from apportion.joints.stated.pair_copulas import as_vinecop  # slow to import
-
-        self.marginals = as_marginals(marginals)
-        self.names = tuple(self.marginals)
+        super().__init__(marginals)
         self.copula = as_vinecop(pairs, self.names)
         links = Links(self.marginals, "latent", None)
         for name in self.dependent:
             if obstacle := links.obstacle(name):
                 raise InputError(f"`{name}` {obstacle}, so it can be in no dependent pair.")
 
-    @cached_property
-    def sampler(self) -> Sampler:
-        if not self.dependent:
-            return self.independent().sampler
-        size = len(self.names)
-        scores = Generator(lambda noise: vine_scores(self.copula, noise), size, size)
-        return Generator(Scaled(tuple(self.marginals.values()), scores).generate, size, size)
+    def _scores(self) -> Sampler:
+        return Generator(lambda noise: vine_scores(self.copula, noise), len(self.names), len(self.names))
 
     @property
     def description(self) -> str:
@@ -65,7 +52,7 @@ class Vine(OfMarginals):
 
     @cached_property
     def dependent(self) -> tuple[str, ...]:
-        linked = {j for edge in _linked(self.copula) for j in (*edge["conditioned"], *edge["conditioning"])}
+        linked = {j for edge in linked_pairs(self.copula) for j in (*edge["conditioned"], *edge["conditioning"])}
         return tuple(name for j, name in enumerate(self.names, 1) if j in linked)
 
     @property
@@ -74,18 +61,3 @@ class Vine(OfMarginals):
 
     def independent(self) -> Copula:
         return Copula(self.marginals)
-
-
-def vine_scores(copula: Any, noise: Floats) -> Floats:
-    """The normal scores of rows of a `Vinecop`, from standard normal noise."""
-    return ndtri(copula.inverse_rosenblatt(np.asfortranarray(ndtr(noise)))).clip(-REACH, REACH)
-
-
-def vine_description(*copulas: Any) -> str:
-    names = (edge["pair_copula"].family.name for copula in copulas for edge in _linked(copula))
-    families = dict.fromkeys("nonparametric" if name == "tll" else name for name in names)
-    return f"a vine copula ({', '.join(families) or 'independent'} pairs)"
-
-
-def _linked(copula: Any) -> list[dict[str, Any]]:
-    return [edge for tree in copula.get_trees() for edge in tree if edge["pair_copula"].family.name != "indep"]

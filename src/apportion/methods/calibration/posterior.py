@@ -122,7 +122,7 @@ def _blame(rows: pd.DataFrame, negative: Bools) -> str:
 
 
 def _as_prior(priors: Any) -> Joint:
-    from apportion.joints.stated import Copula
+    from apportion.joints.stated.copula import Copula
 
     if not isinstance(priors, Mapping | Joint):
         raise InputError("`priors` must be a dict of SciPy distributions by name, or a joint such as `ap.LogNormal`.")

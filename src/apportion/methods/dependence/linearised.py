@@ -11,9 +11,8 @@ from apportion.arrays import Floats, Seed
 from apportion.draws import Draws, list_names, match_names
 from apportion.errors import FailedRunsError, InputError, as_whole
 from apportion.joints import Joint
+from apportion.joints.joint import own_draws
 from apportion.joints.stated.families import numbers
-from apportion.joints.stated.known import known_dependence, known_marginals
-from apportion.joints.stated.simulated import own_draws
 from apportion.methods.dependence.monte_carlo import (
     DEFAULT_RUNS,
     LEAST_RUNS,
@@ -249,13 +248,13 @@ def linearised(
 
 def _moments(given: Joint | Draws, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The means and the covariance: exact where they are stated, and otherwise of the draws or of a large sample."""
-    size, stated = len(given.names), known_marginals(given) if isinstance(given, Joint) else {}
+    size, stated = len(given.names), given.known_marginals() if isinstance(given, Joint) else {}
     mean, sd = np.transpose([stated[name].moments if name in stated else (np.nan, np.nan) for name in given.names])
     if endless := [name for name, own in zip(given.names, sd, strict=True) if np.isinf(own)]:
         raise InputError(
             f"There is no finite variance to propagate for {list_names(endless)}. Truncate, or use compare."
         )
-    corr = known_dependence(given, "pearson") if isinstance(given, Joint) else np.full((size, size), np.nan)
+    corr = given.known_dependence("pearson") if isinstance(given, Joint) else np.full((size, size), np.nan)
     corr[sd == 0] = corr[:, sd == 0] = 0
     if np.isnan(corr).any() or np.isnan(sd).any():
         draws = own_draws(given) if isinstance(given, Joint) else given

@@ -13,7 +13,7 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.draws import Draws
 from apportion.errors import FailedRunsError, InputError
 from apportion.joints import Joint
-from apportion.joints.stated.simulated import own_draws
+from apportion.joints.joint import own_draws
 from apportion.models import Runner
 from apportion.results import untrusted
 from apportion.study.outputs import Failures, as_numbers, describe_failures, refuse_failures, run_rows

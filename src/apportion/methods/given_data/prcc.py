@@ -9,8 +9,8 @@ from apportion.draws import list_names
 from apportion.errors import InputError, as_budget, require_choice
 from apportion.intervals import Interval, from_deletions
 from apportion.joints import Fitted, Joint
+from apportion.joints.joint import own_draws
 from apportion.joints.quasi_random import block_starts, points, whole_blocks
-from apportion.joints.stated.simulated import own_draws
 from apportion.methods.independent.experiment import MOST_VALUES
 from apportion.models import ModelLike, as_model
 from apportion.randomness import as_seed, repeatable, stream
@@ -82,7 +82,7 @@ def prcc(
         raise InputError(f"The categories of {list_names(unordered)} have no ranks. Use `delta` or `shapley`.")
     count = min(budget or max(_USUAL_RUNS, 20 * size), MOST_VALUES // (4 * size))
     if isinstance(joint, Fitted):
-        evidence = joint.evidence
+        evidence = joint.data
         picks = evidence.spaced(len(evidence.rows) if model is None else count)
         rows, weights, clusters = (
             evidence.rows[picks],

@@ -12,10 +12,10 @@ from apportion.arrays import Bools, Floats, Seed
 from apportion.draws import list_names
 from apportion.errors import FailedRunsError, InputError, as_budget
 from apportion.joints import Fitted, Gaussian, Joint
-from apportion.joints.stated import Blocks, Empirical
-from apportion.joints.stated.adapters import fixed
+from apportion.joints.joint import OfMarginals, own_draws
+from apportion.joints.stated.blocks import Blocks
+from apportion.joints.stated.families import Empirical, fixed
 from apportion.joints.stated.marginals import Marginal, Normal
-from apportion.joints.stated.simulated import OfMarginals, own_draws
 from apportion.methods.independent.pick_freeze import values_at
 from apportion.models import ModelLike, Runner, as_model
 from apportion.randomness import as_seed, stream
@@ -58,7 +58,7 @@ def marginals_of(joint: Joint) -> list[Marginal]:
         return [Normal(mean, sd, "normal") if sd else fixed(mean) for mean, sd in zip(joint.mean, spreads, strict=True)]
     rows: Floats
     if isinstance(joint, Fitted):
-        rows, weights = joint.evidence.rows, joint.evidence.weights
+        rows, weights = joint.data.rows, joint.data.weights
     else:
         noise = np.random.default_rng(0).standard_normal((_SAMPLED_ROWS, joint.sampler.noise_size))
         rows, weights = joint.sampler.generate(noise), None

@@ -10,8 +10,8 @@ from apportion.arrays import Floats, Seed
 from apportion.errors import InputError, require_whole
 from apportion.intervals import too_heavy
 from apportion.joints import Joint
+from apportion.joints.joint import own_draws
 from apportion.joints.quasi_random import points, whole_blocks
-from apportion.joints.stated.simulated import own_draws
 from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
 from apportion.methods.independent.pick_freeze import Control, Crosses, Training, controls, indices
 from apportion.models import ModelLike

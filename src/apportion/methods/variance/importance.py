@@ -15,6 +15,7 @@ from apportion.arrays import Bools, Floats
 from apportion.draws.sample import mid_ranks
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
+from apportion.joints.learned.samplers import SAMPLERS
 from apportion.joints.rules import LogDensity
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.conditional_variance import Pool
@@ -22,7 +23,7 @@ from apportion.methods.variance.double_loop import Estimator
 
 _BATCH = 8_192
 _FIRST_LOOK = 64
-_HAVE_A_DENSITY = ("auto", "mixture", "gaussian-copula")
+_HAVE_A_DENSITY = [name for name, own in SAMPLERS.items() if own.has_density]
 
 
 def require_usable(log_density: LogDensity, joint: Joint, estimator: Estimator | None) -> None:
@@ -37,7 +38,7 @@ def require_usable(log_density: LogDensity, joint: Joint, estimator: Estimator |
         raise InputError("`log_density` works with the default estimator only. Leave one of the two out.")
     if joint.discrete:
         raise InputError(f"`log_density` needs continuous inputs, and `{joint.discrete[0]}` is not. Leave it out.")
-    values = _called(log_density, joint.frame(joint.evidence.rows[joint.evidence.spaced(_FIRST_LOOK)]))
+    values = _called(log_density, joint.frame(joint.data.rows[joint.data.spaced(_FIRST_LOOK)]))
     if not np.isfinite(values).all():
         raise InputError(
             f"The log density is not finite at {(~np.isfinite(values)).sum()} of {len(values)} of your own draws. "

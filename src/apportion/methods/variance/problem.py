@@ -72,7 +72,7 @@ class Problem:
     @cached_property
     def source(self) -> Source:
         if isinstance(self.joint, Fitted):
-            return DrawSource(self.joint.evidence, self.settings.seed)
+            return DrawSource(self.joint.data, self.settings.seed)
         return StatedSource(self.joint, self.settings.seed)
 
     @property

@@ -42,7 +42,7 @@ def given_success(problem: Problem, log: RunLog) -> tuple[Problem, RunLog]:
     good = own[np.flatnonzero(np.isfinite(own.values).all(axis=1))]
     if isinstance(joint, Fitted) and isinstance(source, DrawSource):
         good = good[np.argsort(source.order[good.positions])]
-        rows = joint.evidence.sources[source.order[good.positions]]
+        rows = joint.data.sources[source.order[good.positions]]
         weights = source.weights(own.positions)[good.positions]
         draws = replace(joint.draws.take(rows), weights=weights if np.ptp(weights) else None)
     else:
@@ -56,7 +56,7 @@ def given_success(problem: Problem, log: RunLog) -> tuple[Problem, RunLog]:
         ) from error
     narrowed = replace(problem, joint=fitted, log_density=None, spare_density=None)
     assert isinstance(narrowed.source, DrawSource)
-    good = good[fitted.evidence.sources[narrowed.source.order]]
+    good = good[fitted.data.sources[narrowed.source.order]]
     points = narrowed.source.points(0, len(good)).completed(good.values)
     repeats = known[(known.roles == Role.REPEAT) & np.isin(known.positions, good.positions)]
     order = np.argsort(good.positions)
@@ -297,6 +297,6 @@ class Study:
             raise InputError("`budget` and `estimator` plan model runs, and `outputs` makes none. Leave them out.")
         assert isinstance(problem.joint, Fitted) and isinstance(problem.source, DrawSource)
         intake.require_size(problem.joint, len(names))
-        self._refuse_failures(problem.joint.evidence.rows, names, values)
+        self._refuse_failures(problem.joint.data.rows, names, values)
         points = problem.source.points(0, problem.source.size).completed(values[problem.source.order])
         self._log.output_names, self._log.points = names, points

@@ -9,10 +9,7 @@ from scipy.special import ndtr
 
 from apportion.arrays import Floats, Ints
 from apportion.joints.learned.neural import network
-from apportion.joints.learned.neural.base import Frames
-from apportion.joints.learned.neural.heads import Head
-from apportion.joints.learned.neural.network import Weights, forward
-from apportion.joints.learned.neural.trainable import Trainable
+from apportion.joints.learned.neural.network import Frames, Head, Trainable, Weights, forward
 from apportion.joints.sampler import kept_inputs
 
 

@@ -1,25 +1,18 @@
 """The settings of the neural samplers."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Literal, final
 
-import numpy as np
+from apportion.errors import InputError, require_choice, require_whole
 
-from apportion.draws.sample import Sample
-from apportion.errors import InputError, require_whole
-from apportion.joints.learned.mixture_learner import Learned
+Head = Literal["mixture", "gaussian"]
+Conditioning = Literal["masks", "repaint"]
 
 
 class DivergedError(InputError):
     """Training failed at every learning rate tried."""
-
-
-@final
-@dataclass(frozen=True, eq=False)
-class Trained(Learned):
-    """A neural fit. It is always a method's last, so a loaded one is never trained again in search of another."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +40,8 @@ class Strategy:
         require_whole("most_steps", self.most_steps, least=100)
         if not isinstance(self.adapt, bool):
             raise InputError(f"`adapt` must be True or False; got {self.adapt!r}.")
-        if not (isinstance(self.rate, Real) and 0 < self.rate < np.inf):
+        if not (isinstance(self.rate, Real) and 0 < self.rate < math.inf):
             raise InputError(f"`rate` must be a positive number; got {self.rate!r}.")
-
-    def __call__(self, evidence: Sample, rng: np.random.Generator) -> Iterator[Learned]:
-        from apportion.joints.learned.neural.learner import learn
-
-        yield learn(self, evidence, rng)
 
 
 @final
@@ -65,11 +53,11 @@ class Autoregressive(Strategy):
         head: the form of each such distribution: a "mixture" of Gaussians, or one "gaussian" as in Wang 2026.
     """
 
-    head: Literal["mixture", "gaussian"] = "mixture"
+    head: Head = "mixture"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_choice("head", self.head, ("mixture", "gaussian"))
+        require_choice("head", self.head, Head)
 
 
 @final
@@ -85,21 +73,16 @@ class Diffusion(Strategy):
         resampling: how often RePaint repeats each step: 5 times, unless given.
     """
 
-    conditioning: Literal["masks", "repaint"] = "masks"
+    conditioning: Conditioning = "masks"
     _: KW_ONLY
     steps: int | None = None
     resampling: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_choice("conditioning", self.conditioning, ("masks", "repaint"))
+        require_choice("conditioning", self.conditioning, Conditioning)
         require_whole("steps", self.steps, least=2, most=10_000)
         if self.resampling is not None:
             require_whole("resampling", self.resampling, least=1, most=1_000)
             if self.conditioning != "repaint":
                 raise InputError('`resampling` belongs to RePaint. Pass conditioning="repaint", or leave it out.')
-
-
-def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"There is no {name} {value!r}. Choose from: {', '.join(choices)}.")

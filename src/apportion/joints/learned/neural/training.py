@@ -12,9 +12,8 @@ import optax
 
 from apportion.arrays import Floats
 from apportion.draws.sample import resample
-from apportion.joints.learned.neural.network import Weights
+from apportion.joints.learned.neural.network import Trainable, Weights
 from apportion.joints.learned.neural.strategies import DivergedError
-from apportion.joints.learned.neural.trainable import Trainable
 
 Loss = Callable[[Weights, jax.Array], jax.Array]
 

@@ -1,4 +1,7 @@
-"""Choosing the scales and the number of components for one block of inputs, by held-out likelihood."""
+"""Learning Gaussian mixtures and Gaussian copulas from draws.
+
+For each independent block of inputs, held-out likelihood chooses every input's scale and the number of components.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +11,9 @@ import numpy as np
 from apportion.arrays import Floats, Ints
 from apportion.draws.sample import FOLDS, Sample
 from apportion.joints.learned.em import Components, Whitened
-from apportion.joints.sampler import Sampler
-from apportion.joints.scales import Log, Logit, NormalScores, Raw, Scale, Scaled, Steps
+from apportion.joints.learned.independence import blocks_of
+from apportion.joints.sampler import Learned, Product, Sampler
+from apportion.joints.scales import Log, Logit, NormalScores, Raw, Scale, Scaled, Steps, has_atoms
 
 _SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
 _SCREENING_ROWS, _SCREENING_SIZE = 4_000, 8
@@ -29,16 +33,9 @@ class Option:
 Plan = tuple[Option, ...]
 
 
-def has_atoms(column: Floats) -> bool:
-    """Whether a varying input is a whole number, or has a value that is repeated far beyond chance."""
-    counts = np.unique(column, return_counts=True)[1]
-    whole = (column == column.round()).all() and np.abs(column).max() < 1e9
-    return len(counts) > 1 and bool(whole or counts.max() > max(3, 0.02 * len(column)))
-
-
-def scale_options(column: Floats, evidence: Sample, rng: np.random.Generator) -> list[Option]:
+def scale_options(column: Floats, sample: Sample, rng: np.random.Generator) -> list[Option]:
     """The scales that suit an input, from the plainest to normal scores."""
-    weights = evidence.weights
+    weights = sample.weights
     if has_atoms(column):
         steps = Steps.of(column, weights)
         return [Option(steps, steps.within(column, rng.random(len(column))), 0.0)]
@@ -48,10 +45,10 @@ def scale_options(column: Floats, evidence: Sample, rng: np.random.Generator) ->
         return [Option(Raw(), column, 0.0)]
     scales += [Log()] * int(low > 0) + [Logit()] * int(low > 0 and high < 1)
     options = [Option(s, s.forward(column), float(np.average(s.log_slope(column), weights=weights))) for s in scales]
-    pieces = int(np.clip(1.5 * evidence.effective ** (1 / 3), 8, 40))
+    pieces = int(np.clip(1.5 * sample.effective ** (1 / 3), 8, 40))
     scores = NormalScores.of(column, weights, pieces)
     # The knots have seen the held-out rows too, so charge for them.
-    credit = float(np.average(scores.log_slope(column), weights=weights)) - (len(scores.knots) - 1) / evidence.effective
+    credit = float(np.average(scores.log_slope(column), weights=weights)) - (len(scores.knots) - 1) / sample.effective
     return [*options, Option(scores, scores.forward(column), credit)]
 
 
@@ -69,14 +66,14 @@ class Candidate:
 class Selection:
     """The search over one block. `options` lists the scales open to each of its inputs."""
 
-    def __init__(self, options: Sequence[Sequence[Option]], evidence: Sample) -> None:
-        self.options, self.evidence = options, evidence
+    def __init__(self, options: Sequence[Sequence[Option]], sample: Sample) -> None:
+        self.options, self.sample = options, sample
 
     def gaussian_plan(self) -> Plan:
         """The scales on which a single Gaussian fits best, by coordinate ascent from each uniform plan."""
         everything = [option for options in self.options for option in options]
-        rows = self.evidence.spaced(_FITTING_ROWS)
-        values, shares = np.column_stack([o.values[rows] for o in everything]), self.evidence.weights[rows]
+        rows = self.sample.spaced(_FITTING_ROWS)
+        values, shares = np.column_stack([o.values[rows] for o in everything]), self.sample.weights[rows]
         values = values - values[0]
         values -= np.average(values, axis=0, weights=shares)
         spreads = np.maximum(np.sqrt(np.average(values**2, axis=0, weights=shares)), 1e-300)
@@ -99,7 +96,7 @@ class Selection:
     def ranked(self) -> list[Candidate]:
         """A small mixture on each promising plan, the best first."""
         plans = dict.fromkeys([self.gaussian_plan(), *self._uniform_plans()])
-        rows = self.evidence.spaced(max(_SCREENING_ROWS, 100 * len(self.options)))
+        rows = self.sample.spaced(max(_SCREENING_ROWS, 100 * len(self.options)))
         singles = [self.single(plan, rows) for plan in plans]
         candidates = sorted((self.grown(c, _SCREENING_SIZE, patience=1) for c in singles), key=lambda c: -c.score)
         best = candidates[0]
@@ -116,7 +113,7 @@ class Selection:
 
     def full_grown(self, candidate: Candidate, most: int, patience: int) -> Candidate:
         """`candidate` on all the rows, with as many components as they support."""
-        moved = self._moved(candidate, candidate.plan, self.evidence.spaced(_FITTING_ROWS))
+        moved = self._moved(candidate, candidate.plan, self.sample.spaced(_FITTING_ROWS))
         return self.grown(moved, most, patience)
 
     def grown(self, best: Candidate, most: int, patience: int) -> Candidate:
@@ -132,7 +129,7 @@ class Selection:
     def samplers(self, candidate: Candidate) -> list[Sampler]:
         """The fit to every draw, followed by one without each fold."""
         rows, space = candidate.rows, candidate.space
-        weights, folds = self._counts(rows), self.evidence.folds[rows]
+        weights, folds = self._counts(rows), self.sample.folds[rows]
         whole = space.improve(candidate.components, weights, steps=40, tolerance=2e-4)
         fits = [whole, *(space.improve(whole, weights * (folds != fold), steps=8) for fold in range(FOLDS))]
         return [Scaled(tuple(option.scale for option in candidate.plan), space.mixture(fit)) for fit in fits]
@@ -162,7 +159,7 @@ class Selection:
         return self._scored(plan, rows, space, components)
 
     def _scored(self, plan: Plan, rows: Ints, space: Whitened, components: Components) -> Candidate:
-        held_out = self.evidence.weights[rows] * (self._training(rows) == 0)
+        held_out = self.sample.weights[rows] * (self._training(rows) == 0)
         logs = space.expect(components)[1]
         # One far-out draw should not decide the choice.
         logs = np.maximum(logs, np.median(logs) - 25 - 2 * space.rank)
@@ -173,10 +170,80 @@ class Selection:
         return np.column_stack([option.values[rows] for option in plan])
 
     def _space(self, plan: Plan, rows: Ints) -> Whitened:
-        return Whitened(self._values(plan, rows), self.evidence.weights[rows])
+        return Whitened(self._values(plan, rows), self.sample.weights[rows])
 
     def _counts(self, rows: Ints) -> Floats:
-        return self.evidence.weights[rows] / self.evidence.weights[rows].mean()
+        return self.sample.weights[rows] / self.sample.weights[rows].mean()
 
     def _training(self, rows: Ints) -> Floats:
-        return self._counts(rows) * (self.evidence.segments[rows] % 4 > 0)
+        return self._counts(rows) * (self.sample.segments[rows] % 4 > 0)
+
+
+_MOST_COMPONENTS = 96
+_HOPELESS = 0.7  # held-out nats per draw behind the best scales
+
+
+def gaussian_copula(sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
+    plan = tuple(scale_options(column, sample, rng)[-1] for column in sample.rows.T)
+    whole, *folds = _gaussian(plan, sample)
+    yield Learned(whole, tuple(folds), "a Gaussian copula")
+
+
+def mixtures(sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
+    """The mixture that held-out likelihood prefers, then the alternatives worth trying if an output rejects it."""
+    options = [scale_options(column, sample, rng) for column in sample.rows.T]
+    blocks = blocks_of(sample)
+    searches = [Selection([options[j] for j in block], sample) for block in blocks]
+    rankings = [_ranked(search, sample) for search in searches]
+
+    def learned(choice: int, patience: int) -> Learned:
+        candidates = [ranking[min(choice, len(ranking) - 1)] for ranking in rankings]
+        grown = [
+            search.full_grown(candidate, _MOST_COMPONENTS, patience) if len(candidate.plan) > 1 else candidate
+            for search, candidate in zip(searches, candidates, strict=True)
+        ]
+        return _combined(blocks, searches, grown, sample)
+
+    rivals = max(sum(other.score > ranking[0].score - _HOPELESS for other in ranking[:3]) for ranking in rankings)
+    for choice in range(rivals):
+        last = choice == rivals - 1 and len(blocks) == 1
+        yield replace(learned(choice, patience=3 if choice else 2), last_quick=last)
+    if len(blocks) > 1:
+        search = Selection(options, sample)
+        candidate = search.full_grown(search.ranked()[0], _MOST_COMPONENTS, patience=4)
+        yield replace(_combined([np.arange(len(options))], [search], [candidate], sample), last_quick=True)
+
+
+def _ranked(search: Selection, sample: Sample) -> list[Candidate]:
+    if len(search.options) > 1:
+        return search.ranked()
+    return [search.single(search.gaussian_plan(), sample.spaced(1_000))]  # normal scores fit any lone input
+
+
+def _gaussian(plan: Sequence[Option], sample: Sample) -> list[Sampler]:
+    search = Selection([[option] for option in plan], sample)
+    return search.samplers(search.single(tuple(plan), sample.spaced(len(sample.rows))))
+
+
+def _combined(
+    blocks: Sequence[Ints], searches: Sequence[Selection], candidates: Sequence[Candidate], sample: Sample
+) -> Learned:
+    """Blocks that need one component share a Gaussian, which is quicker and keeps any faint correlation."""
+    sizes = [len(candidate.components) for candidate in candidates]
+    mixed = [b for b, size in enumerate(sizes) if size > 1]
+    columns = [blocks[b] for b in mixed]
+    parts = [searches[b].samplers(candidates[b]) for b in mixed]
+    plain = {
+        j: o for b, size in enumerate(sizes) if size == 1 for j, o in zip(blocks[b], candidates[b].plan, strict=True)
+    }
+    if plain:
+        columns.append(np.array(sorted(plain)))
+        parts.append(_gaussian([plain[j] for j in columns[-1]], sample))
+    whole, *folds = (Product.of(columns, fits) for fits in zip(*parts, strict=True))
+    if not mixed:
+        description = "a Gaussian on each input's best scale"
+    elif len(parts) == 1:
+        description = f"a mixture of {sizes[0]} Gaussians"
+    else:
+        description = f"{len(parts)} independent blocks, with mixtures of up to {max(sizes)} Gaussians"
+    return Learned(whole, tuple(folds), description)

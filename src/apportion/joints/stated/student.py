@@ -1,4 +1,4 @@
-"""The distributions behind a copula's normal scores, other than the Gaussian: independence and Student's t."""
+"""The normal scores of a multivariate t distribution, which are what a t copula's marginals transform."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,38 +9,8 @@ from scipy.special import gammainccinv, gammaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from apportion.arrays import Floats, Ints
 from apportion.joints.mixture import Mixture
-from apportion.joints.sampler import Sampler, kept_inputs
-from apportion.joints.stated.marginals import Tabulated
-from apportion.joints.stated.tabulation import REACH
-
-
-@final
-@dataclass(frozen=True)
-class IndependentScores(Sampler):
-    count: int
-
-    @property
-    def size(self) -> int:
-        return self.count
-
-    @property
-    def work(self) -> float:
-        return 10 + 3 * self.count
-
-    @property
-    def centre(self) -> Floats:
-        return np.zeros(self.count)
-
-    def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
-        return np.where(kept_inputs(orders, cuts)[:, None, None], rows[:, :, None, None], noise[:, :, :, None])
-
-    def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
-        return rows[:, order[start:]]
-
-    def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
-        rows = np.array(onto)
-        rows[:, order[self.count - scores.shape[1] :]] = scores
-        return rows
+from apportion.joints.sampler import Sampler
+from apportion.joints.stated.marginals import REACH, Tabulated
 
 
 @final

@@ -1,20 +1,68 @@
-"""Rejection sampling in which each row is a function of its own noise, so that batches make no difference."""
+"""Samplers that make whole rows only, and rejection sampling.
+
+Each accepted row is a function of its own noise, so that batches make no difference.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import final
 
 import numpy as np
 from scipy.special import ndtri
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.errors import InputError
-from apportion.joints.joint import Joint
-from apportion.joints.learned.fitted import Fitted
 from apportion.joints.sampler import Sampler
-from apportion.joints.stated.simulated import Generator
 
 LEAST_SHARE = 5e-4
 _BATCH_VALUES = 2**20
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Generator(Sampler):
+    """A sampler that makes whole rows only, by `build` from noise of shape (rows, `noise_columns`)."""
+
+    build: Callable[[Floats], Floats]
+    columns: int
+    noise_columns: int
+
+    @property
+    def size(self) -> int:
+        return self.columns
+
+    @property
+    def noise_size(self) -> int:
+        return self.noise_columns
+
+    @property
+    def work(self) -> float:
+        return 200 * self.noise_columns
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.build(np.zeros((1, self.noise_columns)))[0]
+
+    def generate(self, noise: Floats) -> Floats:
+        return self.build(noise.reshape(-1, self.noise_columns)).reshape(*noise.shape[:-1], self.columns)
+
+    def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
+        if ((cuts > 0) & (cuts < self.columns)).any():
+            raise _no_conditionals()
+        fresh = self.generate(noise)[:, :, :, None]
+        return np.where((cuts > 0)[:, None, None, :, None], rows[:, :, None, None], fresh)
+
+    def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
+        raise _no_conditionals()
+
+    def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
+        raise _no_conditionals()
+
+
+def _no_conditionals() -> InputError:
+    return InputError("This distribution has no exact conditionals. Use the sampler of `joint.conditionable(seed)`.")
 
 
 def within(sampler: Sampler, admits: Callable[[Floats], Bools]) -> Generator:
@@ -35,11 +83,6 @@ def within(sampler: Sampler, admits: Callable[[Floats], Bools]) -> Generator:
         return rows
 
     return Generator(build, sampler.size, sampler.noise_size)
-
-
-def supported(joint: Joint) -> Sampler:
-    """The sampler of `joint`. A learned one is kept to the range of its draws."""
-    return within(joint.sampler, joint.supports) if isinstance(joint, Fitted) else joint.sampler
 
 
 def _retries(noise: Floats, attempts: Ints) -> Floats:

@@ -1,1 +1,0 @@
-"""Checking a joint distribution against its statement, against rules of plausibility, and against data."""
