@@ -15,7 +15,7 @@ from apportion.report.figures.sheet import Sheet
 from apportion.results.outcome import load
 from apportion.results.result import Result
 
-VERSION_1 = Path(__file__).parent / "saved_version_1"
+VERSION_1 = Path(__file__).parents[1] / "saved" / "version_1_result"
 
 
 def assert_same(left, right):
