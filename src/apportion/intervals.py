@@ -9,6 +9,12 @@ from scipy.special import stdtrit
 from apportion.arrays import Bools, Floats, Ints
 
 
+class Interval(NamedTuple):
+    estimate: Floats
+    low: Floats
+    high: Floats
+
+
 class Ratio(NamedTuple):
     estimate: Floats
     variance: Floats
@@ -18,11 +24,15 @@ class Ratio(NamedTuple):
         """Of the 95% interval."""
         return stdtrit(self.freedom, 0.975) * np.sqrt(self.variance + extra_variance)
 
+    def interval(self, extra_variance: Floats | float = 0.0) -> Interval:
+        half = self.half_width(extra_variance)
+        return Interval(self.estimate, self.estimate - half, self.estimate + half)
 
-def ratio(tally: Floats, clusters: Ints) -> Ratio:
-    """The ratio of a tally's summed numerators and denominators, with its delete-a-cluster jackknife variance."""
+
+def ratio(parts: Floats, clusters: Ints) -> Ratio:
+    """The ratio of summed numerators and denominators, with its delete-a-cluster jackknife variance."""
     count = int(clusters.max()) + 1
-    sums = np.array([tally[clusters == cluster].sum(axis=0) for cluster in range(count)])
+    sums = np.array([parts[clusters == cluster].sum(axis=0) for cluster in range(count)])
     total = sums.sum(axis=0)
     others = total - sums
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -31,12 +41,6 @@ def ratio(tally: Floats, clusters: Ints) -> Ratio:
 
 def mean(values: Floats, clusters: Ints) -> Ratio:
     return ratio(np.stack([values, np.ones_like(values)], axis=1), clusters)
-
-
-class Interval(NamedTuple):
-    estimate: Floats
-    low: Floats
-    high: Floats
 
 
 def cluster_sums(values: Floats, clusters: Ints) -> Floats:

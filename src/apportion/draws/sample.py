@@ -121,6 +121,23 @@ class Sample:
     def bounds(self) -> Floats:
         return np.stack([self.rows.min(axis=0), self.rows.max(axis=0)])
 
+    @cached_property
+    def members(self) -> list[Ints]:
+        """The rows of each segment."""
+        return [np.flatnonzero(self.segments == segment) for segment in range(len(self.clusters))]
+
+    @property
+    def per_segment(self) -> int:
+        return -(-len(self.rows) // len(self.clusters))
+
+    def means(self, values: Floats) -> Floats:
+        """The weighted mean of `values` in each segment."""
+        return np.array([np.average(values[rows], axis=0, weights=self.weights[rows]) for rows in self.members])
+
+    def pick(self, count: int, rng: np.random.Generator) -> Ints:
+        """`count` rows of each segment, by weight."""
+        return np.array([rows[resample(self.weights[rows], count, rng)] for rows in self.members])
+
     def spaced(self, most: int) -> Ints:
         """At most `most` of the rows, evenly spaced along the chains."""
         return np.linspace(0, len(self.rows) - 1, min(most, len(self.rows))).round().astype(int)

@@ -1,11 +1,10 @@
-"""From moved rows to all_sums: each segment's numerators and denominators.
+"""The costs c(J): redraw J from each anchor row, and sum what that does to the output in each segment.
 
-A sums has shape (segments, 2, measures, players, outputs).
+Such sums have shape (segments, 2, measures, players, outputs): the indices' numerators, then their denominators.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -13,52 +12,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.sample import resample
+from apportion.draws.sample import Sample
 from apportion.joints.quasi_random import QuasiNormal
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.designs import Design, Orderings, Redraws
 
+_CHUNK_VALUES = 2**18  # so that a chunk's rows stay in the processor's cache
+# Fewer anchors would not repay factorising an order; more would leave too few different permutations.
+_DRAWS_PER_PERMUTATION, _POINTS_PER_PERMUTATION = (8, 64), 32
+_POINTS_PER_ORDER = 512  # a power of 2, as Sobol' points need
+
 
 class RedrawBatch(NamedTuple):
-    """One tile per segment. After (segments, orders, anchors) come inputs, (repeats, noise), and outputs."""
+    """After (segments, orders, anchors), `anchors` has inputs, `noise` has (repeats, columns) and `values` outputs."""
 
     orderings: Orderings
     anchors: Floats
     noise: Floats
-    values: Floats | None = None
+    values: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
-    """Given rows, and any `values` that go with them."""
+class GivenAnchors:
+    """The rows of a sample, picked by weight, with any values that they have."""
 
-    rows: Floats
-    weights: Floats
-    segments: Ints
-    values: Floats | None = None
-
-    @cached_property
-    def members(self) -> Sequence[Ints]:
-        return [np.flatnonzero(self.segments == segment) for segment in range(self.segments.max() + 1)]
-
-    @property
-    def per_segment(self) -> int:
-        return -(-len(self.rows) // len(self.members))
+    sample: Sample
 
     @property
     def segment_count(self) -> int:
-        return len(self.members)
+        return len(self.sample.clusters)
 
-    def natural_count(self, design: Design) -> int:
-        """Anchors per order: enough to go through the pool once, but not so many that permutations become scarce."""
-        return int(np.clip(-(-self.per_segment // design.orders), 8, 64)) if design.pools_orders else self.per_segment
-
-    def means(self, values: Floats) -> Floats:
-        """The weighted mean of `values` in each segment."""
-        return np.array([np.average(values[rows], axis=0, weights=self.weights[rows]) for rows in self.members])
-
-    def pick(self, count: int, rng: np.random.Generator) -> Ints:
-        return np.array([rows[resample(self.weights[rows], count, rng)] for rows in self.members])
+    def per_order(self, design: Design) -> int:
+        """Enough anchors to go through the rows once."""
+        rows = self.sample.per_segment
+        return int(np.clip(-(-rows // design.orders), *_DRAWS_PER_PERMUTATION)) if design.pools_orders else rows
 
     def batch(
         self,
@@ -68,47 +55,56 @@ class Pool:
         rng: np.random.Generator,
         *,
         shared: bool = True,
-        mirrored: bool = False,
+        antithetic: bool = False,
     ) -> RedrawBatch:
         """`count` anchors for each order, with noise of `noise_shape`, which is (repeats, columns).
 
-        Orders that inform different players may be `shared` one even spread of anchors. With `mirrored`, the repeats
-        are followed by their negatives.
+        Orders that inform different players may have `shared` anchors. `antithetic` adds each repeat's negative.
         """
-        shape, even = (len(self.members), design.orders, count), shared and not design.pools_orders
-        picks = self.pick(count, rng)[:, None] if even else self.pick(design.orders * count, rng).reshape(shape)
-
-        def spread(table: Floats) -> Floats:
-            return np.broadcast_to(table[picks], (*shape, table.shape[1]))
-
+        sample, shape = self.sample, (self.segment_count, design.orders, count)
+        if shared and not design.pools_orders:
+            picks = sample.pick(count, rng)[:, None]
+        else:
+            picks = sample.pick(design.orders * count, rng).reshape(shape)
         noise = rng.standard_normal((*picks.shape, *noise_shape))
-        noise = np.concatenate([noise, -noise], axis=-2) if mirrored else noise
-        noise = np.broadcast_to(noise, (*shape, *noise.shape[-2:]))
-        values = None if self.values is None else spread(self.values)
-        return RedrawBatch(design.orderings(shape[0], rng), spread(self.rows), noise, values)
+        noise = np.concatenate([noise, -noise], axis=-2) if antithetic else noise
+        parts = (np.broadcast_to(a, (*shape, *a.shape[3:])) for a in (sample.rows[picks], noise, sample.values[picks]))
+        return RedrawBatch(design.orderings(shape[0], rng), *parts)
+
+    def independent_batch(
+        self, design: Design, count: int, noise_shape: tuple[int, int], rng: np.random.Generator
+    ) -> RedrawBatch:
+        """Plain Monte Carlo: every order has anchors and noise of its own."""
+        return self.batch(design, count, noise_shape, rng, shared=False)
 
 
-class Generated:
-    """Fresh anchors from a stated distribution."""
+class GeneratedAnchors:
+    """Fresh rows of a stated distribution. Each segment is a Sobol' sequence with a scrambling of its own."""
 
     def __init__(self, sampler: Sampler, segment_count: int, rng: np.random.Generator) -> None:
         self._sampler, self.segment_count = sampler, segment_count
         self._points = QuasiNormal(2 * sampler.noise_size, segment_count, rng)
 
-    def natural_count(self, design: Design) -> int:
-        return 32 if design.pools_orders and len(design.players) > 3 else 512
+    def per_order(self, design: Design) -> int:
+        # Three players have only six permutations, and one set of rotations takes them all.
+        return _POINTS_PER_PERMUTATION if design.pools_orders and len(design.players) > 3 else _POINTS_PER_ORDER
 
     def batch(self, design: Design, count: int, noise_shape: tuple[int, int], rng: np.random.Generator) -> RedrawBatch:
-        orders = design.orders if design.pools_orders else 1
+        orders, shape = design.orders if design.pools_orders else 1, (self.segment_count, design.orders)
         points = self._points.take(orders * count).reshape(self.segment_count, orders, count, *noise_shape, 2)
         anchors, noise = self._sampler.generate(points[..., 0, :, 0]), points[..., 1]
-        anchors, noise = (
-            np.broadcast_to(a, (self.segment_count, design.orders, *a.shape[2:])) for a in (anchors, noise)
-        )
-        return RedrawBatch(design.orderings(self.segment_count, rng), anchors, noise)
+        anchors, noise = (np.broadcast_to(part, (*shape, *part.shape[2:])) for part in (anchors, noise))
+        return RedrawBatch(design.orderings(self.segment_count, rng), anchors, noise, anchors[..., :0])
+
+    def independent_batch(
+        self, design: Design, count: int, noise_shape: tuple[int, int], rng: np.random.Generator
+    ) -> RedrawBatch:
+        noise = rng.standard_normal((self.segment_count, design.orders, count, 1 + noise_shape[0], noise_shape[1]))
+        anchors = self._sampler.generate(noise[..., 0, :])
+        return RedrawBatch(design.orderings(self.segment_count, rng), anchors, noise[..., 1:, :], anchors[..., :0])
 
 
-_CHUNK_VALUES = 2**18
+Anchors = GivenAnchors | GeneratedAnchors
 
 
 class Chunk(NamedTuple):
@@ -117,10 +113,10 @@ class Chunk(NamedTuple):
     sampler: Sampler
     anchors: Floats
     moved: Floats
-    values: Floats | None
+    values: Floats
 
 
-# Gives the mean cost of each move: (batch, orders, moves, outputs).
+# Gives the mean cost of each move: (segments, orders, moves, outputs).
 Cost = Callable[[Chunk], Floats]
 
 
@@ -148,11 +144,11 @@ def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -
 def moved_chunks(
     design: Redraws, samplers: Sequence[Sampler], batch: RedrawBatch, width: int = 0
 ) -> Iterator[tuple[Ints, slice, Sampler, Floats]]:
-    """The moved rows of some segment_count and orders at a time. Segment b uses `samplers[b % len(samplers)]`."""
-    segment_count, orders, anchors, repeats, _ = batch.noise.shape
+    """The moved rows of some segments and orders at a time. Segment b uses `samplers[b % len(samplers)]`."""
+    segments, orders, anchors, repeats, _ = batch.noise.shape
     capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(batch.anchors.shape[-1], width)))
     for fold, sampler in enumerate(samplers):
-        own = np.arange(fold, segment_count, len(samplers))
+        own = np.arange(fold, segments, len(samplers))
         groups = np.array_split(own, -(-len(own) // capacity))
         step = max(1, capacity // len(groups[0]))
         # Orders change slowest, so that a sampler can reuse what it works out for each.
@@ -187,7 +183,6 @@ def sweep(design: Design, samplers: Sequence[Sampler], batch: RedrawBatch, cost:
     """The sums of `cost` over `batch`, in bounded memory."""
     sums = np.zeros((len(batch.noise), 2, len(design.measures), len(design.players), outputs))
     for chosen, part, sampler, moved in moved_chunks(design, samplers, batch, outputs):
-        values = None if batch.values is None else batch.values[chosen, part]
-        costs = cost(Chunk(sampler, batch.anchors[chosen, part], moved, values))
+        costs = cost(Chunk(sampler, batch.anchors[chosen, part], moved, batch.values[chosen, part]))
         sums[chosen] += weighted(design, Orderings(*(array[chosen, part] for array in batch.orderings)), costs)
     return sums

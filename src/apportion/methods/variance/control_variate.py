@@ -13,10 +13,10 @@ import numpy as np
 from apportion.arrays import Floats
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.conditional_variance import (
+    Anchors,
     Chunk,
     Cost,
-    Generated,
-    Pool,
+    GivenAnchors,
     RedrawBatch,
     conditional_variance,
     sweep,
@@ -34,7 +34,7 @@ _WEIGHED_MOVES, _MOST_WEIGHED_ROWS = 12_000, 1_500_000
 
 
 class Term(NamedTuple):
-    """A sums, and by how much its indices differ between anchors that the sampler has and has not seen."""
+    """Sums by segment, and by how much their indices differ between anchors that the sampler has and has not seen."""
 
     sums: Floats
     optimism: Floats
@@ -49,14 +49,16 @@ class SurrogateTerms:
     folds: Sequence[Sampler]
     precision: float
 
-    def main(self, design: Design, anchors: Pool | Generated, other_variance: Floats, rng: np.random.Generator) -> Term:
+    def main(self, design: Design, anchors: Anchors, other_variance: Floats, rng: np.random.Generator) -> Term:
         """`other_variance` is what the indices have from elsewhere; there is no gain in refining far below it."""
         return self._converged(design, anchors, self._own_cost, other_variance, rng)
 
-    def cross(self, design: Design, residuals: Pool, rng: np.random.Generator) -> Floats:
+    def cross(self, design: Design, residuals: GivenAnchors, rng: np.random.Generator) -> Floats:
         return self._converged(design, residuals, self._cross_cost, None, rng).sums
 
-    def corrected(self, design: Design, anchors: Pool, importance: Importance, rng: np.random.Generator) -> Term:
+    def corrected(
+        self, design: Design, anchors: GivenAnchors, importance: Importance, rng: np.random.Generator
+    ) -> Term:
         """`main` without the sampler's bias, which is the squared error of its conditional mean.
 
         Weights measure that error from far fewer rows than the costs need, so the density is called far less often.
@@ -85,7 +87,7 @@ class SurrogateTerms:
         main = self._converged(design, anchors, self._own_cost, np.zeros(()), rng, both=False)
         return Term(main.sums - correction, main.optimism)
 
-    def refit_variance(self, design: RosenblattDesign, anchors: Pool, rng: np.random.Generator) -> Floats:
+    def refit_variance(self, design: RosenblattDesign, anchors: GivenAnchors, rng: np.random.Generator) -> Floats:
         """The jackknife variance that comes from learning the map. Only Rosenblatt indices feel it to first order."""
         most = max(_MOST_WORK, _ROWS_AT_ANY_COST * self.whole.work / 2)
         affordable = most / (len(self.folds) * design.orders * self._anchor_work(design))
@@ -103,10 +105,10 @@ class SurrogateTerms:
     def _outputs(self) -> int:
         return len(self.surrogate.errors)
 
-    def _batch(self, anchors: Pool | Generated, design: Design, count: int, rng: np.random.Generator) -> RedrawBatch:
-        """From real draws, two independent pairs of mirrored redraws. Mirroring removes the noise's linear part."""
-        if self.folds and isinstance(anchors, Pool):
-            return anchors.batch(design, count, (2, self.whole.noise_size), rng, mirrored=True)
+    def _batch(self, anchors: Anchors, design: Design, count: int, rng: np.random.Generator) -> RedrawBatch:
+        """From real draws, two independent pairs of antithetic redraws, which remove the noise's linear part."""
+        if self.folds and isinstance(anchors, GivenAnchors):
+            return anchors.batch(design, count, (2, self.whole.noise_size), rng, antithetic=True)
         return anchors.batch(design, count, (1, self.whole.noise_size), rng)
 
     def _own_cost(self, chunk: Chunk) -> Floats:
@@ -116,7 +118,6 @@ class SurrogateTerms:
         return conditional_variance(self.surrogate(chunk.anchors), values, exact=not self.folds)
 
     def _cross_cost(self, chunk: Chunk) -> Floats:
-        assert chunk.values is not None
         changes = self.surrogate(chunk.anchors)[..., None, :] - self.surrogate(chunk.moved).mean(axis=-3)
         return np.einsum("...aq,...amq->...mq", chunk.values, changes) * (2 / chunk.anchors.shape[-2])
 
@@ -127,7 +128,7 @@ class SurrogateTerms:
     def _converged(
         self,
         design: Design,
-        anchors: Pool | Generated,
+        anchors: Anchors,
         cost: Cost,
         other: Floats | None,
         rng: np.random.Generator,
@@ -147,7 +148,7 @@ class SurrogateTerms:
         rows = _ROWS_AT_ANY_COST * (max(1, 12 / self.whole.size) if isinstance(design, FirstAndTotalDesign) else 1)
         most = share * max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, rows * self.whole.work)
         pair_work = 2 * anchors.segment_count * design.orders * self._anchor_work(design)
-        count = max(1, int(min(anchors.natural_count(design), most / pair_work)))
+        count = max(1, int(min(anchors.per_order(design), most / pair_work)))
         least_pairs, most_pairs = (max(1, int(work / (pair_work * count))) for work in (share * _LEAST_WORK, most))
         seen, unseen, pairs = np.zeros(()), np.zeros(()), 0
         while True:

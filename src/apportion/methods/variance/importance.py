@@ -12,13 +12,12 @@ import pandas as pd
 from scipy.special import expit, logsumexp, softmax
 
 from apportion.arrays import Bools, Floats
-from apportion.draws.sample import mid_ranks
+from apportion.draws.sample import Sample, mid_ranks
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.joints.learned.samplers import SAMPLERS
 from apportion.joints.rules import LogDensity
 from apportion.joints.sampler import Sampler
-from apportion.methods.variance.conditional_variance import Pool
 from apportion.methods.variance.double_loop import Estimator
 
 _BATCH = 8_192
@@ -101,9 +100,11 @@ class Trial(NamedTuple):
     misplaced: int | None
 
 
-def try_out(log_density: Callable[[Floats], Floats], pool: Pool, sampler: Sampler, rng: np.random.Generator) -> Trial:
+def try_out(
+    log_density: Callable[[Floats], Floats], draws: Sample, sampler: Sampler, rng: np.random.Generator
+) -> Trial:
     """Test the mixing, and then that the density describes the draws."""
-    real = pool.rows[pool.pick(min(pool.per_segment, _TRIAL_DRAWS // pool.segment_count), rng)]
+    real = draws.rows[draws.pick(min(draws.per_segment, _TRIAL_DRAWS // len(draws.clusters)), rng)]
     fresh = sampler.generate(rng.standard_normal((_TRIAL_PROPOSALS, sampler.noise_size)))
     own, rivals = (_log_weights(log_density, sampler, rows) for rows in (real.reshape(-1, sampler.size), fresh))
     for proposals in PROPOSALS:

@@ -14,7 +14,7 @@ from apportion.joints.rules import Constraint, LogDensity, satisfies
 from apportion.methods.variance.designs import Design, FirstAndTotalDesign, PermutationDesign, RosenblattDesign
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.importance import evaluate
-from apportion.methods.variance.runs import DrawSource, Source, StatedSource
+from apportion.methods.variance.sources import DrawSource, Source, StatedSource
 from apportion.study.groups import Groups, Players
 from apportion.study.outputs import Failures
 
@@ -24,6 +24,9 @@ DESIGNS: tuple[type[Design], ...] = (PermutationDesign, FirstAndTotalDesign, Ros
 SHAPLEY = ("shapley", "first_full", "total_independent")
 SOBOL = ("first_full", "total_full", "first_independent", "total_independent")
 MEASURES = ("shapley", *SOBOL, "delta")
+
+_FINEST, _FINEST_WITH_A_BUDGET = 1e-3, 2.5e-4  # standard errors of a share; a budget says that more effort is welcome
+_BELOW_THE_DRAWS = 0.2  # n draws leave a large share an error near 0.7 / sqrt(n), to which this adds 4%
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,13 +74,17 @@ class Problem:
 
     @cached_property
     def source(self) -> Source:
-        if isinstance(self.joint, Fitted):
-            return DrawSource(self.joint.data, self.settings.seed)
-        return StatedSource(self.joint, self.settings.seed)
+        seed = self.settings.seed
+        return StatedSource(self.joint, seed) if self.fitted is None else DrawSource(self.fitted.data, seed)
+
+    @property
+    def fitted(self) -> Fitted | None:
+        """The joint distribution, if it is learned from draws."""
+        return self.joint if isinstance(self.joint, Fitted) else None
 
     @property
     def learned(self) -> bool:
-        return isinstance(self.joint, Fitted)
+        return self.fitted is not None
 
     @cached_property
     def no_rosenblatt(self) -> str:
@@ -103,8 +110,8 @@ class Problem:
     @property
     def precision(self) -> float:
         """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
-        floor = 1e-3 if self.settings.budget is None else 2.5e-4
-        return max(floor, 0.2 / np.sqrt(self.source.effective))
+        floor = _FINEST if self.settings.budget is None else _FINEST_WITH_A_BUDGET
+        return max(floor, _BELOW_THE_DRAWS / np.sqrt(self.source.effective))
 
     def density(self, rows: Floats) -> Floats:
         log_density = self.log_density or self.spare_density

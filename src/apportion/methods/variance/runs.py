@@ -1,19 +1,17 @@
-"""The user's own rows, in the fixed order in which a study runs them."""
+"""The record of a study: every run that it has planned or made, at single rows or at redrawn ones."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
 
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.draws.sample import Sample
-from apportion.joints import Joint
-from apportion.joints.quasi_random import QuasiNormal
 from apportion.joints.sampler import Sampler
-from apportion.methods.variance.conditional_variance import Generated, Pool
-from apportion.randomness import stream
-from apportion.surrogates.features import Coordinates, InputTransform
+from apportion.methods.variance.conditional_variance import RedrawBatch, conditional_variance, moved_rows, weighted
+from apportion.methods.variance.designs import Design, Orderings
+
+_ORDERS_AT_ONCE = 64  # a design's weights are dense
 
 
 class Role(IntEnum):
@@ -63,14 +61,18 @@ class Points:
     def completed(self, outputs: Floats) -> "Points":
         return replace(self, outputs=outputs)
 
+    def repeated(self, picks: Ints) -> "Points":
+        """These rows, to be run again."""
+        return Points(self.rows[picks], np.full(len(picks), Role.REPEAT), self.positions[picks])
+
 
 @dataclass(frozen=True, eq=False)
 class RedrawRuns:
-    """Runs at moved rows.
+    """Runs at redrawn rows, which estimate the residual's costs, or a double-loop estimator's.
 
     Attributes:
         design: the name of the first measure of its design.
-        sequences, cuts: the orderings.
+        sequences, cuts: the design's `Orderings`.
         rows: (segments, orders, anchors, 1 + repeats * moves, inputs), each anchor followed by its moves.
         wanted: which rows to run. The rest are anchors that were run before, or lie outside the support.
         outputs: NaN where a row was not run, or failed.
@@ -82,6 +84,34 @@ class RedrawRuns:
     rows: Floats
     wanted: Bools
     outputs: Floats
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        samplers: Sequence[Sampler],
+        batch: RedrawBatch,
+        admits: Callable[[Floats], Bools],
+        outputs: int,
+    ) -> "RedrawRuns":
+        """The redraws that the model `admits` are wanted, and so are the anchors unless they have their values."""
+        moved = moved_rows(design, samplers, batch)
+        rows = np.concatenate(
+            [batch.anchors[..., None, :], moved.reshape(*moved.shape[:3], -1, moved.shape[-1])], axis=3
+        )
+        wanted, values = admits(rows), np.full((*rows.shape[:-1], outputs), np.nan)
+        wanted[..., 0] = not batch.values.size
+        values[..., 0, : batch.values.shape[-1]] = batch.values
+        return cls(design.measures[0], batch.orderings.sequences, np.array(batch.orderings.cuts), rows, wanted, values)
+
+    def sums(self, design: Design, values: Floats, *, exact: bool) -> Floats:
+        """The costs of `values`, which has a row for each of `rows`, summed in each segment."""
+        at_moves = values[..., 1:, :].reshape(*values.shape[:3], -1, design.moves, values.shape[-1])
+        costs = conditional_variance(values[..., 0, :], at_moves, exact=exact)
+        pieces = [slice(start, start + _ORDERS_AT_ONCE) for start in range(0, costs.shape[1], _ORDERS_AT_ONCE)]
+        return np.sum(
+            [weighted(design, Orderings(self.sequences[:, p], self.cuts[:, p]), costs[:, p]) for p in pieces], axis=0
+        )
 
     @property
     def planned(self) -> Floats:
@@ -98,7 +128,8 @@ Batch = Points | RedrawRuns
 
 @dataclass(eq=False)
 class RunLog:
-    """
+    """Every run so far. With the problem, it is all that a saved study holds.
+
     Attributes:
         points: None before the first round.
         double_loop_sums: of a named estimator, whose rows are too many to keep, over `double_loop_units` units.
@@ -123,102 +154,3 @@ class RunLog:
     def known(self) -> Points:
         assert self.points is not None
         return self.points
-
-
-_HELD_OUT_EVERY = 3
-_OUTLIERS = 16
-
-
-class StatedSource:
-    """Quasi-random rows of a stated distribution."""
-
-    segment_count = 16
-    clusters = np.arange(segment_count)
-    size = effective = np.inf
-
-    def __init__(self, joint: Joint, seed: int) -> None:
-        self._joint, self._seed = joint, seed
-
-    def points(self, start: int, stop: int) -> Points:
-        positions, sampler = np.arange(start, stop), self._joint.sampler
-        lap, turn = np.divmod(positions // self.segment_count, _HELD_OUT_EVERY)
-        held_out = turn == _HELD_OUT_EVERY - 1
-        noise = np.empty((len(positions), sampler.noise_size))
-        for role, here, places in (
-            (Role.HELD_OUT, held_out, lap),
-            (Role.TRAINING, ~held_out, lap * (_HELD_OUT_EVERY - 1) + turn),
-        ):
-            sequence = QuasiNormal(sampler.noise_size, self.segment_count, stream(self._seed, "points", role))
-            noise[here] = sequence.take(places.max() + 2)[self.segments(positions[here]), places[here]]
-        return Points(sampler.generate(noise), held_out.astype(int), positions)
-
-    def segments(self, positions: Ints) -> Ints:
-        return positions % self.segment_count
-
-    def weights(self, positions: Ints) -> Floats:
-        return np.ones(len(positions))
-
-    def anchors(self, sampler: Sampler, rng: np.random.Generator) -> Generated:
-        return Generated(sampler, self.segment_count, rng)
-
-
-class DrawSource:
-    """Real draws. The extremes come first, since that is where models fail and variances explode.
-
-    The last third of each segment is held out, so that few held-out rows are a training row's neighbour in a chain.
-    """
-
-    def __init__(self, evidence: Sample, seed: int) -> None:
-        self.evidence, self._seed = evidence, seed
-        self.size, self.effective, self.clusters = len(evidence.rows), evidence.effective, evidence.clusters
-        self.segment_count = len(evidence.clusters)
-        sizes = np.bincount(evidence.segments)
-        left = np.cumsum(sizes)[evidence.segments] - np.arange(self.size)
-        self._held_out = left <= sizes[evidence.segments] // _HELD_OUT_EVERY
-
-    @cached_property
-    def _extreme(self) -> Ints:
-        rows = self.evidence.rows
-        sample = rows[self.evidence.spaced(20_000)]
-        whitened = Coordinates.of(sample, InputTransform.of(sample), "raw", whiten=True)(rows)
-        outliers = np.argsort(np.square(whitened).sum(axis=0))[-_OUTLIERS:]
-        return np.unique(np.concatenate([rows.argmin(axis=0), rows.argmax(axis=0), outliers]))
-
-    @cached_property
-    def _strata(self) -> Ints:
-        strata = 2 * self.evidence.segments + self._held_out
-        strata[self._extreme] = 2 * self.segment_count
-        return strata
-
-    @cached_property
-    def order(self) -> Ints:
-        """The row at each position. Every stretch from the start takes from all the strata in proportion."""
-        rng, progress = stream(self._seed, "order"), np.zeros(self.size)
-        for stratum in range(2 * self.segment_count):
-            members = np.flatnonzero(self._strata == stratum)
-            progress[members] = rng.permutation(len(members)) / max(len(members), 1)
-        return np.argsort(progress, kind="stable")
-
-    def points(self, start: int, stop: int) -> Points:
-        picks = self.order[start:stop]
-        return Points(
-            self.evidence.rows[picks], self._held_out[picks].astype(int), np.arange(start, start + len(picks))
-        )
-
-    def segments(self, positions: Ints) -> Ints:
-        return self.evidence.segments[self.order[positions]]
-
-    def weights(self, positions: Ints) -> Floats:
-        """Each row also stands for the rows of its stratum that are not among `positions`."""
-        strata, weights = self._strata[self.order[positions]], self.evidence.weights[self.order[positions]]
-        return weights * np.bincount(self._strata, self.evidence.weights)[strata] / np.bincount(strata, weights)[strata]
-
-    @cached_property
-    def pool(self) -> Pool:
-        return Pool(self.evidence.rows, self.evidence.weights, self.evidence.segments)
-
-    def anchors(self, sampler: Sampler, rng: np.random.Generator) -> Pool:
-        return self.pool
-
-
-Source = StatedSource | DrawSource

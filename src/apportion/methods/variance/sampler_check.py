@@ -1,21 +1,21 @@
-"""Choosing the learned distribution that the outputs accept."""
+"""The bias that a learned distribution gives each output's costs.
+
+If the conditionals are right, the change that a redraw makes to the output cannot be predicted from the kept inputs.
+The mean square of the part that can be predicted is the bias.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.draws.sample import mid_ranks
-from apportion.joints import Fitted
+from apportion.draws.sample import Sample, mid_ranks
 from apportion.joints.sampler import Sampler, kept_inputs
-from apportion.methods.variance.conditional_variance import Pool, RedrawBatch, moved_chunks
+from apportion.methods.variance.conditional_variance import RedrawBatch, moved_chunks
 from apportion.methods.variance.designs import Orderings, Redraws, cyclic
-from apportion.methods.variance.importance import MOST_STUCK, Importance, Trial, try_out
-from apportion.methods.variance.runs import DrawSource
-from apportion.methods.variance.surrogate_error import SurrogateError
-from apportion.randomness import stream
+from apportion.methods.variance.importance import Importance
 from apportion.study.groups import Players
 from apportion.surrogates.features import Coordinates, Hinges, InputTransform
 from apportion.surrogates.network import train
@@ -28,6 +28,8 @@ _MIDDLE_SUBSETS = 12
 _TAILS = np.array([0.001, 0.004, 0.016])  # shares of the anchors, on each side
 _MOST_NETWORKS = 36
 _NETWORK_TARGETS = 4
+_KNOTS = 23
+_BEYOND_DOUBT = 3  # standard errors; the largest of many subsets is taken
 _NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
 
 
@@ -47,6 +49,11 @@ class SamplerBias(NamedTuple):
     mean: Floats
     largest: Floats
     variance_gap: Floats
+
+    @classmethod
+    def none(cls, players: int, outputs: int) -> "SamplerBias":
+        each, whole = np.zeros((players, outputs)), np.zeros(outputs)
+        return cls(each, each, whole, whole, whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,21 +88,21 @@ class _Subsets(Redraws):
 
 
 def check(
-    pool: Pool,
+    draws: Sample,
     players: Players,
     folds: Sequence[Sampler],
     surrogate: Surrogate,
     rng: np.random.Generator,
     importance: Importance | None = None,
 ) -> SamplerBias:
-    """`folds[f]` has not seen the segments of `pool` that are f modulo their number."""
-    design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(pool.members)
+    """`folds[f]` has not seen the segments of `draws` that are f modulo their number."""
+    design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(draws.members)
     affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
     repeats = 2 if importance is None else 2 * importance.proposals
     if importance is not None:
         affordable = max(_WEIGHED_ROWS / (design.orders * repeats), 500)
-    count = min(pool.per_segment, int(min(_MOST_ANCHORS, affordable) / segments))
-    rows = pool.rows[pool.pick(count, rng)]
+    count = min(draws.per_segment, int(min(_MOST_ANCHORS, affordable) / segments))
+    rows = draws.rows[draws.pick(count, rng)]
     values = surrogate(rows)
     scale = np.maximum(values.std(axis=(0, 1)), 1e-6)
     shape = (segments, design.orders, count)
@@ -104,6 +111,7 @@ def check(
         design.orderings(segments, rng),
         np.broadcast_to(rows[:, None], (*shape, rows.shape[-1])),
         np.broadcast_to(noise, (*shape, *noise.shape[-2:])),
+        np.empty((*shape, 0)),
     )
     changes = np.empty((*shape, outputs), np.float32)
     costs, own_costs = np.empty((2, segments, design.orders, outputs))
@@ -126,8 +134,8 @@ def check(
     sizes = design.chosen.cuts[:, 0]
     typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
     gaps = (own_costs - costs) * (importance is None)  # weighted means have less spread than draws
-    spread = np.abs(gaps.mean(axis=0)) - 3 * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
-    worst = (bias - 3 * error).max(axis=0)
+    spread = np.abs(gaps.mean(axis=0)) - _BEYOND_DOUBT * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
+    worst = (bias - _BEYOND_DOUBT * error).max(axis=0)
     size = len(players)
     return SamplerBias(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
 
@@ -167,9 +175,9 @@ def _predictable(
         features = whitened(subset)
         if kept[subset].sum() == 1:
             lone = flat[:, kept[subset]]
-            features = Hinges.of(lone, Coordinates.of(lone, InputTransform.of(lone), "transformed", whiten=False), 23)(
-                lone
-            )
+            features = Hinges.of(
+                lone, Coordinates.of(lone, InputTransform.of(lone), "transformed", whiten=False), _KNOTS
+            )(lone)
         record(subset, features, slice(None))
     several = relevant[kept[relevant].sum(axis=1) > 1]
     several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
@@ -216,81 +224,3 @@ def _projection(features: Floats, changes: Floats) -> tuple[Floats, Floats]:
     products = np.einsum("bfq,bfq->bq", sums, sums.sum(axis=0) - sums)
     others = (products.sum(axis=0) - 2 * products) / ((segments - 1) * (segments - 2))
     return products.sum(axis=0) / (segments**2 - segments), np.sqrt((segments - 1) * others.var(axis=0))
-
-
-# Shares of an output's variance.
-_WORTH_A_BETTER_FIT, _WORTH_A_NETWORK = 0.006, 0.02
-MOST_BIAS = 0.03
-MOST_SPREAD = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class SamplerChoice:
-    """`folds` is empty for a stated distribution, which needs no check.
-
-    With a log density, `trial` says how its weights fared. If they are usable, `importance` applies them, `bias` is
-    on the corrected draws, and `map_bias` keeps that on the sampler alone, whose Rosenblatt map they cannot correct.
-    """
-
-    whole: Sampler
-    folds: Sequence[Sampler]
-    description: str
-    bias: SamplerBias
-    map_bias: SamplerBias
-    tried: int = 1
-    trial: Trial | None = None
-    importance: Importance | None = None
-
-    @property
-    def rejected(self) -> Bools:
-        return fails(self.bias) | (self.trial is not None and self.importance is None)
-
-
-def fails(bias: SamplerBias) -> Bools:
-    return (bias.largest > MOST_BIAS) | (bias.variance_gap > MOST_SPREAD)
-
-
-def choose_sampler(assessment: SurrogateError) -> SamplerChoice:
-    """The first fit that no output objects to, or else the one that they object to least."""
-    problem, surrogate = assessment.problem, assessment.fit.surrogate
-    joint, source, counted = problem.joint, problem.source, ~assessment.heavy
-    if not isinstance(joint, Fitted) or not isinstance(source, DrawSource):
-        each, whole = np.zeros((len(problem.players), len(counted))), np.zeros(len(counted))
-        exact = SamplerBias(each, each, whole, whole, whole)
-        return SamplerChoice(joint.sampler, (), joint.description, exact, exact)
-    choices: list[SamplerChoice] = []
-    weighted = problem.log_density is not None
-    for learned in joint.candidates():
-        bias = check(source.pool, problem.players, learned.folds, surrogate, stream(problem.settings.seed, "check"))
-        choices.append(SamplerChoice(learned.whole, learned.folds, learned.description, bias, bias))
-        # A density removes a small bias more surely than another fit would.
-        if not _objects(bias, counted, np.inf if weighted else _WORTH_A_BETTER_FIT):
-            break
-        if learned.last_quick and (weighted or not _objects(_best(choices, counted).bias, counted, _WORTH_A_NETWORK)):
-            break
-    best = _best(choices, counted)
-    if weighted:
-        best = _corrected(best, assessment, source)
-    elif problem.spare_density is not None and best.rejected[counted].any():
-        weighable = [c for c in choices if c.whole.log_density(c.whole.centre[None]) is not None]
-        if weighable:
-            best = _best([best, _corrected(_best(weighable, counted), assessment, source)], counted)
-    return replace(best, tried=len(choices))
-
-
-def _objects(bias: SamplerBias, counted: Bools, most_bias: float) -> bool:
-    return bool((fails(bias) | (bias.largest > most_bias))[counted].any())
-
-
-def _best(choices: Sequence[SamplerChoice], counted: Bools) -> SamplerChoice:
-    return min(choices, key=lambda c: (c.rejected[counted].sum(), (c.bias.mean + c.bias.largest)[counted].sum()))
-
-
-def _corrected(choice: SamplerChoice, assessment: SurrogateError, source: DrawSource) -> SamplerChoice:
-    problem, rng = assessment.problem, stream(assessment.problem.settings.seed, "importance")
-    trial = try_out(problem.density, source.pool, choice.whole, rng)
-    if trial.stuck >= MOST_STUCK or trial.misplaced is not None:
-        return replace(choice, trial=trial)
-    importance = Importance(problem.density, trial.proposals)
-    bias = check(source.pool, problem.players, choice.folds, assessment.fit.surrogate, rng, importance)
-    return replace(choice, bias=bias, trial=trial, importance=importance)

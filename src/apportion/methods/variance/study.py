@@ -14,15 +14,16 @@ from apportion.draws import Draws
 from apportion.errors import FailedRunsError, InputError, ModelError, as_budget
 from apportion.joints import Fitted
 from apportion.joints.rules import Constraint, LogDensity
-from apportion.methods.variance import planning
 from apportion.methods.variance.double_loop import Estimator
+from apportion.methods.variance.double_loop_planning import DoubleLoopPlanner
 from apportion.methods.variance.importance import require_usable
 from apportion.methods.variance.indices import Estimation
-from apportion.methods.variance.planning import redraw_sums
+from apportion.methods.variance.planning import Planner
 from apportion.methods.variance.problem import MEASURES, Problem, Settings, SurrogateKind
-from apportion.methods.variance.runs import Batch, DrawSource, Points, RedrawRuns, Role, RunLog
-from apportion.methods.variance.sampler_check import SamplerChoice, choose_sampler
+from apportion.methods.variance.runs import Batch, Points, Role, RunLog
+from apportion.methods.variance.sampler_choice import SamplerChoice, choose_sampler
 from apportion.methods.variance.saving import read, write
+from apportion.methods.variance.sources import DrawSource
 from apportion.methods.variance.summary import summarise
 from apportion.methods.variance.surrogate_error import Fit, SurrogateError
 from apportion.models import ModelLike, as_model
@@ -121,7 +122,7 @@ class Study:
             spare = None
         self._start(Problem(joint, settings, constraint, log_density, outputs is None, spare), RunLog(), None)
         if outputs is None:
-            planning.require_budget(self._problem)
+            self._planner.require_budget()
         else:
             self._take_given(*intake.given_outputs(inputs, joint, outputs))
 
@@ -159,7 +160,7 @@ class Study:
         log, failed = self._log, np.asarray(np.isnan(values).any(axis=1))
         with repeatable():
             for batch in batches:
-                self._record(batch)
+                self._planner.record(batch)
         log.output_names, log.rounds, log.runs = names, log.rounds + 1, log.runs + len(rows)
         log.failed, log.failed_generated = (
             log.failed + int(failed.sum()),
@@ -225,15 +226,17 @@ class Study:
     def _next_round(self) -> list[Batch]:
         problem, log = self._problem, self._log
         if log.points is None:
-            return planning.first_round(problem)
+            return self._planner.first_round()
         if np.isnan(log.known.values[log.known.own]).any():
-            if problem.has_model and (remaining := planning.remaining_draws(problem, log)):
+            if problem.has_model and (remaining := self._planner.remaining_draws()):
                 return remaining
             self._start(*given_success(problem, log), None)
-        assessment = self._assess()
-        if assessment is None or not problem.has_model:
-            return []
-        return planning.Planner(self._log, assessment, self._choose).next_round()
+        return self._planner.next_round() if problem.has_model else []
+
+    @property
+    def _planner(self) -> Planner:
+        kind = Planner if self._problem.settings.estimator is None else DoubleLoopPlanner
+        return kind(self._problem, self._log, self._assess, self._choose)
 
     def _assess(self) -> SurrogateError | None:
         points = self._log.known
@@ -269,28 +272,6 @@ class Study:
     def _refuse_failures(self, rows: Floats, names: Sequence[str], values: Floats) -> None:
         refuse_failures(self._problem.joint.names, rows, names, values, self._problem.settings.failures)
 
-    def _record(self, batch: Batch) -> None:
-        log, estimator = self._log, self._problem.settings.estimator
-        if isinstance(batch, Points):
-            log.points = batch if log.points is None else Points.joined(log.points, batch)
-            return
-        log.skipped += int((~batch.wanted[..., 1:]).sum())
-        if estimator is None:
-            log.redraw_runs.append(batch)
-        else:
-            self._record_double_loop(batch, estimator)
-
-    def _record_double_loop(self, probe: RedrawRuns, estimator: Estimator) -> None:
-        problem, log, assessment = self._problem, self._log, self._assess()
-        assert assessment is not None
-        units = probe.wanted[0].size // estimator.unit_runs(problem.players)
-        values = assessment.fit.standardised(probe.outputs)
-        missing = np.isnan(values).any(axis=-1)
-        values[missing] = assessment.fit.surrogate(probe.rows[missing])
-        sums = units * redraw_sums(probe, estimator.design(problem.players, units)[0], values, problem)
-        log.double_loop_sums = sums if log.double_loop_sums is None else log.double_loop_sums + sums
-        log.double_loop_units += units
-
     def _take_given(self, names: tuple[str, ...], values: Floats) -> None:
         problem = self._problem
         if problem.settings.budget is not None or problem.settings.estimator is not None:
@@ -298,5 +279,5 @@ class Study:
         assert isinstance(problem.joint, Fitted) and isinstance(problem.source, DrawSource)
         intake.require_size(problem.joint, len(names))
         self._refuse_failures(problem.joint.data.rows, names, values)
-        points = problem.source.points(0, problem.source.size).completed(values[problem.source.order])
+        points = problem.source.points(0, len(problem.joint.data)).completed(values[problem.source.order])
         self._log.output_names, self._log.points = names, points

@@ -1,79 +1,27 @@
 """What the runs at single rows show: the surrogate, what it misses, and which outputs have a variance to share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from apportion import intervals
-from apportion.arrays import Bools, Floats, Ints
+from apportion.arrays import Bools, Floats
 from apportion.draws import Draws
-from apportion.draws.sample import Sample, mid_ranks
+from apportion.draws.sample import Sample
 from apportion.errors import InputError
 from apportion.joints import Fitted
 from apportion.joints.sampler import Sampler
-from apportion.methods.variance.conditional_variance import Pool
+from apportion.methods.variance.noise import Noise, from_neighbours, from_pairs
 from apportion.methods.variance.problem import Problem
-from apportion.methods.variance.runs import DrawSource, Points, Role
+from apportion.methods.variance.runs import Points, Role
 from apportion.randomness import stream
 from apportion.results import untrusted
 from apportion.surrogates.regression import fit_generative, fit_regression
 from apportion.surrogates.surrogate import Confined, Fitter, Surrogate, choose_surrogate
 
-_ROUGHEST_DEGREE = 6
-_MOST_NEIGHBOURS = 10_000
-
-
-class Noise(NamedTuple):
-    """By segment and output. `variance` is the estimate; the noise may be less by `slack` on top of its spread."""
-
-    variance: Floats
-    slack: Floats
-    found: Bools
-
-
-def no_noise(missed: Floats) -> Noise:
-    return Noise(np.zeros_like(missed), np.zeros(missed.shape[1]), np.zeros(missed.shape[1], bool))
-
-
-def from_pairs(pool: Pool, partners: Floats, missed: Floats, clusters: Ints, possible: Bools) -> Noise:
-    """From residuals, and `partners` that share with them all that the inputs explain but none of the noise."""
-    assert pool.values is not None
-    noise = pool.means(pool.values * (pool.values - partners))
-    own, misfit = intervals.mean(noise, clusters), intervals.mean(missed - noise, clusters)
-    found = possible & (own.estimate > 1.5 * own.half_width())
-    # A misfit within its own error is taken as none, so that the error does not reach every index.
-    likely = np.maximum(misfit.estimate - misfit.half_width(), 0)
-    shift = misfit.estimate - np.where(likely > misfit.half_width(), misfit.estimate, likely)
-    return Noise((noise + shift) * found, np.maximum(shift, 0) * found, found)
-
-
-def from_neighbours(residuals: Pool, missed: Floats, clusters: Ints) -> Noise:
-    """With no model to run twice, a row's nearest neighbour is its partner.
-
-    A neighbour shares only part of the misfit. Scaling by the part that a polynomial of degree six would share assumes
-    that the misfit is no rougher than that. With many inputs neighbours are far, and no noise is claimed.
-    """
-    from scipy.spatial import KDTree
-
-    assert residuals.values is not None
-    picks = np.arange(0, len(residuals.rows), -(-len(residuals.rows) // _MOST_NEIGHBOURS))
-    pool = Pool(residuals.rows[picks], residuals.weights[picks], residuals.segments[picks], residuals.values[picks])
-    ranks = np.column_stack([mid_ranks(column, pool.weights) for column in pool.rows.T])
-    # Levels may have no order, so a row of another level is as far off as a random row.
-    codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in pool.rows.T])
-    levelled, apart = codes.max(axis=0) < len(ranks) / 4, 2 * ranks.var(axis=0)
-    places = np.where(levelled, codes / 2, ranks)
-    neighbours = KDTree(places).query(places, k=2, eps=0.5)[1]
-    neighbours = np.where(neighbours[:, 1] == np.arange(len(places)), *neighbours.T)  # equal rows come in any order
-    gaps = np.where(levelled, (codes != codes[neighbours]) * apart, np.square(ranks - ranks[neighbours]))
-    closeness = max(1 - gaps.mean(axis=0).sum() / apart.sum(), 0.1)
-    partners = residuals.values[picks][neighbours] / closeness**_ROUGHEST_DEGREE
-    return from_pairs(pool, partners, missed, clusters, missed.mean(axis=0) > 0.02)
-
-
 _STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
+_WILDEST = 1e3  # standard deviations; beyond it single precision would overflow in products
 _MOST_JOINT_OUTPUTS = 20
 _TAIL_ROWS = 6  # of all the runs, so that about two are held out
 _MOST_POPULATION_VALUES = 2e7
@@ -99,10 +47,11 @@ class Fit:
         unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
         centre, spread = unit.mean(axis=0) * size[live], unit.std(axis=0) * size[live]
         usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
-        values = ((usable.values[:, live] - centre) / spread).clip(-1e3, 1e3)
+        values = ((usable.values[:, live] - centre) / spread).clip(-_WILDEST, _WILDEST)
         runs, tested = Sample.independent(usable.rows, 1).with_values(values), usable.roles == Role.HELD_OUT
         training, held_out = runs.only(~tested), runs.only(tested)
         variation = spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread)
+        # Below this error, neither the bound on c_r nor the noise of the cross term exceeds the precision.
         tolerance = min(problem.precision / 2, problem.precision**2 * len(held_out) / 2)
         rng = stream(problem.settings.seed, "surrogate")
         if problem.settings.surrogate == "joint":
@@ -112,9 +61,9 @@ class Fit:
             )
         fitters: list[Fitter] = [partial(fit_regression, variation=variation, tolerance=tolerance)]
         surrogate: Surrogate = choose_surrogate(fitters, training, held_out, tolerance, rng)
-        if isinstance(problem.source, DrawSource):
+        if problem.fitted is not None:
             # A right redraw is as likely as a draw, so a far wilder output marks a stray row.
-            evidence = problem.source.evidence
+            evidence = problem.fitted.data
             others = evidence.rows[evidence.spaced(int(_MOST_POPULATION_VALUES / live.sum()))]
             surrogate = Confined.to(surrogate, np.vstack([own.rows, others]))
         return cls(live, centre, spread, surrogate)
@@ -124,41 +73,42 @@ class Fit:
 
     def residuals(self, rows: Floats, outputs: Floats) -> Floats:
         """Where the model gave no number, the surrogate stands in."""
-        return np.nan_to_num(self.standardised(outputs) - self.surrogate(rows), nan=0.0).clip(-1e3, 1e3)
+        return np.nan_to_num(self.standardised(outputs) - self.surrogate(rows), nan=0.0).clip(-_WILDEST, _WILDEST)
 
 
 def _learned_together(problem: Problem, rows: Floats, outputs: Floats) -> Sampler:
     if outputs.shape[1] > _MOST_JOINT_OUTPUTS:
         raise InputError(f'surrogate="joint" takes at most {_MOST_JOINT_OUTPUTS} outputs. Use the default surrogate.')
     table = np.hstack([rows, outputs])[stream(problem.settings.seed, "together").permutation(len(rows))]
-    method = problem.joint.method if isinstance(problem.joint, Fitted) else "auto"
+    method = "auto" if problem.fitted is None else problem.fitted.method
     draws = Draws(tuple(map(str, range(table.shape[1]))), table, np.zeros(len(table), int))
     return Fitted(draws, method, problem.settings.seed).sampler
 
 
 @dataclass(frozen=True, eq=False)
 class SurrogateError:
-    """Variances here are of the standardised live outputs, with one row for each segment."""
+    """What the held-out runs say of the residual r = f - g.
+
+    Variances here are of the standardised live outputs, with one row for each segment.
+    """
 
     problem: Problem
     points: Points
     fit: Fit
 
     @cached_property
-    def held_out(self) -> Pool:
+    def held_out(self) -> Sample:
         """The held-out rows with the model's outputs."""
-        points, source = self.points[self.points.roles == Role.HELD_OUT], self.problem.source
-        return Pool(points.rows, source.weights(points.positions), source.segments(points.positions), points.values)
+        points = self.points[self.points.roles == Role.HELD_OUT]
+        return self.problem.source.sample(points, points.values)
 
     @cached_property
-    def residuals(self) -> Pool:
+    def residuals(self) -> Sample:
         """The held-out rows with what the surrogate misses there."""
-        pool = self.held_out
-        return replace(pool, values=(self._raw_residuals - self._offset).astype(np.float32))
+        return self.held_out.with_values((self._raw_residuals - self._offset).astype(np.float32))
 
     @cached_property
     def _raw_residuals(self) -> Floats:
-        assert self.held_out.values is not None
         return self.fit.residuals(self.held_out.rows, self.held_out.values)
 
     @cached_property
@@ -168,7 +118,6 @@ class SurrogateError:
     @cached_property
     def residual_variance(self) -> Floats:
         """The variance that the surrogate misses, noise included."""
-        assert self.residuals.values is not None
         return self.residuals.means(np.square(self.residuals.values, dtype=float))
 
     @cached_property
@@ -187,15 +136,13 @@ class SurrogateError:
     @cached_property
     def noise(self) -> Noise:
         """The variance that no input explains."""
+        if not self.problem.has_model:
+            return from_neighbours(self.residuals, self.residual_variance)
         source, (first, second) = self.problem.source, self._repeats
-        if not self.problem.has_model and self.residual_variance.mean(axis=0).max() > 0.02:
-            return from_neighbours(self.residuals, self.residual_variance, source.clusters)
-        segments = source.segments(first.positions)
-        if not self.stochastic.any() or len(np.unique(segments)) < source.segment_count:
-            return no_noise(self.residual_variance)
+        if not self.stochastic.any() or len(np.unique(source.segments(first.positions))) < source.segment_count:
+            return Noise.none(self.residual_variance)
         own, partners = (self.fit.residuals(first.rows, outputs) - self._offset for outputs in (first.values, second))
-        pool = Pool(first.rows, source.weights(first.positions), segments, own)
-        return from_pairs(pool, partners, self.residual_variance, source.clusters, self.stochastic)
+        return from_pairs(source.sample(first, own), partners, self.residual_variance, self.stochastic)
 
     @cached_property
     def lack_of_fit(self) -> Floats:
@@ -208,34 +155,30 @@ class SurrogateError:
         return np.maximum(misfit.estimate + misfit.half_width() + self.noise.slack, 0)
 
     @cached_property
-    def population(self) -> Pool:
+    def population(self) -> Sample:
         """The user's own rows with their standardised outputs, the surrogate standing in for draws not run."""
         own, source = self.points[self.points.own], self.problem.source
         values = self.fit.standardised(own.values)
-        if not isinstance(source, DrawSource):
-            return Pool(own.rows, source.weights(own.positions), source.segments(own.positions), values)
-        rest = source.points(len(own), max(len(own), int(_MOST_POPULATION_VALUES / values.shape[1])))
-        positions = np.arange(len(own) + len(rest))
-        values = np.vstack([values, self.fit.surrogate(rest.rows)]) if len(rest) else values
-        return Pool(np.vstack([own.rows, rest.rows]), source.weights(positions), source.segments(positions), values)
+        most = min(source.size, _MOST_POPULATION_VALUES // values.shape[1])
+        if not self.problem.learned or most <= len(own):
+            return source.sample(own, values)
+        rest = source.points(len(own), int(most))
+        return source.sample(Points.joined(own, rest), np.vstack([values, self.fit.surrogate(rest.rows)]))
 
     @cached_property
     def mean(self) -> Floats:
-        assert self.population.values is not None
         return np.average(self.population.values, axis=0, weights=self.population.weights)
 
     @cached_property
     def variance(self) -> Floats:
         """The outputs' variance in each segment, with what the surrogate misses put back where it stood in."""
         pool = self.population
-        assert pool.values is not None
         stood_in = 1 - self.points.own.sum() / len(pool.rows)
         return pool.means(np.square(pool.values - self.mean)) + stood_in * self.residual_variance
 
     @cached_property
     def variance_shares(self) -> Floats:
         """The share of each output's variance that each row of the population makes."""
-        assert self.population.values is not None
         parts = self.population.weights[:, None] * np.square(self.population.values - self.mean)
         return parts / parts.sum(axis=0)
 
