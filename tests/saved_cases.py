@@ -190,7 +190,7 @@ def write_results(folder):
     for name, make in RESULTS.items():
         make().save("result")
         (folder / name).mkdir(parents=True)
-        text = Path("result/result.json").read_text().replace(os.getcwd() + os.sep, "")  # a study file's own path
+        text = Path("result/result.json").read_text().replace(f"{Path.cwd()}{os.sep}", "")  # from a study file
         (folder / name / "result.json").write_text(text)
 
 
