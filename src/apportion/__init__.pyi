@@ -7,8 +7,8 @@ from .joints import Fitted as Fitted
 from .joints import Gaussian as Gaussian
 from .joints import Joint as Joint
 from .joints import fit as fit
-from .joints.learned.neural.strategies import Autoregressive as Autoregressive
-from .joints.learned.neural.strategies import Diffusion as Diffusion
+from .joints.learned.neural.settings import Autoregressive as Autoregressive
+from .joints.learned.neural.settings import Diffusion as Diffusion
 from .joints.saving import load_joint as load_joint
 from .joints.stated.blocks import Blocks as Blocks
 from .joints.stated.copula import Copula as Copula

@@ -115,3 +115,15 @@ def test_cut_off_pickled_and_missing_files_are_refused(path):
     np.savez(path, header=np.array([{}], object))
     with pytest.raises(ap.InputError, match="is damaged"):
         ap.load_joint(path)
+
+
+def test_a_class_keeps_its_saved_name_when_it_is_renamed(path):
+    joint = ap.fit(curved(), "gaussian-copula", rng=0)
+    kind = type(joint.sampler)
+    name, kind.__name__ = kind.__name__, "Renamed"
+    try:
+        joint.save(path)
+    finally:
+        kind.__name__ = name
+    assert b'"Scaled"' in path.read_bytes() and b"Renamed" not in path.read_bytes()
+    assert ap.load_joint(path).sample(20, rng=0).equals(joint.sample(20, rng=0))

@@ -26,6 +26,8 @@ _ROWS, _MOST_VALUES = 100_000, 5_000_000  # a correlation to within 0.003, in at
 _FALSE_ALARMS = 0.001  # the chance of calling any marginal changed when none is
 LEAST_ROWS, MOST_ROWS, MOST_INPUTS = 10, 5_000, 50  # of observed data
 _REPEATS = 399  # with the observed sample they make 400, so that levels of 1%, 2.5% and 4% are exact
+_TAIL_LEVEL, _OTHER_LEVEL = 0.01, 0.04  # 5% in all; counts in tails are skewed, and would hide the rest
+_OPPOSED = -0.02  # a rank correlation that sampling noise cannot make negative
 _SHOWN = 20
 
 
@@ -117,7 +119,7 @@ def against_observed(
     every = np.vstack([seen, null])
     departures = np.abs(every - every.mean(axis=0)) / np.maximum(every.std(axis=0), 1e-9)
     agrees = np.ones(len(seen), bool)
-    for family, level in ((tails, 0.01), (~tails, 0.04)):  # counts in tails are skewed, and would hide the rest
+    for family, level in ((tails, _TAIL_LEVEL), (~tails, _OTHER_LEVEL)):
         greatest = departures[1:, family].max(axis=1, initial=0)
         agrees[family] = departures[0, family] <= np.quantile(greatest, 1 - level, method="weibull") + 1e-3
     table = table.assign(low=limits[0], high=limits[1], agrees=agrees)
@@ -237,7 +239,7 @@ def _dependence(joint: Distribution, rows: Floats, stated: Mapping[str, Marginal
     """Exact where the statement allows, and otherwise from `rows`."""
     exact = {m: joint.known_dependence(m) for m in ("latent", "pearson", "spearman", "kendall", "tail_limit")}
     taus = kendall(rows)
-    opposed = np.where(np.isnan(exact["spearman"]), taus, exact["spearman"]) < -0.02
+    opposed = np.where(np.isnan(exact["spearman"]), taus, exact["spearman"]) < _OPPOSED
     measures = associations(rows, opposed) | {"kendall": taus}
     measures |= {m: np.where(np.isnan(own), measures.get(m, np.nan), own) for m, own in exact.items()}
     unordered = np.array([n in joint.categories and not getattr(stated.get(n), "ordered", False) for n in joint.names])

@@ -12,10 +12,10 @@ from apportion.joints.sampler import Sampler, kept_inputs
 
 # Exact relations get this much spread, relative to their inputs', so that singular covariances need no special case.
 THINNEST = 1e-10
-_DETERMINED = 1e-6
-_FURTHEST_TAIL = 1e-15
-_REMEMBERED_VALUES = 200_000
-_NEWTON_STEPS = 60
+_DETERMINED = 1e-6  # an input with less than this share of its spread left follows an exact relation
+_FURTHEST_TAIL = 1e-15  # a probability any nearer to 1 has no digits left
+_REMEMBERED_VALUES = 200_000  # caps the factors that are kept, at a few megabytes
+_NEWTON_STEPS = 60  # enough for bisection alone to reach double precision
 _NEWTON_TOLERANCE = 1e-3  # in normal scores, before one more, quadratically convergent, step
 
 

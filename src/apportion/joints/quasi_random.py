@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from apportion.arrays import Bools, Floats, Ints
 
-LEAST_BLOCKS = 16
+LEAST_BLOCKS = 16  # their spread then has 15 degrees of freedom, which widens an interval by under a tenth
 _MOST_ON_LATTICE = 256  # with more points, the sequence is the more accurate on effects that rise or fall
 
 

@@ -15,9 +15,9 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.errors import InputError
 from apportion.joints.sampler import Sampler
 
-LEAST_SHARE = 5e-4
+LEAST_SHARE = 5e-4  # a tighter constraint takes over 2,000 tries for each row
 _BATCH_VALUES = 2**20
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment
 
 
 @final

@@ -12,7 +12,8 @@ from apportion.arrays import Floats, Ints
 from apportion.joints.sampler import Sampler, kept_inputs
 
 _INNER = 2.0  # in normal scores; further out, draws are too sparse to show a gap
-_GAP = 0.15  # in standard deviations
+_GAP = 0.15  # in standard deviations: a piece that misses its draws by more spans a gap between modes
+_ATOM_SHARE, _CHANCE_REPEATS = 0.02, 3  # rounding repeats a value a few times; a point mass holds a share of the draws
 
 
 class Scale(ABC):
@@ -212,4 +213,4 @@ def has_atoms(column: Floats) -> bool:
     """Whether a varying input is a whole number, or has a value that is repeated far beyond chance."""
     counts = np.unique(column, return_counts=True)[1]
     whole = (column == column.round()).all() and np.abs(column).max() < 1e9
-    return len(counts) > 1 and bool(whole or counts.max() > max(3, 0.02 * len(column)))
+    return len(counts) > 1 and bool(whole or counts.max() > max(_CHANCE_REPEATS, _ATOM_SHARE * len(column)))

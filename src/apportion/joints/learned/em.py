@@ -12,7 +12,9 @@ from apportion.joints.mixture import THINNEST, Mixture
 # Below this share of the variance a direction is an exact relation plus rounding. It keeps its measured spread, but
 # components do not compete to fit it.
 _THIN = 1e-8
-_WIDEST_FOR_PRODUCTS = 16
+_WIDEST_FOR_PRODUCTS = 16  # past this, holding every product of two coordinates takes too much memory
+_PRIOR_SHARE = 1 / 4  # of its parent's covariance: a half has half the width
+FOLD_STEPS = 8  # a fit without one fold starts from the fit to all, which is already close
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,7 @@ class Whitened:
         parts, priors = [], []
         for k, (_, first) in enumerate(trials):
             parts += [memberships[k] * first, memberships[k] * (1 - first)] if k in chosen else [memberships[k]]
-            priors += [components.covariances[k] / 4] * 2 if k in chosen else [components.priors[k]]
+            priors += [components.covariances[k] * _PRIOR_SHARE] * 2 if k in chosen else [components.priors[k]]
         return self.maximise(np.array(parts), np.array(priors))
 
     def _halves(self, components: Components, k: int, weights: Floats) -> tuple[float, Floats]:
@@ -161,7 +163,7 @@ def _gain(scores: Floats, weights: Floats) -> float:
     if count < 2 * (rank + 2):
         return -np.inf
     mean = scores @ weights / count
-    covariance = ((scores * weights) @ scores.T + np.eye(rank) / 4) / count - np.outer(mean, mean)
+    covariance = ((scores * weights) @ scores.T + np.eye(rank) * _PRIOR_SHARE) / count - np.outer(mean, mean)
     return float(-count * np.linalg.slogdet(covariance)[1] / 2 - rank * (rank + 3) / 4)
 
 

@@ -8,12 +8,15 @@ from scipy.special import chdtri
 
 from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
-from apportion.draws.sample import FOLDS, Sample, mid_ranks, resample
+from apportion.draws.sample import FOLDS, MOST_ROWS, Sample, mid_ranks, resample
 from apportion.joints.mixture import Mixture
 from apportion.joints.sampler import Learned
 from apportion.joints.scales import NormalScores, Scale, Scaled, Steps, has_atoms
 
-_DEGREE, _TESTED_ROWS = 4, 20_000
+_DEGREE = 4  # of the polynomials of the ranks: 2 sees a funnel or a bend, and 4 a wave
+_TESTED_ROWS = 20_000  # enough to see a correlation of 0.04
+_STRETCH, _LEAST_STRETCHES = 8, 64  # in autocorrelation times, so that a stretch keeps most of a chain's memory
+_PIECES = 512  # of a quantile function, so that interpolation adds little to the draws' own error
 _FALSE_LINKS = 0.01  # per data set. A false link only costs precision; the check on the output catches a missed one.
 
 
@@ -50,14 +53,9 @@ def _partial_correlations(values: Floats, shares: Floats) -> Floats:
     return precision / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
 
 
-_MOST_ROWS = 200_000
-_STRETCH, _LEAST_STRETCHES = 8, 64  # a stretch's length is in autocorrelation times
-_PIECES = 512
-
-
 def unlinked(draws: Draws, sample: Sample, rng: np.random.Generator) -> Draws:
     """Each column shuffled on its own, in stretches, so that the draws are still worth as many independent ones."""
-    count = max(len(sample.rows), min(len(draws), _MOST_ROWS))
+    count = max(len(sample.rows), min(len(draws), MOST_ROWS))
     rows = sample.rows[np.sort(resample(sample.weights, count, rng))]
     length = max(1, int(min(_STRETCH * (count / sample.effective - 1), count / _LEAST_STRETCHES)))
     stretches = np.arange(count) // length

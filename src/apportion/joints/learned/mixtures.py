@@ -10,15 +10,22 @@ import numpy as np
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.sample import FOLDS, Sample
-from apportion.joints.learned.em import Components, Whitened
+from apportion.joints.learned.em import FOLD_STEPS, Components, Whitened
 from apportion.joints.learned.independence import blocks_of
 from apportion.joints.sampler import Learned, Product, Sampler
 from apportion.joints.scales import Log, Logit, NormalScores, Raw, Scale, Scaled, Steps, has_atoms
 
-_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
-_SCREENING_ROWS, _SCREENING_SIZE = 4_000, 8
-_FITTING_ROWS = 30_000
-_WORTHWHILE = 0.003  # held-out nats per draw
+_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # half as many again each time, so the search is a few fits
+_SCREENING_ROWS, _SCREENING_SIZE = 4_000, 8  # scales are ranked on small fits, and only the best is grown
+_SCREENING_ROWS_PER_INPUT = 100  # a wide block's covariances need more rows
+_MOST_RESCALED = 12  # trying every input's other scales takes a fit each, too many for a wider block
+_FITTING_ROWS = 30_000  # bounds the time of an EM step
+_WORTHWHILE = 0.003  # held-out nats per draw; a smaller gain does not pay for slower redraws
+_HOPELESS = 0.7  # held-out nats per draw behind the best scales: each draw is then half as likely
+_MOST_RIVALS = 3  # each one that a study tries costs a fit and a check
+_EM_STEPS = 40
+_PIECES_PER_ROOT, _PIECES = 1.5, (8, 40)  # of normal scores; like a histogram's bins, they grow as n^(1/3)
+_OUTLYING = 25  # nats below the median, beyond 2 for each dimension: one far-out draw should not decide the choice
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +52,7 @@ def scale_options(column: Floats, sample: Sample, rng: np.random.Generator) -> l
         return [Option(Raw(), column, 0.0)]
     scales += [Log()] * int(low > 0) + [Logit()] * int(low > 0 and high < 1)
     options = [Option(s, s.forward(column), float(np.average(s.log_slope(column), weights=weights))) for s in scales]
-    pieces = int(np.clip(1.5 * sample.effective ** (1 / 3), 8, 40))
+    pieces = int(np.clip(_PIECES_PER_ROOT * sample.effective ** (1 / 3), *_PIECES))
     scores = NormalScores.of(column, weights, pieces)
     # The knots have seen the held-out rows too, so charge for them.
     credit = float(np.average(scores.log_slope(column), weights=weights)) - (len(scores.knots) - 1) / sample.effective
@@ -96,11 +103,11 @@ class Selection:
     def ranked(self) -> list[Candidate]:
         """A small mixture on each promising plan, the best first."""
         plans = dict.fromkeys([self.gaussian_plan(), *self._uniform_plans()])
-        rows = self.sample.spaced(max(_SCREENING_ROWS, 100 * len(self.options)))
+        rows = self.sample.spaced(max(_SCREENING_ROWS, _SCREENING_ROWS_PER_INPUT * len(self.options)))
         singles = [self.single(plan, rows) for plan in plans]
         candidates = sorted((self.grown(c, _SCREENING_SIZE, patience=1) for c in singles), key=lambda c: -c.score)
         best = candidates[0]
-        if len(best.components) > 1 and len(self.options) <= 12:
+        if len(best.components) > 1 and len(self.options) <= _MOST_RESCALED:
             for column in range(len(self.options)):
                 for plan in self._neighbours(best.plan, column):
                     trial = self._moved(best, plan, rows)
@@ -111,17 +118,18 @@ class Selection:
         space = self._space(plan, rows)
         return self._scored(plan, rows, space, space.single(self._training(rows)))
 
-    def full_grown(self, candidate: Candidate, most: int, patience: int) -> Candidate:
+    def full_grown(self, candidate: Candidate, patience: int) -> Candidate:
         """`candidate` on all the rows, with as many components as they support."""
         moved = self._moved(candidate, candidate.plan, self.sample.spaced(_FITTING_ROWS))
-        return self.grown(moved, most, patience)
+        return self.grown(moved, _SIZES[-1], patience)
 
     def grown(self, best: Candidate, most: int, patience: int) -> Candidate:
+        """Split components until `patience` sizes running fail to improve on the best."""
         current, misses, weights = best, 0, self._training(best.rows)
         for size in _SIZES:
             if len(current.components) < size <= most and misses < patience:
                 halves = current.space.split(current.components, weights, size)
-                components = current.space.improve(halves, weights, steps=40, tolerance=5e-4)
+                components = current.space.improve(halves, weights, steps=_EM_STEPS, tolerance=5e-4)
                 current = self._scored(best.plan, best.rows, best.space, components)
                 best, misses = (current, 0) if current.score > best.score + _WORTHWHILE else (best, misses + 1)
         return best
@@ -130,8 +138,8 @@ class Selection:
         """The fit to every draw, followed by one without each fold."""
         rows, space = candidate.rows, candidate.space
         weights, folds = self._counts(rows), self.sample.folds[rows]
-        whole = space.improve(candidate.components, weights, steps=40, tolerance=2e-4)
-        fits = [whole, *(space.improve(whole, weights * (folds != fold), steps=8) for fold in range(FOLDS))]
+        whole = space.improve(candidate.components, weights, steps=_EM_STEPS, tolerance=2e-4)
+        fits = [whole, *(space.improve(whole, weights * (folds != fold), steps=FOLD_STEPS) for fold in range(FOLDS))]
         return [Scaled(tuple(option.scale for option in candidate.plan), space.mixture(fit)) for fit in fits]
 
     def _uniform_plans(self) -> list[Plan]:
@@ -161,8 +169,7 @@ class Selection:
     def _scored(self, plan: Plan, rows: Ints, space: Whitened, components: Components) -> Candidate:
         held_out = self.sample.weights[rows] * (self._training(rows) == 0)
         logs = space.expect(components)[1]
-        # One far-out draw should not decide the choice.
-        logs = np.maximum(logs, np.median(logs) - 25 - 2 * space.rank)
+        logs = np.maximum(logs, np.median(logs) - _OUTLYING - 2 * space.rank)
         score = np.average(logs, weights=held_out) + sum(option.credit for option in plan)
         return Candidate(plan, rows, space, components, float(score))
 
@@ -177,10 +184,6 @@ class Selection:
 
     def _training(self, rows: Ints) -> Floats:
         return self._counts(rows) * (self.sample.segments[rows] % 4 > 0)
-
-
-_MOST_COMPONENTS = 96
-_HOPELESS = 0.7  # held-out nats per draw behind the best scales
 
 
 def gaussian_copula(sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
@@ -199,18 +202,20 @@ def mixtures(sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
     def learned(choice: int, patience: int) -> Learned:
         candidates = [ranking[min(choice, len(ranking) - 1)] for ranking in rankings]
         grown = [
-            search.full_grown(candidate, _MOST_COMPONENTS, patience) if len(candidate.plan) > 1 else candidate
+            search.full_grown(candidate, patience) if len(candidate.plan) > 1 else candidate
             for search, candidate in zip(searches, candidates, strict=True)
         ]
         return _combined(blocks, searches, grown, sample)
 
-    rivals = max(sum(other.score > ranking[0].score - _HOPELESS for other in ranking[:3]) for ranking in rankings)
+    rivals = max(
+        sum(other.score > ranking[0].score - _HOPELESS for other in ranking[:_MOST_RIVALS]) for ranking in rankings
+    )
     for choice in range(rivals):
         last = choice == rivals - 1 and len(blocks) == 1
         yield replace(learned(choice, patience=3 if choice else 2), last_quick=last)
     if len(blocks) > 1:
         search = Selection(options, sample)
-        candidate = search.full_grown(search.ranked()[0], _MOST_COMPONENTS, patience=4)
+        candidate = search.full_grown(search.ranked()[0], patience=4)
         yield replace(_combined([np.arange(len(options))], [search], [candidate], sample), last_quick=True)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from apportion.errors import InputError
-from apportion.joints.learned.neural.strategies import Autoregressive, Diffusion, DivergedError, Strategy
+from apportion.joints.learned.neural.settings import Autoregressive, Diffusion, DivergedError, Strategy
 
 if TYPE_CHECKING:
     from numpy.random import Generator

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from apportion.arrays import Floats
 from apportion.draws.sample import FOLDS, Sample, resample
 from apportion.errors import InputError
-from apportion.joints.learned.em import Whitened
+from apportion.joints.learned.em import FOLD_STEPS, Whitened
 from apportion.joints.learned.independence import blocks_of
 from apportion.joints.learned.mixtures import scale_options
 from apportion.joints.mixture import Mixture
@@ -18,10 +18,10 @@ from apportion.joints.sampler import Learned, Product
 from apportion.joints.scales import Scaled
 from apportion.joints.stated.pair_copulas import vine_description, vine_scores
 
-MOST_INPUTS = 30
+MOST_INPUTS = 30  # the pairs to select and fit grow as its square
 _FITTING_ROWS, _FITTING_VALUES = 10_000, 600_000  # the second counts rows times pairs
-_VINE_ROWS = 2**14
-_COMPONENTS = (2, 4, 8, 16, 24)
+_VINE_ROWS = 2**14  # a power of two, for Sobol' points
+_COMPONENTS = (2, 4, 8, 16, 24)  # grown by splitting, to the last
 _CONTROLS: dict[str, Any] = {
     "family_set": [*pv.families.itau, pv.BicopFamily.tll],
     "parametric_method": "itau",
@@ -77,4 +77,7 @@ def _mixtures(copulas: Sequence[Any], rng: np.random.Generator) -> list[Mixture]
     whole = space.single(weights)
     for size in _COMPONENTS:
         whole = space.improve(space.split(whole, weights, size), weights, steps=40, tolerance=1e-4)
-    return [space.mixture(fit) for fit in (whole, *(space.at(own).improve(whole, weights, steps=8) for own in others))]
+    return [
+        space.mixture(fit)
+        for fit in (whole, *(space.at(own).improve(whole, weights, steps=FOLD_STEPS) for own in others))
+    ]

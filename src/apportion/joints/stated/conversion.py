@@ -12,7 +12,7 @@ from apportion.joints.stated.marginals import REACH, Discrete, Lognormal, Margin
 from apportion.joints.stated.student import chi_squared, to_student
 
 SCALES = ("spearman", "kendall", "pearson", "latent")
-_TERMS = 200
+_TERMS = 200  # of the Hermite series, whose remainder falls as the latent correlation to this power
 _GRID = np.linspace(-REACH, REACH, 2_051)
 _RANKS = Uniform(0.0, 1.0, "ranks")
 _SLACK = 1e-6  # of a correlation at the very edge of its range

@@ -13,7 +13,7 @@ from apportion.errors import InputError, require_whole
 from apportion.joints.stated.correlations import ROUNDING, contradiction, read_correlations, require_known
 from apportion.joints.stated.families import numbers
 
-_UNMOVED = 1e-7
+_UNMOVED = 1e-7  # a smaller change is the optimiser's own error
 
 
 @final
@@ -91,7 +91,7 @@ def _nearest(given: Floats) -> Floats:
     return np.where(np.eye(len(given)), 1.0, ((part + part.T) / 2 / np.outer(spreads, spreads)).clip(-1, 1))
 
 
-_MOST_STEPS = 1_000_000
+_MOST_STEPS = 1_000_000  # paths multiply with each link, so a dense graph is refused quickly
 
 _Paths = tuple[float, float, int]  # the least product, the greatest, and how many paths
 

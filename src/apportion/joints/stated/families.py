@@ -17,7 +17,7 @@ from apportion.errors import InputError
 from apportion.joints.stated.marginals import REACH, Discrete, Fixed, Lognormal, Marginal, Normal, Tabulated, Uniform
 from apportion.names import require_unique
 
-MOST_LEVELS = 2**21
+MOST_LEVELS = 2**21  # of a discrete input: 16 MB for each of its tables
 
 
 class _Functions(NamedTuple):

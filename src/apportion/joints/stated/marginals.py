@@ -17,7 +17,9 @@ from apportion.arrays import Floats
 from apportion.joints.scales import Scale
 
 REACH = 8.2  # the normal score past which a probability rounds to 0 or 1
-_COARSEST, FINEST = 256, 16_384
+_TINY = np.finfo(float).tiny
+_FAR_TAIL, _HEAVY_SHARE = 7.5, 0.02  # a variance with this share of it past that normal score is not converging
+_COARSEST, FINEST = 256, 16_384  # pieces; the finest are 0.001 normal scores wide
 
 
 def refined(quantile: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
@@ -64,9 +66,6 @@ def with_gaps(quantile: Callable[[Floats], Floats], scores: Floats, values: Floa
     return np.insert(scores, places, edges), np.insert(values, places, at_edges)
 
 
-_TINY = np.finfo(float).tiny
-
-
 class Marginal(Scale):
     """`forward` takes values to standard normal scores, and `inverse` takes them back."""
 
@@ -93,7 +92,7 @@ class Marginal(Scale):
         values, weights = self.inverse(scores), np.exp(-(scores**2) / 2)
         mean = float(np.average(values, weights=weights))
         terms = weights * np.square(values - mean) / weights.sum()
-        heavy = terms[np.abs(scores) > 7.5].sum() > 0.02 * terms.sum()
+        heavy = terms[np.abs(scores) > _FAR_TAIL].sum() > _HEAVY_SHARE * terms.sum()
         return mean, np.inf if heavy else float(np.sqrt(terms.sum()))
 
     def log_slope(self, values: Floats) -> Floats:

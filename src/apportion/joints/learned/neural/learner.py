@@ -16,21 +16,22 @@ from apportion.joints.learned.neural import network
 from apportion.joints.learned.neural.autoregressive import AnyOrder
 from apportion.joints.learned.neural.diffusion import MaskedDiffusion, RePaint
 from apportion.joints.learned.neural.network import Trainable
-from apportion.joints.learned.neural.strategies import Autoregressive, Diffusion, Strategy
+from apportion.joints.learned.neural.settings import Autoregressive, Diffusion, Strategy
 from apportion.joints.learned.neural.training import Ensemble
 from apportion.joints.mixture import Mixture
 from apportion.joints.sampler import Product, Sampler, Trained
 from apportion.joints.scales import Scaled
 from apportion.randomness import repeatable
 
-_FOLDS = 4
-_HEAD_COMPONENTS, _DENOISER_COMPONENTS = 8, 6
+_FOLDS = 4  # fewer than a mixture has, since each is one more network to train
+_HEAD_COMPONENTS, _DENOISER_COMPONENTS = 8, 6  # enough for a few skewed modes
 _LONG_STEPS = 4, 8  # each step adds its own error, so a few inputs get no more than they need
-_SHORT_STEPS, _RESAMPLING = 100, 5
+_SHORT_STEPS, _RESAMPLING = 100, 5  # RePaint's cost is their product
 _MOST_STEPS = 12_000  # for one block; several share them out
-_LEAST_CAP = 1_000
-_GAUSSIAN_ROWS = 50_000
-MOST_LINKED = 100
+_SHARING_POWER = 0.75  # below 1, since even a small block needs many steps
+_LEAST_CAP = 1_000  # however many blocks there are
+_GAUSSIAN_ROWS = 50_000  # ample for a mean and a covariance
+MOST_LINKED = 100  # a redrawn row takes one pass of the network for each input
 
 
 def learn(strategy: Strategy, sample: Sample, rng: np.random.Generator) -> Trained:
@@ -52,7 +53,7 @@ def learn(strategy: Strategy, sample: Sample, rng: np.random.Generator) -> Train
         networks = None
         if len(block) > 1:
             plan = search.ranked()[0].plan if strategy.adapt else search.gaussian_plan()
-            steps = strategy.most_steps or max(_LEAST_CAP, int(_MOST_STEPS * (len(block) / linked) ** 0.75))
+            steps = strategy.most_steps or max(_LEAST_CAP, int(_MOST_STEPS * (len(block) / linked) ** _SHARING_POWER))
             untrained = _untrained(strategy, len(block), rng)
             members = [untrained(g.means[0], g.roots[0]) for g in _gaussians(plan, seen, sample)]
             networks = Ensemble(members, _values(plan), seen).trained(strategy.rate, steps, rng)

@@ -22,9 +22,9 @@ from apportion.joints.sampler import Sampler
 # A matrix and a bias for each layer. Rows run along the last axis, which keeps the arithmetic on them vectorised.
 Weights: TypeAlias = tuple[tuple[Floats, Floats], ...]
 
-TILE = 1_024
+TILE = 1_024  # rows in one compiled call
 _FURTHEST_INPUT = 8  # inputs level off here, so that a far-out row gets no wild answer
-_OUTPUT_SCALE = 0.25
+_OUTPUT_SCALE = 0.25  # so that early steps stay near the Gaussian
 
 
 def initial(sizes: Sequence[int], rng: np.random.Generator) -> Weights:

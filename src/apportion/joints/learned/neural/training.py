@@ -13,20 +13,20 @@ import optax
 from apportion.arrays import Floats
 from apportion.draws.sample import resample
 from apportion.joints.learned.neural.network import Trainable, Weights
-from apportion.joints.learned.neural.strategies import DivergedError
+from apportion.joints.learned.neural.settings import DivergedError
 
 Loss = Callable[[Weights, jax.Array], jax.Array]
 
 _BATCH, _STEPS = 256, 50  # one compiled call
-_CALLS_PER_CHECK = 3
+_CALLS_PER_CHECK = 3  # scoring the held-out draws costs a good part of a call
 _PATIENCE = 8  # checks without progress
 _SEARCH = 9, 40  # calls in which to find anything to learn: one for each input, within these bounds
 _COOLING = 0.4  # of the steps, over which the learning rate falls to nothing
-_AVERAGING = 0.02
+_AVERAGING = 0.02  # the weights that are kept average about 50 steps, which smooths the batches' noise
 _WORST_LOSS = 20.0  # one far-out draw should not decide when to stop
 _DIVERGED = 0.5  # how far the training loss may rise above the untrained network's
-_RETRIES, _RETREAT = 2, 8
-_DECAY = 0.02
+_RETRIES, _RETREAT = 2, 8  # after divergence, with the rate divided by the second
+_DECAY = 0.02  # weight decay draws a network back towards its Gaussian
 
 
 class _State(NamedTuple):
