@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import apportion as ap
 from apportion.results.tabulate import tabulate
 
 ROWS = np.random.default_rng(0).normal(size=(4_000, 3))
@@ -40,3 +41,19 @@ def test_groups_and_categories_have_no_direction():
 def test_arrays_of_the_wrong_shape_are_refused():
     with pytest.raises(ValueError, match="outputs by inputs"):
         tabulate({"delta": triple([[0.1], [0.2]])}, inputs=["a", "b"], outputs=["y"])
+
+
+def test_only_an_uninformative_estimate_is_withheld_and_nothing_is_ranked_on_it(tmp_path):
+    shapley = [[0.1, 0.9]], [[0.05, 0.1]], [[0.15, 0.95]]
+    measures = {"shapley": shapley, "first_full": triple([[0.2, 0.5]])}
+    tabulate(measures, inputs=["a", "b"], outputs=["y"], doubts=["Give more draws."]).save(tmp_path)
+    result = ap.load(tmp_path)
+    table = result.to_frame()
+    assert list(table.status) == ["ok", "withheld", "ok", "ok"]
+    assert list(table.estimate) == pytest.approx([0.1, np.nan, 0.2, 0.5], nan_ok=True)
+    assert result.to_frame(withheld=True).estimate[1] == 0.9
+    assert result.outputs.reason[0].endswith("(shapley). Give more draws.")
+    for shown in (False, True):
+        assert "explained alone: b (50%) and a (20%)" in " ".join(result.outline(shown).sections[0].sentences)
+    with pytest.raises(ap.InputError, match="withheld"):
+        result.influential()

@@ -63,7 +63,8 @@ class Findings(Provenance):
     """What a report on indices is made from. Where inputs are grouped, an `input` is a group.
 
     Attributes:
-        indices: output, input, measure, estimate, low, high. Withheld estimates are still in here.
+        indices: output, input, measure, estimate, low, high. Withheld estimates are still in here. They are all the
+            variance indices of a withheld output, unless a further column `withheld` marks which.
         outputs: output, status ("ok", "undefined" or "withheld"), reason, mean, sd, and the method's diagnostics.
         overall: input, measure, estimate, low, high, over the outputs with status "ok", weighted by their variances.
         directions: rank correlation of each output (rows) with each input (columns); NaN for a group of several.

@@ -70,13 +70,20 @@ class Grid:
         return [name for name, has_number in zip(self.measures, found, strict=True) if has_number]
 
     @property
+    def complete(self) -> list[str]:
+        """The measures that lack no number."""
+        full = np.isfinite(self.numbers[0]).all(axis=(0, 1))
+        return [name for name, is_full in zip(self.measures, full, strict=True) if is_full]
+
+    @property
     def has_shares(self) -> bool:
         return any(name in VARIANCE_INDICES for name in self.shown)
 
     @property
     def lead(self) -> str:
         """The measure that ranks the inputs: the first shown, except that a first-order index defers to the total."""
-        shown = self.shown or self.measures or ["shapley"]
+        # With one output, a measure that has estimates withheld would rank those inputs last.
+        shown = (self.complete if len(self.outputs) == 1 else []) or self.shown or self.measures or ["shapley"]
         return "total" if shown[0] == "first" and "total" in shown else shown[0]
 
     def sizes(self, measure: str) -> Floats:

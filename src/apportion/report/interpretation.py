@@ -20,12 +20,11 @@ FIXING_CAUTION = "That holds for one input at a time: two inputs that each add l
 
 
 def interpret(view: Single, findings: Findings) -> list[str]:
-    """Sentences on one output. Withheld variance indices get their reason, and no reading of their numbers."""
+    """Sentences on one output. Withheld estimates get their reason, and no reading of their numbers."""
     grid = view.grid
     if view.status != "ok":
-        rest = grid.only([name for name in grid.shown if not MEASURES[name].is_variance_index])
-        reading = other_measures.read_lead(replace(view, grid=rest), findings) if rest.measures else ()
-        return [full_stop(view.reason or view.status.capitalize()), *reading]
+        sound = replace(view, grid=grid.only(list(view.sound)))
+        return [full_stop(view.reason or view.status.capitalize()), *_what_stands(sound, findings)]
     if not grid.shown:
         return ["No index could be estimated."]
     if not grid.has_shares:
@@ -44,6 +43,16 @@ def interpret(view: Single, findings: Findings) -> list[str]:
         *other_measures.beyond_variance(view, findings, claims.influential),
         *_unexplained(claims, findings),
     ]
+
+
+def _what_stands(view: Single, findings: Findings) -> Iterator[str]:
+    """From the measures that have no estimate withheld. No input is called unimportant on those alone."""
+    if not view.grid.has_shares:
+        yield from other_measures.read_lead(view, findings) if view.sound else ()
+    elif (claims := Claims.of(view, findings)).leading():
+        yield from _influence(claims)
+        yield from other_measures.unsettled_order(view.grid, claims.leading())
+        yield from _direction(claims, view.output or "the output")
 
 
 def condition(findings: Findings) -> Iterator[str]:

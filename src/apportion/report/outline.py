@@ -16,7 +16,7 @@ from apportion.report.views import Series, Single, arrange
 from apportion.report.wording import inert, listing, tabled
 
 MOST_ROWS = 12
-UNTRUSTED_NUMBERS = "The variance indices were withheld and are shown on request. Do not rely on them."
+UNTRUSTED_NUMBERS = "Withheld estimates are shown on request. Do not rely on them."
 
 
 def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
@@ -24,7 +24,7 @@ def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outlin
     sections: list[Section] = []
     for view in views:
         cautioned = any(FIXING_CAUTION in section.sentences for section in sections)
-        sections.append(_section(view, findings, cautioned))
+        sections.append(_section(view, findings, cautioned, withheld))
     grid, outputs = views[-1].grid, list(findings.outputs["output"])
     tabled_grids = [view.grid for view, section in zip(views, sections, strict=True) if section.table]
     return Outline(
@@ -52,14 +52,14 @@ def remainder(grid: Grid, hidden: list[int]) -> str:
     return f"{count_of(len(hidden), 'more input')}, with no {kind} above {tabled(grid.lead, largest)}{size}"
 
 
-def _section(view: Single | Series, findings: Findings, cautioned: bool) -> Section:
+def _section(view: Single | Series, findings: Findings, cautioned: bool, withheld: bool) -> Section:
     if isinstance(view, Series):
         sentences = interpret_series(view, findings)
-        if view.grid.select(np.flatnonzero(np.array(view.statuses) == "withheld")).has_shares:
+        if withheld and view.grid.select(np.flatnonzero(np.array(view.statuses) == "withheld")).has_shares:
             sentences.append("The withheld numbers are in the full table and the figure. Do not rely on them.")
         return Section(view.title, sentences)
     sentences = [sentence for sentence in interpret(view, findings) if not (cautioned and sentence == FIXING_CAUTION)]
-    if view.status == "withheld" and view.grid.has_shares:
+    if withheld and view.status == "withheld" and view.grid.has_shares:
         sentences.insert(0, UNTRUSTED_NUMBERS)
     return Section(view.title, sentences, _table(view, findings.threshold) if view.grid.shown else None, view.warning)
 

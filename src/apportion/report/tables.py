@@ -20,7 +20,8 @@ def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
     """One row for each output, input and measure, with its status. Only variance indices are ever withheld."""
     frame = findings.indices[["output", "input", "measure", *NUMBERS]].reset_index(drop=True)
     frame["status"] = frame["output"].map(findings.outputs.set_index("output")["status"])
-    unaffected = (frame["status"] == "withheld") & ~frame["measure"].isin(VARIANCE_INDICES) & frame["estimate"].notna()
+    marked = findings.indices.get("withheld", frame["measure"].isin(VARIANCE_INDICES)).to_numpy(bool)
+    unaffected = (frame["status"] == "withheld") & ~marked & frame["estimate"].notna()
     frame.loc[unaffected, "status"] = "ok"
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
     return frame
@@ -67,7 +68,7 @@ def to_xarray(findings: Findings, *, withheld: bool = False) -> "xr.Dataset":
 def influential(findings: Findings, output: str | None) -> list[str]:
     grid = to_grid(findings)
     rows = list(range(len(grid.outputs))) if output is None else locate([output], grid.outputs, "output")
-    grid = grid.select(rows)
+    grid = grid.select([row for row in rows if findings.outputs["status"].iloc[row] == "ok"])
     if grid.measures and not set(grid.measures) & set(VARIANCE_INDICES):
         raise InputError(
             f"Only a variance index makes an input influential, and this result has {listing(grid.measures)}. "

@@ -31,12 +31,14 @@ class Single:
     status: str
     reason: str
     grid: Grid
+    sound: tuple[str, ...] = ()  # the measures with no estimate withheld
 
     @property
     def warning(self) -> str:
         """The status as it stands beside the title, which must not cast doubt on the measures that still hold."""
-        partly = self.status == "withheld" and any(name not in VARIANCE_INDICES for name in self.grid.shown)
-        return "variance indices withheld" if partly else self.status
+        if self.status != "withheld" or not self.sound:
+            return self.status
+        return "some estimates withheld" if set(self.sound) & set(VARIANCE_INDICES) else "variance indices withheld"
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,14 @@ def arrange(
 ) -> list[Single | Series]:
     """A view for each of a few outputs; for many, the overall summary and then a view for each series."""
     grid = to_grid(findings, withheld=withheld)
+    trusted = to_grid(findings) if withheld else grid
     statuses = list(findings.outputs["status"])
     reasons = list(findings.outputs["reason"].fillna(""))
     rows = list(range(len(grid.outputs))) if outputs is None else locate(outputs, grid.outputs, "output")
 
     def single(row: int) -> Single:
-        name = grid.outputs[row]
-        return Single(f"Output {name}", name, statuses[row], reasons[row], grid.select([row]))
+        name, sound = grid.outputs[row], tuple(trusted.select([row]).complete)
+        return Single(f"Output {name}", name, statuses[row], reasons[row], grid.select([row]), sound)
 
     def series(title: str, rows: list[int], positions: Floats | None = None) -> Series:
         return Series(title, [statuses[r] for r in rows], [reasons[r] for r in rows], grid.select(rows), positions)

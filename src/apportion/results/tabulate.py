@@ -1,7 +1,7 @@
 """From arrays of indices to a `Result`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ def tabulate(
     unordered: Sequence[str] = (),
     statuses: Sequence[str] | None = None,
     reasons: Sequence[str] | None = None,
+    doubts: Sequence[str] | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
     overall: Mapping[str, Triple] | None = None,
     **fields: Any,
@@ -50,6 +51,8 @@ def tabulate(
         unordered: the categorical inputs, along which an output has no direction.
         statuses: "ok", "withheld" or "undefined" for each output. By default "ok", unless its `values` are constant.
         reasons: for each output that is not "ok", the cause and the remedy.
+        doubts: for each output, what most widens its intervals, and the remedy. It becomes the reason if some
+            estimates are uninformative: those alone are then withheld.
         columns: more columns of `Result.outputs`, or a better `mean` and `sd`.
         overall: the summary over outputs, each of shape (inputs,). By default, the estimates and the limits of the
             variance indices are averaged over the "ok" outputs, weighted by their variances.
@@ -57,6 +60,7 @@ def tabulate(
     """
     summary = _summary(outputs, values, weights, statuses, reasons).assign(**(columns or {}))  # type: ignore[arg-type]
     numbers = {name: _stacked(triple) for name, triple in measures.items()}
+    indices = _with_statuses(_long(numbers, inputs, outputs), summary, doubts or [""] * len(outputs))
     trusted = (summary["status"] == "ok").to_numpy()
     if overall is None:
         overall = _weighted(numbers, np.where(trusted, summary["sd"].to_numpy(dtype=float), 0.0))
@@ -67,11 +71,25 @@ def tabulate(
             fields["directions"].loc[:, list(unordered)] = np.nan
     fields["notes"] = tuple(fields.get("notes", ()))
     return Result(
-        indices=_long(numbers, inputs, outputs),
+        indices=indices,
         overall=_long(pooled, inputs, [""]).drop(columns="output"),
         outputs=summary,
         **fields,
     )
+
+
+def _with_statuses(indices: pd.DataFrame, summary: pd.DataFrame, doubts: Sequence[str]) -> pd.DataFrame:
+    """Mark the uninformative estimates of "ok" outputs, and give those outputs their status and reason in `summary`."""
+    rows = pd.Index(summary["output"]).get_indexer(pd.Index(indices["output"]))
+    statuses, shares = summary["status"].to_numpy()[rows], indices["measure"].isin(VARIANCE_INDICES).to_numpy()
+    wide = untrusted.uninformative(*indices[["low", "high"]].to_numpy().T) & shares & (statuses == "ok")
+    wide &= (indices["measure"] != UNEXPLAINED).to_numpy()  # its limits are worth reading, however far apart
+    if not wide.any():
+        return indices
+    for row, measures in indices["measure"][wide].groupby(rows[wide]).unique().items():
+        reason = untrusted.uninformative_reason(", ".join(measures), doubts[cast(int, row)])
+        summary.loc[[row], ["status", "reason"]] = ["withheld", reason]
+    return indices.assign(withheld=wide | (shares & (statuses == "withheld")))
 
 
 def _stacked(triple: Triple) -> Floats:

@@ -1,10 +1,20 @@
-"""Outputs that get no variance indices: the constant and the heavy-tailed. Every method judges and words them alike."""
+"""What gets no variance index: constant or heavy-tailed outputs, and uninformative estimates. Every method agrees."""
 
 import numpy as np
 
 from apportion.arrays import Bools, Floats
 
 ROUNDING = 2e-14  # an output that varies by less than this share of its size is constant
+WIDEST = 0.7  # an interval that spans more of 0 to 1 cannot tell a minor input from the main one
+
+
+def uninformative(low: Floats, high: Floats) -> Bools:
+    """Which shares of the variance are withheld for the width of their intervals."""
+    return np.clip(high, 0, 1) - np.clip(low, 0, 1) > WIDEST
+
+
+def uninformative_reason(labels: str, cause: str) -> str:
+    return f"Estimates whose intervals run nearly from 0 to 1 are withheld ({labels}). {cause or 'Make more runs.'}"
 
 
 def constant(values: Floats) -> Bools:

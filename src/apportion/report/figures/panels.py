@@ -163,7 +163,7 @@ class IndexPanel:
             rows = np.arange(len(shown)) + step * (place - (len(column.measures) - 1) / 2)
             values = self.view.grid.measure(measure)
             numbers = np.array([values.estimate, values.low, values.high])[:, 0, shown]
-            doubtful = self.view.status != "ok" and MEASURES[measure].is_variance_index
+            doubtful = self.view.status != "ok" and measure not in self.view.sound
             style = measure_style(measure) | ({"markerfacecolor": "white"} if doubtful else {})
             self._draw_intervals(axes, rows, numbers, style)
 
