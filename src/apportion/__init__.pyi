@@ -54,8 +54,8 @@ from .models.ode import ode as ode
 from .models.sbml import sbml as sbml
 from .readers import read_draws as read_draws
 from .readers.estimates import read_estimates as read_estimates
-from .readers.petab import read_petab as read_petab
-from .readers.salib import read_salib as read_salib
+from .readers.ranges import read_petab as read_petab
+from .readers.ranges import read_salib as read_salib
 from .results.outcome import load as load
 from .results.result import Result as Result
 from .study.external import Standing as Standing

@@ -9,7 +9,7 @@ from apportion.draws import Draws, list_names
 from apportion.draws.derived import Derived, find_derived
 from apportion.joints import Joint
 from apportion.names import quote
-from apportion.readers.imported import Imported
+from apportion.readers.ranges import Imported
 from apportion.report.wording import inert
 
 _MOST_LINES = 200

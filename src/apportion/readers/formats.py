@@ -115,8 +115,7 @@ def read_inputs(
                 raise InputError(f"{first} states a distribution, so it has no weights or burn-in. Leave them out.")
             # Imported here because distributions load SciPy, which reading draws does not need.
             from apportion.readers.estimates import read_estimates
-            from apportion.readers.petab import read_petab
-            from apportion.readers.salib import read_salib
+            from apportion.readers.ranges import read_petab, read_salib
 
             if estimates:
                 return read_estimates(first.path, covariance=others[0] if others else None, select=select, part=part)

@@ -11,9 +11,8 @@ from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.names import list_names, quote, require_unique
 from apportion.readers.fields import Fields, read_fields, require_plain_marks
-from apportion.readers.reported import AGREEMENT, Reported, split_covariance, square_matrix
+from apportion.readers.reported import AGREEMENT, Reported, Variability, split_covariance, square_matrix
 from apportion.readers.source import Source, open_source
-from apportion.readers.variability import Variability
 
 FILE_NAME = "populationParameters.txt"
 _HEADER = re.compile(r"\W*parameter\W+value\b(?:\W*$|.*\b(?:r?se_(?:sa|lin)|CV)\b)")

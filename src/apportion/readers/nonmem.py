@@ -12,9 +12,8 @@ from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.names import count_of, list_names, quote, rejoin_brackets, require_unique
 from apportion.readers.fields import Fields, read_fields
-from apportion.readers.reported import AGREEMENT, Reported, split_covariance, square_matrix
+from apportion.readers.reported import AGREEMENT, Reported, Variability, split_covariance, square_matrix
 from apportion.readers.source import Source, open_source
-from apportion.readers.variability import Variability
 
 _HEADER = re.compile(r'\s*"?(ITERATION|NAME)"?([\s,])\s*"?(?:THETA\(?1|(?:OMEGA|SIGMA)\(1,1)')
 _TITLE = re.compile(r"TABLE NO\.\s*(\d{1,9}):?\s*([^:]*)")

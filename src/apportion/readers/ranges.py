@@ -1,18 +1,63 @@
-"""SALib's parameter files and problem dictionaries."""
+"""Independent inputs from a list of parameters and their ranges: SALib's problems and PEtab's parameter tables."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import numpy as np
+import pandas as pd
 
 from apportion.errors import InputError
+from apportion.joints.stated.copula import Copula
 from apportion.joints.stated.families import lognormal, loguniform, normal, truncated, uniform
-from apportion.names import Patterns, count_of, list_names, match_names, quote
-from apportion.readers.fields import read_fields, require_plain_marks
-from apportion.readers.imported import ImportedCopula
+from apportion.names import Patterns, count_of, list_names, match_names, quote, require_unique
+from apportion.readers.fields import Fields, parse_number, read_fields, require_plain_marks
 from apportion.readers.parameter_lists import below_header
 from apportion.readers.source import PathName, Source, as_paths, open_source
+
+
+class Imported:
+    """What a distribution knows about the files that it came from.
+
+    Attributes:
+        notes: Sentences that say what was read, and what was assumed.
+        files: The SHA-256 of each file, by its name.
+        table: A row for each input, with its distribution in words and what the file gives for it.
+    """
+
+    table: pd.DataFrame
+
+
+@final
+class ImportedCopula(Imported, Copula):
+    """Marginals from a file, with the latent correlations `corr` or independent.
+
+    Attributes:
+        groups: The file's groups of inputs, as a study's `groups=` takes them, or None if it has none.
+    """
+
+    def __init__(
+        self,
+        marginals: Mapping[str, Any],
+        description: str,
+        notes: Sequence[str],
+        files: Mapping[str, str],
+        corr: pd.DataFrame | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        # Printing to a few digits can leave a valid matrix just outside the valid ones.
+        super().__init__(marginals, corr, scale="latent", repair=True)
+        self._description, self.notes, self.files, self.groups = description, tuple(notes), files, groups
+        self.table = pd.DataFrame(
+            {"distribution": [marginal.description for marginal in self.marginals.values()]},
+            pd.Index(self.names, name="input"),
+        )
+        if groups:
+            self.table["group"] = pd.Series({name: group for group, names in groups.items() for name in names})
+
+    @property
+    def description(self) -> str:
+        return self._description
 
 
 class _Parameter(NamedTuple):
@@ -99,7 +144,7 @@ def read_salib(problem: PathName | Mapping[str, Any], *, select: Patterns | None
     for parameter in parameters:
         if not parameter.name or parameter.name in marginals:
             raise InputError(f"The name {parameter.place} is empty or was used before. Give each input its own.")
-        marginals[parameter.name] = _marginal(parameter)
+        marginals[parameter.name] = _salib_marginal(parameter)
     if not marginals:
         raise InputError(f"There are no parameters in {origin}. List each with its name and bounds.")
     if select is not None:
@@ -161,7 +206,7 @@ def _from_mapping(problem: Mapping[str, Any]) -> list[_Parameter]:
     ]
 
 
-def _marginal(parameter: _Parameter) -> Any:
+def _salib_marginal(parameter: _Parameter) -> Any:
     subject = f"{quote(parameter.name)}, {parameter.place},"
     if (family := _FAMILIES.get(parameter.family)) is None:
         raise InputError(
@@ -177,3 +222,58 @@ def _marginal(parameter: _Parameter) -> Any:
         return family.build(*numbers)
     except InputError as error:
         raise InputError(f"{subject} cannot be used: {error}") from None
+
+
+_COLUMNS = ("parameterId", "parameterScale", "lowerBound", "upperBound", "nominalValue", "estimate")
+_PRIORS = ("objectivePriorType", "objectivePriorParameters")
+
+
+def read_petab(path: PathName, *, select: Patterns | None = None) -> ImportedCopula:
+    """The ranges in a PEtab parameter table, as independent inputs.
+
+    An estimated parameter is uniform between its bounds on its `parameterScale`, and the others are fixed at their
+    nominal values. All are given to the model on the linear scale.
+
+    Args:
+        path: The parameter table.
+        select: The parameters to keep. By default, all.
+    """
+    source = open_source(as_paths([path])[0])
+    rows = read_fields(source)
+    start = next((place for place, row in enumerate(rows) if _COLUMNS[0] in row.cells), 0)
+    header, rows = rows[start].cells if rows else [], rows[start + 1 :]
+    if lacking := list_names([name for name in _COLUMNS if name not in header]) or ("" if rows else "parameters"):
+        raise InputError(f"{source} has no {lacking}. Give the parameter table of a problem in PEtab version 1.")
+    names = [row.cell(header.index("parameterId")) for row in rows]
+    require_unique(names, str(source))
+    require_plain_marks(source, rows, [header.index(name) for name in ("lowerBound", "upperBound", "nominalValue")])
+    wanted = set(names if select is None else match_names(names, select))
+    marginals = {
+        name: _petab_marginal(source, header, row) for name, row in zip(names, rows, strict=True) if name in wanted
+    }
+    estimated = sum(not isinstance(marginal, float) for marginal in marginals.values())
+    note = (
+        f"Read {count_of(len(marginals), 'parameter')} from {source}. The {estimated:,} to be estimated are uniform "
+        "between their bounds, each on its own scale. These ranges say nothing of what the data have shown."
+    )
+    return ImportedCopula(marginals, f"the ranges in {source}", [note], source.files)
+
+
+def _petab_marginal(source: Source, header: list[str], row: Fields) -> Any:
+    name, scale = (row.cell(header.index(column)) for column in ("parameterId", "parameterScale"))
+    estimate = parse_number(row.cell(header.index("estimate")))
+    place = f"{quote(name)} on {source.at(row.line)}"
+    if not name or len(row.cells) > len(header) or estimate not in (0, 1) or scale not in ("lin", "log", "log10"):
+        raise InputError(f"{place} needs an id, a scale of lin, log or log10, and an `estimate` of 0 or 1.")
+    if estimate == 0:
+        return row.number(source, header.index("nominalValue"), "the nominal value")
+    kind, numbers = (row.cell(header.index(column)) if column in header else "" for column in _PRIORS)
+    if numbers or kind not in ("", "parameterScaleUniform"):
+        raise InputError(
+            f"{place} has a prior of its own, which is not read. "
+            "Leave it out with `select=`, and state it with `Copula`."
+        )
+    low, high = row.numbers(source, map(header.index, ("lowerBound", "upperBound")), "a bound")
+    if not low < high or (scale != "lin" and low <= 0):
+        raise InputError(f"{place} needs rising bounds, which on a log scale are positive, not logarithms.")
+    return uniform(low, high) if scale == "lin" else loguniform(low=low, high=high)
