@@ -42,7 +42,7 @@ def test_every_folder_is_a_layer():
     assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(LAYERS)
 
 
-@pytest.mark.parametrize("layer", ["", *(layer for layer in LAYERS if layer != "study")])
+@pytest.mark.parametrize("layer", ["", *LAYERS])
 def test_no_layer_imports_a_later_one(layer):
     paths = (ROOT / layer).rglob("*.py") if layer else ROOT.glob("[a-z]*.py")
     later = set(LAYERS[LAYERS.index(layer) + 1 :] if layer else LAYERS)

@@ -73,6 +73,13 @@ def from_deletions(estimate: Floats, without: Floats) -> Interval:
     return Interval(estimate, estimate - below * error, estimate + above * error)
 
 
+def dominated(values: Floats, weights: Floats | None = None) -> Bools:
+    """Which columns' variances rest on so few rows that no interval for one, or for a share of it, can be trusted."""
+    unit = values / np.abs(values).max(axis=0).clip(np.finfo(float).tiny)  # so that squares neither overflow nor vanish
+    squares = np.square(unit - np.average(unit, axis=0, weights=weights))
+    return too_heavy(squares if weights is None else weights[:, None] * squares, weights)
+
+
 def too_heavy(parts: Floats, weights: Floats | None = None, carriers: int = 20) -> Bools:
     """Which columns' sums rest on so few of their `parts` that no interval can be trusted. `parts` are weighted."""
     rows = len(parts) if weights is None else weights.sum() ** 2 / np.square(weights).sum()

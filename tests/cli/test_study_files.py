@@ -13,7 +13,7 @@ from scipy import stats
 
 import apportion as ap
 from apportion.cli.study_file import StudyFile
-from apportion.cli.study_file.study import METHODS
+from apportion.study.method import method_names
 
 CODE = """
 import apportion as ap
@@ -69,7 +69,9 @@ def test_the_main_job_with_known_answers(cli, write):
     assert {Path(name).name for name in result.files} == {"s.toml", "code.py"}
 
 
-@pytest.mark.parametrize("method", [method for method in METHODS if method not in ("nested", "check", "analyze")])
+@pytest.mark.parametrize(
+    "method", [method for method in method_names() if method not in ("nested", "check", "analyze")]
+)
 def test_each_method_gives_the_numbers_of_its_function(write, method):
     budget = 8_000 if method == "compare" else 1_200
     result = carried_out(write(f'method = "{method}"\nseed = 3\nbudget = {budget}\n{MODEL}{MARGINALS}'))

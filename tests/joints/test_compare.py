@@ -86,7 +86,7 @@ def test_many_outputs_are_summarised():
         ({"alternatives": {"stated": pair(0)}}, "another name"),
         ({"alternatives": {"more": gaussian(np.eye(3))}}, "has `X3`"),
         ({"percentiles": [100]}, "0.01 to 99.99"),
-        ({"budget": 500}, "800 or more"),
+        ({"budget": 500}, "at least 800"),
         ({"failures": "skip"}, '"stop" or "drop"'),
     ],
 )

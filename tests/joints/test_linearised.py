@@ -82,7 +82,7 @@ def test_many_outputs_are_summarised():
         (ap.Copula({"c": stats.cauchy()}), total, {}, "no finite variance to propagate for `c`"),
         (gaussian(np.eye(2)).where(lambda x: x.X1.abs() > 1), total, {}, "Give a point within it"),
         (DOSING, total, {"at": {"CL": 1}}, "`CL`, which is not an input"),
-        (DOSING, total, {"budget": 10}, "208 or more"),
+        (DOSING, total, {"budget": 10}, "at least 208"),
         (DOSING, lambda x: x.cl.where(x.cl > 5.001), {}, "no number at cl = 5"),
         (DOSING, lambda x: x.cl + np.random.default_rng(0).random(len(x)), {}, "two answers"),
     ],

@@ -8,6 +8,7 @@ import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from apportion.cli.terminal import ExitStatus, as_typed, say
 from apportion.cli.user_code import load_function
 from apportion.errors import InputError
 from apportion.examples import copy_example, run_example
+from apportion.study.method import find
 
 
 def carry_out(arguments: Namespace) -> ExitStatus:
@@ -32,7 +34,11 @@ def analyze(arguments: Namespace) -> ExitStatus:
         raise InputError("`analyze` reads draws. Give a study file to `apportion run`.")
     out = arguments.out.absolute()  # before the user's code can change the working directory
     sources = [named[0].absolute() for named in (arguments.model, arguments.constraint, arguments.log_density) if named]
-    model = outputs = None
+    function, model, outputs = find(arguments.method).function, None, None
+    if list(signature(function).parameters)[:2] != ["inputs", "model"]:
+        raise InputError(
+            f"`{arguments.method}` needs more than draws and a model. Give a study file to `apportion run`."
+        )
     if arguments.model:
         inputs, model = read_inputs(arguments), load_function(*arguments.model)
     elif arguments.command is not None:
@@ -40,10 +46,10 @@ def analyze(arguments: Namespace) -> ExitStatus:
         model = ap.command(arguments.command, **given(arguments, "timeout", "outputs", "depends_on"))
     else:
         inputs, outputs = read_with_outputs(arguments)
-    options: dict[str, Any] = {"rng": 0} | study_options(arguments)
+    options: dict[str, Any] = {"rng": 0} | study_options(arguments) | ({} if outputs is None else {"outputs": outputs})
     require_writable(out)
     with running(model, arguments, out) as runnable:
-        result = ap.analyze(inputs, runnable, outputs=outputs, progress=_progress(arguments), **options)
+        result = function(inputs, runnable, progress=_progress(arguments), **options)
     return hand_over(result, arguments, out, sources)
 
 
@@ -96,7 +102,9 @@ def collect(arguments: Namespace) -> ExitStatus:
         return ExitStatus.MORE_RUNS
     if not arguments.quiet:
         say(f"{standing}\n")
-    return hand_over(standing.result, arguments, out, [] if study is None else study.sources)
+    if study is None:
+        return hand_over(standing.result, arguments, out, [])
+    return hand_over(study.noted(standing.result), arguments, out, study.sources)
 
 
 def example(arguments: Namespace) -> ExitStatus:

@@ -44,6 +44,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
 def _analyze(parser: ArgumentParser) -> None:
     _add_draws(parser)
+    parser.add_argument("--method", default="analyze", metavar="NAME", help="another method, such as delta or hsic")
     model = parser.add_argument_group("model")
     add = model.add_mutually_exclusive_group().add_argument
     add("--model", **_FUNCTION, help="a function of the inputs, or an ap.Model")

@@ -12,7 +12,7 @@ class Progress:
 
     def __init__(self, shown: bool | None) -> None:
         self._display = _choose_display(shown)
-        self._planned = self._done = 0
+        self._planned = self._done = self._later = 0
         self._started = 0.0
 
     def status(self, text: str) -> None:
@@ -20,9 +20,11 @@ class Progress:
         if self._display:
             self._display.show(text, None, "")
 
-    def begin(self, planned: int) -> None:
-        """Start a round of runs."""
-        self._planned, self._done, self._started = planned, 0, time.monotonic()
+    def begin(self, planned: int, later: int = 0) -> None:
+        """Start a round of runs. The next round goes on the same bar if `later` runs are sure to follow."""
+        if not self._later:
+            self._done, self._started = 0, time.monotonic()
+        self._planned, self._later = self._done + planned + later, later
         self.advance(0)
 
     def advance(self, runs: int) -> None:

@@ -37,11 +37,11 @@ class Runner:
         self._pace = Pace()
         self._names: tuple[str, ...] = ()
 
-    def __call__(self, rows: pd.DataFrame, errors: Errors = "raise") -> pd.DataFrame:
+    def __call__(self, rows: pd.DataFrame, errors: Errors = "raise", later: int = 0) -> pd.DataFrame:
         """The outputs as floats, indexed like `rows`, with NaN wherever there is no finite value.
 
         An exception in the model becomes a `ModelError`, or with `errors="fail"` makes the rows of that call NaN.
-        Until some run has succeeded the outputs are unknown, and the one column is "y".
+        Until some run has succeeded the outputs are unknown, and the one column is "y". `later` is `Progress.begin`'s.
         """
         values: Floats | None = None
         todo = np.ones(len(rows), bool)
@@ -52,7 +52,7 @@ class Runner:
                 values, todo = self._filled(values, len(rows), np.flatnonzero(found), stored), ~found
 
         last_failure = -1
-        self._progress.begin(int(todo.sum()))
+        self._progress.begin(int(todo.sum()), later)
         batches = ((picks, self._batch(rows, picks, errors)) for picks in self._picks(todo, rows.shape[1]))
         with closing(self._workers(batches)) as replies:
             for picks, reply in replies:

@@ -9,19 +9,17 @@ from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.sample import rank_correlations
+from apportion.intervals import Interval
 from apportion.report.findings import NUMBERS
 from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
 from apportion.results import untrusted
 from apportion.results.result import Result
 
-# The estimate, low and high: three arrays of one shape, or one array with a first axis of 3. Unknown limits are NaN.
-Triple = Sequence[ArrayLike] | Floats
-
 _CORRELATION_ROWS = 5_000
 
 
 def tabulate(
-    measures: Mapping[str, Triple],
+    measures: Mapping[str, Interval | Floats],
     *,
     inputs: Sequence[str],
     outputs: Sequence[str],
@@ -34,14 +32,14 @@ def tabulate(
     reasons: Sequence[str] | None = None,
     doubts: Sequence[str] | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
-    overall: Mapping[str, Triple] | None = None,
+    overall: Mapping[str, Interval | Floats] | None = None,
     **fields: Any,
 ) -> Result:
     """Label a method's numbers.
 
     Args:
-        measures: by the names in the glossary, each of shape (outputs, inputs). `unexplained` has shape (outputs,), and
-            is left out for the outputs where it is NaN.
+        measures: by the names in the glossary, an interval, or its parts stacked, of shape (outputs, inputs).
+            `unexplained` has shape (outputs,), and is left out for the outputs where it is NaN.
         inputs: the names of the inputs, or of their groups.
         outputs: the names of the outputs.
         rows: (runs, columns) drawn from the inputs' distribution, for the directions and the correlations.
@@ -59,12 +57,12 @@ def tabulate(
         **fields: any other fields of `Result`, such as notes, details, method, sampler, runs, seed and threshold.
     """
     summary = _summary(outputs, values, weights, statuses, reasons).assign(**(columns or {}))  # type: ignore[arg-type]
-    numbers = {name: _stacked(triple) for name, triple in measures.items()}
+    numbers = {name: _stacked(interval) for name, interval in measures.items()}
     indices = _with_statuses(_long(numbers, inputs, outputs), summary, doubts or [""] * len(outputs))
     trusted = (summary["status"] == "ok").to_numpy()
     if overall is None:
         overall = _weighted(numbers, np.where(trusted, summary["sd"].to_numpy(dtype=float), 0.0))
-    pooled = {name: _stacked(triple)[:, None] for name, triple in overall.items() if trusted.any()}
+    pooled = {name: _stacked(interval)[:, None] for name, interval in overall.items() if trusted.any()}
     if rows is not None:
         fields = _rank_trends(inputs, outputs, rows, values, weights, owners) | fields
         if values is not None:
@@ -92,8 +90,8 @@ def _with_statuses(indices: pd.DataFrame, summary: pd.DataFrame, doubts: Sequenc
     return indices.assign(withheld=wide | (shares & (statuses == "withheld")))
 
 
-def _stacked(triple: Triple) -> Floats:
-    return np.stack(np.broadcast_arrays(*(np.asarray(part, dtype=float) for part in triple)))
+def _stacked(interval: Interval | Floats) -> Floats:
+    return np.stack(np.broadcast_arrays(*(np.asarray(part, dtype=float) for part in interval)))
 
 
 def _long(numbers: Mapping[str, Floats], inputs: Sequence[str], outputs: Sequence[str]) -> pd.DataFrame:
@@ -128,7 +126,7 @@ def _summary(
         mean = np.average(values / size, axis=0, weights=weights)
         table["mean"] = size * mean
         table["sd"] = size * np.sqrt(np.average((values / size - mean) ** 2, axis=0, weights=weights))
-        for k in np.flatnonzero((values == values[0]).all(axis=0)).tolist():
+        for k in np.flatnonzero(untrusted.constant(values)).tolist():
             reason = untrusted.constant_reason(values[0, k])
             table.loc[k, ["status", "reason", "mean", "sd"]] = ["undefined", reason, values[0, k], 0.0]
     if statuses is not None:

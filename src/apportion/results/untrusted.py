@@ -23,6 +23,11 @@ def constant(values: Floats) -> Bools:
     return high / 2 - low / 2 <= ROUNDING / 2 * np.abs(high)  # in halves, so that nothing overflows
 
 
+def without_rounding(values: Floats) -> Floats:
+    """With each constant column made exactly so, since ranks would make much of its rounding."""
+    return np.where(constant(values) & ~np.isnan(values), np.fmax.reduce(values), values)
+
+
 def constant_reason(value: float) -> str:
     return f"It is {value:z.6g} in every run, so there is no variation to explain."
 

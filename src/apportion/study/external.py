@@ -1,11 +1,10 @@
-"""`design` and `collect`."""
+"""`design` and `collect`: any method's rounds, run by a simulator elsewhere."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,66 +17,35 @@ from apportion.errors import (
     as_whole,
 )
 from apportion.files import sha256
-from apportion.methods.variance.study import Study
-from apportion.models import Model
 from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
 from apportion.names import Patterns, count_of, list_names
 from apportion.randomness import as_seed
 from apportion.results.outcome import Outcome
 from apportion.study import receipts
 from apportion.study.external_files import RETRY, RUNS, Folder, Round, Terms, inert_rows, with_files
+from apportion.study.loop import Rounds
+from apportion.study.method import ELSEWHERE, find
 from apportion.study.outputs import Failures
 
-# Takes a model, `rng` and any `budget`, as `partial(morris, joint)` does.
-Method: TypeAlias = Callable[..., Outcome]
-
-_WHOLE_ROUND = 2**62
-
-
-class _Asked(BaseException):
-    """Not an `Exception`, which would count as a failure of the model."""
-
-    def __init__(self, rows: pd.DataFrame) -> None:
-        self.rows = rows
-
-
-class Replay:
-    """Runs `analysis` from the start on the outputs told so far, until it asks for more rows or finishes."""
-
-    def __init__(self, analysis: Callable[[Model], Outcome]) -> None:
-        self._analysis = analysis
-        self._told: list[pd.DataFrame] = []
-        self._state = self._replayed([])
-
-    def plan(self) -> pd.DataFrame | None:
-        if isinstance(self._state, Outcome):
-            return None
-        start = sum(map(len, self._told))
-        return self._state.set_axis(pd.RangeIndex(start, start + len(self._state)))
-
-    def tell(self, outputs: pd.DataFrame) -> None:
-        told = [*self._told, outputs.reset_index(drop=True)]
-        self._state, self._told = self._replayed(told), told
-
-    def result(self) -> Outcome:
-        assert isinstance(self._state, Outcome)
-        return self._state
-
-    def _replayed(self, told: Sequence[pd.DataFrame]) -> Outcome | pd.DataFrame:
-        answers = iter(told)
-
-        def answer(rows: pd.DataFrame) -> pd.DataFrame:
-            if (outputs := next(answers, None)) is None:
-                raise _Asked(rows)
-            return outputs
-
-        try:
-            return self._analysis(Model(answer, batch_size=_WHOLE_ROUND))
-        except _Asked as asked:
-            return asked.rows
-
-
 _MOST_RANGES = 5
+_CODE = ("constraint", "log_density")  # functions are not saved with a study
+
+
+class Saved(Protocol):
+    """A study whose state is saved between rounds. Any other method is run afresh on the stored results."""
+
+    @property
+    def runs(self) -> int: ...
+    def plan(self) -> pd.DataFrame | None: ...
+    def tell(self, outputs: pd.DataFrame) -> None: ...
+    def result(self) -> Outcome: ...
+    def extend(self, budget: int) -> None: ...
+    def on_failure(self, failures: Failures) -> None: ...
+    def has_options_of(self, other: Any) -> bool: ...
+    def save(self, path: Path) -> None: ...
+
+
+Underway = Saved | Rounds[Outcome]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -122,9 +90,6 @@ def _ranges(ids: tuple[int, ...]) -> str:
     return ", ".join(shown[:_MOST_RANGES]) + (" and others" if len(shown) > _MOST_RANGES else "")
 
 
-_CODE = ("constraint", "log_density")  # functions are not saved with a study
-
-
 def design(
     inputs: Any,
     folder: str | PathLike[str],
@@ -153,14 +118,14 @@ def design(
     code = {name: options[name] for name in _CODE if name in options}
     earlier = place.terms() if place.exists() else None
     terms = Terms(earlier.budget if earlier else budget, shards, None)
-    study: Study | Replay
+    study: Underway
     if callable(inputs):
         if others := sorted(options.keys() - {"rng", "failures"}):
             raise InputError(f"Give {list_names(others)} to the method itself, as in `partial(morris, joint, ...)`.")
         code, terms = {"method": inputs}, replace(terms, seed=as_seed(options.get("rng")))
         study = _replay(inputs, terms, None)
     else:
-        study = Study(inputs, budget=terms.budget, fewest_rounds=fewest_rounds, **options)
+        study = _saved_study()(inputs, budget=terms.budget, fewest_rounds=fewest_rounds, **options)
     rows = study.plan()
     if rows is None:
         raise InputError("With `outputs` there is nothing to run. Use `analyze`.")
@@ -171,10 +136,10 @@ def design(
             raise InputError(f"{place.path / RUNS} exists and is not part of a design. Move it, or use another folder.")
         runs_csv(first.ids[:1], rows[:1])  # refuses a clash of names before anything is written
         place.add_round(first)
-        if isinstance(study, Study):
+        if not isinstance(study, Rounds):
             study.save(place.study)
     elif (earlier.seed, place.rounds()[0].first_id) != (terms.seed, first.first_id) or (
-        isinstance(study, Study) and not study.has_options_of(Study.load(place.study, **code))
+        not isinstance(study, Rounds) and not study.has_options_of(_saved_study().load(place.study, **code))
     ):
         raise InputError(
             f"{place.path} holds a design with other inputs, options or seed, and its results must not be mixed with "
@@ -217,7 +182,7 @@ def collect(
     for round_ in rounds:
         receipts.require_echoes_match(given, round_)
     news = receipts.news(known, given)
-    passed = [round_ for round_ in rounds if isinstance(study, Study) and round_.start < study.runs]
+    passed = [round_ for round_ in rounds if not isinstance(study, Rounds) and round_.start < study.runs]
     if late := sum(round_.has(news.index.to_numpy()).sum() for round_ in passed):
         notes.append(f"The study had gone on without {count_of(late, 'failed run')}, whose new results are not used.")
     known = receipts.merged([known, news] if len(known) else [news])
@@ -236,7 +201,7 @@ def collect(
         files = with_files(files, hashes)
     for round_ in rounds[saved:]:
         place.add_round(round_)
-    if isinstance(study, Study):
+    if not isinstance(study, Rounds):
         study.save(place.study)
 
     standing = _standing(study, place, terms.shards, rounds, known, files, notes)
@@ -249,7 +214,7 @@ def collect(
 
 def _reopened(
     place: Folder, terms: Terms, budget: int | None, failures: Failures | None, code: dict[str, Any]
-) -> Study | Replay:
+) -> Underway:
     if terms.seed is not None:
         if "method" not in code:
             raise InputError(
@@ -261,7 +226,7 @@ def _reopened(
         return _replay(code["method"], terms, failures)
     if "method" in code:
         raise InputError(f"The design in {place.path} is for `analyze`, `shapley` or `sobol`, not another method.")
-    study = Study.load(place.study, **code)
+    study = _saved_study().load(place.study, **code)
     if budget is not None:
         study.extend(budget)
     if failures is not None:
@@ -269,12 +234,21 @@ def _reopened(
     return study
 
 
-def _replay(method: Method, terms: Terms, failures: Failures | None) -> Replay:
+def _saved_study() -> Any:
+    study = find("analyze").study
+    assert study is not None
+    return study.func
+
+
+def _replay(method: Callable[..., Any], terms: Terms, failures: Failures | None) -> Rounds[Outcome]:
     options = {"rng": terms.seed, "budget": terms.budget, "failures": failures}
-    return Replay(partial(method, **{name: value for name, value in options.items() if value is not None}))
+    rounds = method(ELSEWHERE, **{name: value for name, value in options.items() if value is not None})
+    if not isinstance(rounds, Rounds):
+        raise InputError("Give one of apportion's methods with its arguments, such as `partial(morris, joint)`.")
+    return rounds
 
 
-def _advance(study: Study | Replay, rounds: list[Round], known: pd.DataFrame, given: Sequence[RunResults]) -> None:
+def _advance(study: Underway, rounds: list[Round], known: pd.DataFrame, given: Sequence[RunResults]) -> None:
     """Tell the study each round whose results are all in, and add to `rounds` those that it then plans."""
     while (rows := study.plan()) is not None:
         if rows.index[0] > rounds[-1].start:
@@ -292,7 +266,7 @@ def _advance(study: Study | Replay, rounds: list[Round], known: pd.DataFrame, gi
 
 
 def _standing(
-    study: Study | Replay,
+    study: Underway,
     place: Folder,
     shards: int,
     rounds: Sequence[Round],

@@ -1,12 +1,12 @@
 """Checking what a user hands to a study."""
 
 from dataclasses import replace
-from typing import Any
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Floats
 from apportion.draws import Draws, Patterns, as_draws, list_names, match_names
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
@@ -14,11 +14,19 @@ from apportion.joints.rules import Constraint, LogDensity, satisfies
 from apportion.models.outputs import as_table
 
 MOST_INPUTS = 500
-MOST_INDICES = 300_000  # inputs times outputs
+THRESHOLD = 0.1  # the share of the variance above which an input is called influential
+
+Inputs = TypeVar("Inputs", bound=Joint | Draws)
 
 
 def as_inputs(inputs: Any) -> Joint | Draws:
     return inputs if isinstance(inputs, Joint) else as_draws(inputs)
+
+
+def as_threshold(threshold: Any) -> float:
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+        raise InputError(f"`threshold` is a share of the variance, from 0 to 1; got {threshold!r}.")
+    return float(threshold)
 
 
 def own_density(inputs: Any) -> LogDensity | None:
@@ -32,8 +40,7 @@ def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int
         raise InputError(
             "`sampler` says how to learn a distribution from draws, but `inputs` is one already. Leave it out."
         )
-    given = as_inputs(inputs)
-    require_few_inputs(given)
+    given = require_few_inputs(as_inputs(inputs))
     if isinstance(given, Joint) and not isinstance(given, Fitted):
         return (given if constraint is None else given.where(constraint)).conditionable(seed)
     joint = Fitted(given, sampler, seed) if isinstance(given, Draws) else given
@@ -47,8 +54,8 @@ def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int
     return joint
 
 
-def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, ...], Floats]:
-    """The names of outputs that came with the draws, and their values at each distinct draw."""
+def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> pd.DataFrame:
+    """The outputs that came with the draws, at each distinct draw."""
     if not isinstance(joint, Fitted) or (isinstance(inputs, Joint) and inputs is not joint):
         raise InputError(
             "`outputs` belong to draws. Pass the rows that they were computed at as `inputs`, or give a model."
@@ -62,25 +69,16 @@ def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> tuple[tuple[str, .
     if isinstance(outputs, np.ndarray | pd.Series | pd.DataFrame) and outputs.ndim and len(outputs) != len(index):
         raise InputError(f"`outputs` has {len(outputs):,} rows, and there are {len(index):,} draws. Give one for each.")
     table = as_table(outputs, index, joint.names)
-    values = table.to_numpy(float)[draws.source_rows if raw else slice(None)]
-    return tuple(table.columns), values[joint.data.sources]
+    return table.iloc[np.arange(len(table))[draws.source_rows if raw else slice(None)][joint.data.sources]]
 
 
-def require_size(joint: Joint, outputs: int) -> None:
-    if outputs * len(joint.names) > MOST_INDICES:
-        raise InputError(
-            f"{outputs:,} outputs of {len(joint.names)} inputs are too many: "
-            f"the limit is {MOST_INDICES // len(joint.names):,}. "
-            "Return fewer time points, or split the outputs between analyses."
-        )
-
-
-def require_few_inputs(given: Joint | Draws) -> None:
+def require_few_inputs(given: Inputs) -> Inputs:
     if len(given.names) > MOST_INPUTS:
         raise InputError(
             f"There are {len(given.names):,} inputs, and the limit is {MOST_INPUTS}. "
             "Select the columns that the model reads."
         )
+    return given
 
 
 def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataFrame]:
@@ -94,9 +92,12 @@ def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataF
     return replace(draws.select(inputs), notes=notes, source_rows=None), draws.to_frame()[outputs]
 
 
-def inputs_and_outputs(inputs: Any, model: object, outputs: Any) -> tuple[Any, Any]:
-    """As given, unless `outputs` names columns of `inputs`."""
-    if (model is None) == (outputs is None):
+def require_one(model: object, outputs: Any) -> None:
+    if model is not None and outputs is not None:
         raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
+
+
+def split_named(inputs: Any, outputs: Any) -> tuple[Any, Any]:
+    """As given, unless `outputs` names columns of `inputs`."""
     named = isinstance(outputs, str) or (isinstance(outputs, list | tuple) and set(map(type, outputs)) == {str})
     return split_off_outputs(as_draws(inputs), outputs) if named else (inputs, outputs)

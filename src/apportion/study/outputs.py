@@ -1,4 +1,4 @@
-"""Runs that fail: stopping at them, and telling the user which they were, and where."""
+"""The checks on a model's outputs: how many there may be, and which runs failed, and where."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -8,42 +8,26 @@ import pandas as pd
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import list_names
-from apportion.errors import FailedRunsError, ModelError
-from apportion.models import Runner
+from apportion.errors import InputError
 
 Failures = Literal["stop", "drop"]
 
 
-def run_rows(run: Runner, rows: pd.DataFrame, failures: Failures) -> pd.DataFrame:
-    """With "drop", an exception fails only the runs of its batch, unless no run is then left."""
-    outputs = run(rows, errors="raise" if failures == "stop" else "fail")
-    if run.last_error and outputs.isna().any(axis=1).all():
-        raise ModelError(f"Every run failed. The last raised {run.last_error}")
-    return outputs
+MOST_INDICES = 300_000  # inputs times outputs
 
 
-def as_numbers(rows: pd.DataFrame) -> Floats:
-    """Rows as the functions below take them, with any labels numbered."""
-    return rows.apply(lambda own: own if own.dtype.kind in "biuf" else pd.factorize(own)[0]).to_numpy(float)
-
-
-def refuse_failures(
-    names: Sequence[str], rows: Floats, output_names: Sequence[str], outputs: Floats, failures: Failures
-) -> None:
-    """Stop at runs that gave no number, unless the user opted to drop them and some are left."""
-    failed = np.isnan(outputs).any(axis=1)
-    if failed.any() and (failures == "stop" or failed.all()):
-        remedy = (
-            "Check the model and the inputs' units."
-            if failed.all()
-            else 'Repair the model or, for results given that it succeeds, pass failures="drop" (--drop-failed).'
+def require_size(inputs: int, outputs: int) -> None:
+    if outputs * inputs > MOST_INDICES:
+        raise InputError(
+            f"{outputs:,} outputs of {inputs} inputs are too many: the limit is {MOST_INDICES // inputs:,}. "
+            "Return fewer time points, or split the outputs between analyses."
         )
-        raise FailedRunsError(f"{describe_failures(names, rows, output_names, outputs)} {remedy}")
 
 
-def describe_failures(names: Sequence[str], rows: Floats, output_names: Sequence[str], outputs: Floats) -> str:
+def describe_failures(table: pd.DataFrame, output_names: Sequence[str], outputs: Floats) -> str:
     """A few sentences: how many runs gave no number, in which outputs, and in which region of the inputs."""
-    missing = np.isnan(outputs)
+    names, missing = list(table.columns), np.isnan(outputs)
+    rows = table.apply(lambda own: own if own.dtype.kind in "biuf" else pd.factorize(own)[0]).to_numpy(float)
     failed = np.asarray(missing.any(axis=1))
     text = f"The model gave no number on {failed.sum():,} of {len(rows):,} runs ({_percent(failed.mean())})"
     if not missing.any(axis=0).all():

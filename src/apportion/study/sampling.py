@@ -1,161 +1,155 @@
-"""Plain Monte Carlo rows of any inputs, with what an interval needs to know about them."""
+"""Plain rows of the inputs, for the methods that need no special design, and their outputs.
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+Real draws are used as they are wherever a distribution rests on any. Nothing is learned from them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Floats, Ints
 from apportion.draws import Draws
-from apportion.draws.draws import Categories, coded, labelled
-from apportion.draws.sample import FOLDS, Sample, resample
+from apportion.draws.draws import coded
+from apportion.draws.sample import Sample, resample
 from apportion.errors import FailedRunsError
+from apportion.intervals import Interval
 from apportion.joints import Fitted, Joint
 from apportion.joints.joint import own_draws
+from apportion.joints.quasi_random import block_starts, points, whole_blocks
 from apportion.joints.rules import Constraint
-from apportion.methods.given_data.indices import Given
-from apportion.models import Runner
-from apportion.randomness import stream
 from apportion.results import untrusted
+from apportion.results.result import Result
+from apportion.results.tabulate import tabulate
 from apportion.study import intake
-from apportion.study.intake import as_inputs
-from apportion.study.outputs import Failures, run_rows
+from apportion.study.loop import Loop, Steps
+from apportion.study.outputs import describe_failures
 
-FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 100, 50_000, 1_000_000
-_MOST_VALUES = 20_000_000  # rows times inputs
-_SEGMENTS = 32
+MOST_VALUES = 20_000_000  # in any one array of inputs or outputs
+_MOST_ROWS = 1_000_000
+_FEW_SEGMENTS = 32  # for methods that keep a table for each
+_MANY_SEGMENTS = 200  # for those that keep only sums, whose intervals then have more degrees of freedom
 
 
-@dataclass(frozen=True, eq=False)
-class Runs:
-    """Rows in the form that `Given` describes, with their labels. `values` has no columns until they are run."""
+class Supply:
+    """Where a method's rows come from.
 
-    names: tuple[str, ...]
-    categories: Categories
-    rows: Floats
-    weights: Floats
-    segments: Ints
-    clusters: Ints
-    output_names: tuple[str, ...]
-    values: Floats
+    Attributes:
+        draws: the distinct draws, or None for a distribution that rests on none.
+        notes: on what was read, and on any runs that were dropped.
+    """
 
-    @classmethod
-    def independent(cls, names: tuple[str, ...], categories: Categories, rows: Floats) -> Self:
-        count = len(rows)
-        segments = np.arange(count) * _SEGMENTS // count
-        return cls(names, categories, rows, np.ones(count), segments, np.arange(_SEGMENTS), (), rows[:, :0])
-
-    def __len__(self) -> int:
-        return len(self.rows)
+    def __init__(
+        self,
+        loop: Loop,
+        inputs: Any,
+        outputs: Any = None,
+        constraint: Constraint | None = None,
+        order: Sequence[str] = (),
+    ) -> None:
+        """The model is given the columns in `order`, if that is not the inputs' own."""
+        self._order = list(order)
+        self._loop, (self._inputs, self._outputs) = loop, intake.split_named(inputs, outputs)
+        if constraint is None:
+            given = intake.require_few_inputs(intake.as_inputs(self._inputs))
+        else:
+            given = intake.as_joint(self._inputs, "auto", constraint, loop.seed)
+        self.joint = given if isinstance(given, Joint) else Fitted(given, "auto", loop.seed)
+        real = self.joint if isinstance(self.joint, Fitted) else own_draws(self.joint)
+        self._real = Fitted(real, "auto", loop.seed) if isinstance(real, Draws) else real
+        self.names, self.categories = self.joint.names, self.joint.categories
+        self.notes = list(dict.fromkeys([*self.joint.notes, *(self._real.notes if self._real else ())]))
+        self.most_rows = min(_MOST_ROWS, MOST_VALUES // len(self.names))
 
     @property
-    def failed(self) -> int:
-        return int(np.isnan(self.values).any(axis=1).sum())
+    def draws(self) -> Sample | None:
+        return None if self._real is None else self._real.data
 
-    def given(self, names: tuple[str, ...], values: Floats) -> Self:
-        # Ranks would make much of an output that varies only by rounding.
-        flat = untrusted.constant(values) & ~np.isnan(values)
-        return replace(self, output_names=names, values=np.where(flat, np.fmax.reduce(values), values))
+    @property
+    def description(self) -> str:
+        return self.joint.description if self._real is None else self._real.draws.describe()
 
-    def through(self, run: Runner, failures: Failures) -> Self:
-        table = run_rows(run, labelled(self.rows, self.names, self.categories), failures)
-        return self.given(tuple(table.columns), table.to_numpy(float))
+    def frame(self, sample: Sample) -> pd.DataFrame:
+        frame = self.joint.frame(sample.rows)
+        return frame[self._order] if self._order else frame
 
-    def only(self, kept: Ints) -> Self:
-        """These rows, with the segments and clusters that are left numbered afresh."""
-        left, segments = np.unique(self.segments[kept], return_inverse=True)
-        clusters = np.unique(self.clusters[left], return_inverse=True)[1]
-        rows, weights, values = self.rows[kept], self.weights[kept], self.values[kept]
-        return replace(self, rows=rows, weights=weights, values=values, segments=segments, clusters=clusters)
+    def spaced(self, count: int, rng: np.random.Generator) -> Sample:
+        """At most `count` distinct rows: draws evenly spaced along their chains, with their weights, or random rows."""
+        if self.draws is None:
+            return self._random(self.joint, min(count, self.most_rows), rng, _FEW_SEGMENTS)
+        return self.draws.only(self.draws.spaced(count))
 
-    def successes(self) -> Self:
-        kept = self.only(np.flatnonzero(~np.isnan(self.values).any(axis=1)))
-        if len(kept) < FEWEST_ROWS or len(kept.clusters) < FOLDS or not kept.clusters.any():
+    def quasi_random(self, count: int, rng: np.random.Generator) -> Sample:
+        """As `spaced`, with the rows of a stated distribution from one Sobol' sequence, a block to a segment."""
+        if self.draws is not None:
+            return self.spaced(count, rng)
+        sampler, count = self.joint.sampler, whole_blocks(count)
+        return Sample.independent(sampler.generate(points(count, sampler.noise_size, rng)), len(block_starts(count)))
+
+    def resampled(self, count: int, rng: np.random.Generator) -> Sample:
+        """Exactly `count` rows of equal weight: draws by their weights, in their chains' order, or random rows."""
+        if self.draws is None:
+            return self._random(self.joint, count, rng, _MANY_SEGMENTS)
+        return replace(self.draws.only(np.sort(resample(self.draws.weights, count, rng))), weights=np.ones(count))
+
+    def independent(self, count: int, rng: np.random.Generator) -> Sample:
+        """Rows with the same marginals and no dependence. From draws, each column is shuffled by itself."""
+        if (draws := self.draws) is None:
+            return self._random(self.joint.independent(), min(count, self.most_rows), rng, _FEW_SEGMENTS)
+        # Beyond a few rows to a draw, the error of the draws' own marginals is all that is left.
+        count = min(count, 4 * len(draws), self.most_rows)
+        columns = [column[resample(draws.weights, count, rng)] for column in draws.rows.T]
+        return Sample.independent(np.column_stack(columns), _FEW_SEGMENTS)
+
+    def evaluated(self, sample: Sample, least: int) -> Steps[Sample]:
+        """`sample` with the model's outputs, or all the draws with the outputs given. `least` rows must have them."""
+        if self._outputs is None:
+            values = yield from self._loop.run(self.frame(sample))
+        else:
+            table = intake.given_outputs(self._inputs, self.joint, self._outputs)
+            assert self.draws is not None
+            sample, values = self.draws, self._loop.accept(self.frame(self.draws), table)
+        sample = sample.with_values(untrusted.without_rounding(values))
+        if np.isnan(values).any():
+            self.notes.append(f"{self.failure(sample)} They were dropped.")
+        return self.successes(sample, least)
+
+    def failure(self, sample: Sample) -> str:
+        return describe_failures(self.frame(sample), self._loop.outputs, sample.values)
+
+    def successes(self, sample: Sample, least: int) -> Sample:
+        if (good := ~np.isnan(sample.values).any(axis=1)).all():
+            return sample
+        kept = sample.only(np.flatnonzero(good))
+        if (
+            len(kept) < least
+            or len(kept.clusters) < min(len(sample.clusters), _FEW_SEGMENTS // 4)
+            or not kept.clusters.any()
+        ):
             raise FailedRunsError(
-                f"Only {len(kept):,} of {len(self):,} runs succeeded: too few, or too close together, to analyse. "
+                f"{self.failure(sample)} Only {len(kept):,} succeeded: too few, or too close together, to analyse. "
                 "Repair the model, or make more runs."
             )
         return kept
 
-    def sample(self) -> Given:
-        categorical = np.array([name in self.categories for name in self.names])
-        return Given(self.rows, self.values, self.weights, self.segments, categorical, self.clusters)
-
-
-class Supply:
-    """Where rows come from: the user's own draws, or else a stated distribution. Nothing is learned from draws."""
-
-    def __init__(self, inputs: Any, constraint: Constraint | None, seed: int) -> None:
-        given = intake.as_inputs(inputs) if constraint is None else intake.as_joint(inputs, "auto", constraint, seed)
-        intake.require_few_inputs(given)
-        self.names, self.categories = given.names, given.categories
-        self.joint = Fitted(given, "auto", seed) if isinstance(given, Draws) else given
-        self._inputs, self._seed = inputs, seed
-        self._most = min(MOST_ROWS, _MOST_VALUES // len(self.names))
-
-    @property
-    def evidence(self) -> Sample | None:
-        return self.joint.data if isinstance(self.joint, Fitted) else None
-
-    def rows(self, budget: int | None) -> Runs:
-        if self.evidence is None:
-            return self._stated(self.joint, budget, "rows")
-        return self._drawn(self.evidence).only(self.evidence.spaced(budget or USUAL_ROWS))
-
-    def with_outputs(self, outputs: Any) -> Runs:
-        names, values = intake.given_outputs(self._inputs, self.joint, outputs)
-        assert self.evidence is not None
-        return self._drawn(self.evidence).given(names, values)
-
-    def independent_rows(self, budget: int | None) -> Runs:
-        """Rows with the same marginals and no dependence. From draws, each column is shuffled by itself."""
-        if (evidence := self.evidence) is None:
-            return self._stated(self.joint.independent(), budget, "independent rows")
-        # Beyond a few rows to a draw, the error of the draws' own marginals is all that is left.
-        count = min(budget or min(len(evidence.rows), USUAL_ROWS), 4 * len(evidence.rows), self._most)
-        rng = stream(self._seed, "independent rows")
-        columns = [evidence.rows[resample(evidence.weights, count, rng), i] for i in range(len(self.names))]
-        return Runs.independent(self.names, self.categories, np.column_stack(columns))
-
-    def _stated(self, joint: Joint, budget: int | None, stage: str) -> Runs:
-        count = min(budget or USUAL_ROWS, self._most)
-        frame = joint.sample(count, stream(self._seed, stage))
-        return Runs.independent(self.names, self.categories, coded(frame, self.names, self.categories))
-
-    def _drawn(self, evidence: Sample) -> Runs:
-        arranged = evidence.weights, evidence.segments, evidence.clusters
-        return Runs(self.names, self.categories, evidence.rows, *arranged, (), evidence.rows[:, :0])
-
-
-_CLUSTERS = 200
-
-
-class PlainRows(NamedTuple):
-    """Rows in different `clusters` are independent."""
-
-    rows: pd.DataFrame
-    clusters: Ints
-    description: str
-    notes: tuple[str, ...] = ()
-    files: tuple[tuple[str, str], ...] = ()
-    effective: float = np.inf
-
-
-def plain_rows(inputs: Any, count: int, rng: np.random.Generator) -> PlainRows:
-    """Real draws are used as they are, wherever a distribution rests on any: by weight, and in their chains' order."""
-    given = as_inputs(inputs)
-    source = (own_draws(given) or given) if isinstance(given, Joint) else given
-    joint = source if isinstance(source, Joint) else Fitted(source, "auto", 0)
-    stated = given if isinstance(given, Joint) else joint
-    provenance = tuple(dict.fromkeys([*stated.notes, *joint.notes])), tuple(stated.files.items())
-    if not isinstance(joint, Fitted):
-        return PlainRows(
-            joint.sample(count, rng), np.arange(count) * _CLUSTERS // count, joint.description, *provenance
+    def result(self, sample: Sample, measures: Mapping[str, Interval], **fields: Any) -> Result:
+        """Label `measures`, each of (outputs, inputs), that came from `sample`. The `fields` are `tabulate`'s."""
+        usual: dict[str, Any] = {
+            "inputs": self.names,
+            "notes": self.notes,
+            "given_success": self._loop.failed > 0,
+            "unordered": list(self.categories),
+        }
+        return tabulate(
+            measures,
+            outputs=self._loop.outputs,
+            rows=sample.rows,
+            values=sample.values,
+            weights=sample.weights,
+            files=self.joint.files,
+            **usual | self._loop.provenance | fields,
         )
-    evidence = joint.data
-    picks = np.sort(resample(evidence.weights, count, rng))
-    clusters = evidence.clusters[evidence.segments[picks]]
-    return PlainRows(
-        joint.frame(evidence.rows[picks]), clusters, joint.draws.describe(), *provenance, evidence.effective
-    )
+
+    def _random(self, joint: Joint, count: int, rng: np.random.Generator, segments: int) -> Sample:
+        return Sample.independent(coded(joint.sample(count, rng), self.names, self.categories), segments)

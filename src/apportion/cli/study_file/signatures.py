@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from os import PathLike
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin, is_typeddict
+from typing import Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin
 
 from apportion.cli.study_file.entry import Entry, close_match
 from apportion.names import list_names, quote
@@ -31,12 +31,12 @@ class _Form(NamedTuple):
 
 def parameters(function: Callable[..., Any], without: Collection[str] = ()) -> dict[str, Parameter]:
     """By their keys in a study file."""
-    found = []
-    for own in inspect.signature(function).parameters.values():
-        if own.kind != own.VAR_KEYWORD:
-            found.append(Parameter(own.name, own.annotation, own.default is own.empty))
-        for options in filter(is_typeddict, get_args(own.annotation)):
-            found += [Parameter(name, annotation, False) for name, annotation in options.__annotations__.items()]
+    signature = inspect.signature(function).parameters.values()
+    found = [
+        Parameter(own.name, own.annotation, own.default is own.empty)
+        for own in signature
+        if own.kind != own.VAR_KEYWORD
+    ]
     return {_KEYS.get(own.name, own.name): own for own in found if own.name not in (*_NOT_IN_FILES, *without)}
 
 

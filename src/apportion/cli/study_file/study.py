@@ -4,7 +4,6 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,20 +14,13 @@ from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
 from apportion.joints.learned.samplers import SAMPLERS
-from apportion.methods.variance.problem import MEASURES, SHAPLEY, SOBOL
 from apportion.models import Model
 from apportion.study.intake import split_off_outputs
+from apportion.study.method import find, is_method, method_names
 
 if TYPE_CHECKING:
     from apportion.results.outcome import Outcome
 
-METHODS = (
-    *("analyze", "shapley", "sobol", "delta", "two_stage_delta", "pawn", "optimal_transport", "nested"),
-    *("linearised", "compare", "check", "two_matrix", "efast", "pce", "prcc", "dgsm", "morris"),
-)
-
-# The measures of the methods that a `Study` carries out, which can be saved and extended.
-_IN_ROUNDS = {"analyze": MEASURES, "shapley": SHAPLEY, "sobol": SOBOL}
 _MOST_BYTES = 10_000_000
 _STRATEGIES = {
     "estimator": {"permutations": "Permutations", "all-subsets": "AllSubsets"},
@@ -46,9 +38,9 @@ class StudyFile:
     def __init__(self, path: Path, changes: Mapping[str, Any]) -> None:
         self._document = Document(path, path.absolute().parent, [path.absolute()])
         top = Entry(_parsed(path) | dict(changes), "", self._document)
-        self.method = top.choice("method", METHODS, "analyze")
-        home = import_module("apportion.methods.dependence.check") if self.method == "check" else ap
-        self._function: Callable[..., Outcome] = getattr(home, self.method)
+        named = top.table().get("method")
+        name = "analyze" if named is None else named.value
+        self._function, self._study = find(name if is_method(name) else top.choice("method", method_names()))
         self._parameters = signatures.parameters(self._function)
         if "model" in self._parameters:  # `design` and `inspect` need none
             self._parameters["model"] = self._parameters["model"]._replace(required=False)
@@ -77,22 +69,26 @@ class StudyFile:
             "alternatives": distributions.distributions,
             "observed": distributions.table,
             "rows": distributions.table,
+            "runs": distributions.table,
             "outputs": lambda entry: signatures.read(entry, Patterns),
             "estimator": self._strategy,
             "sampler": self._strategy,
         }
         given = signatures.arguments(self._top, {k: v for k, v in self._parameters.items() if k != "model"}, readers)
         if "outputs" in given:
-            table = "rows" if "rows" in given else "inputs"
+            table = next(name for name in ("runs", "rows", "inputs") if name in given)
             with self._top.table()["outputs"].blamed():
                 if not isinstance(given[table], Draws):
                     raise InputError(f"it names columns of a table, and `{table}` is a distribution. Give a `model`.")
                 given[table], given["outputs"] = split_off_outputs(given[table], given["outputs"])
-        return given | {name: given[name].to_frame() for name in ("rows", "observed") if name in given}
+        return given | {name: given[name].to_frame() for name in ("runs", "rows", "observed") if name in given}
 
-    def carry_out(self, model: Model | None, progress: bool | None = False, **arguments: Any) -> "Outcome":
+    def carry_out(self, model: Model | None, progress: bool | None = None, **arguments: Any) -> "Outcome":
         running = {"model": model, "progress": progress} if "model" in self._parameters else {}
-        result = self._function(**arguments, **running)
+        return self.noted(self._function(**arguments, **running))
+
+    def noted(self, result: "Outcome") -> "Outcome":
+        """With what was noted while the file was read."""
         return replace(result, notes=(*self._document.notes, *result.notes))
 
     def for_design(self) -> dict[str, Any]:
@@ -100,15 +96,15 @@ class StudyFile:
         if "model" not in self._parameters or "outputs" in self._top.value:
             raise self._top.mistake("this study makes no model runs, so there is nothing to design. Use `run`.")
         given = self.arguments()
-        if self.method in _IN_ROUNDS:
-            return given | {"measures": _IN_ROUNDS[self.method]}
+        if self._study is not None:
+            return given | self._study.keywords
         kept = {name: given.pop(name) for name in ("rng", "budget") if name in given}
-        return kept | {"inputs": partial(self.carry_out, **given)}
+        return kept | {"inputs": lambda model, **options: self._function(model=model, **given, **options)}
 
     def for_collect(self) -> dict[str, Any]:
         """The functions that a design could not save."""
         given = self.for_design()
-        if self.method in _IN_ROUNDS:
+        if self._study is not None:
             return {name: given[name] for name in ("constraint", "log_density") if name in given}
         return {"method": given["inputs"]}
 

@@ -10,33 +10,14 @@ from apportion.arrays import Seed
 from apportion.joints.rules import Constraint
 from apportion.joints.stated.blocks import as_block
 from apportion.names import list_names
-from apportion.randomness import as_seed
 from apportion.results.outcome import Outcome, Section
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DRAWN = 15
-
-
-def check(
-    inputs: Any,
-    *,
-    observed: Any = None,
-    plausible: Constraint | Mapping[str, Constraint] | None = None,
-    rng: Seed = None,
-) -> "CheckReport":
-    seed = as_seed(rng)
-    found = as_block(inputs).check(observed, plausible=plausible, rng=seed)
-    verdicts = found.marginals["kept"].astype(object).map({True: "yes", False: "no"}).fillna("-")
-    return CheckReport(
-        marginals=found.marginals.assign(kept=verdicts).reset_index().rename(columns={"low": "from", "high": "to"}),
-        pairs=found.pairs.sort_values("spearman", key=lambda own: -own.abs(), kind="stable", ignore_index=True),
-        implausible=found.implausible.reset_index(),
-        observed=found.observed.reset_index(drop=True),
-        method=f"A check of {found.description}, on {found.rows:,} random rows.",
-        seed=seed,
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -84,3 +65,27 @@ def _by_pair(table: pd.DataFrame) -> pd.DataFrame:
     names = [f"{first}, {second}" for first, second in zip(table["first"], table["second"], strict=True)]
     rest = table.drop(columns=["first", "second"]).dropna(axis=1, how="all").reset_index(drop=True)
     return rest.assign(pair=names)[["pair", *rest.columns]]
+
+
+@method()
+def check(
+    loop: Loop,
+    /,
+    inputs: Any,
+    *,
+    observed: Any = None,
+    plausible: Constraint | Mapping[str, Constraint] | None = None,
+    rng: Seed = None,
+) -> Steps[CheckReport]:
+    """What a distribution implies, as `Joint.check` finds it, in a result that can be saved with its report."""
+    yield from ()  # no model is run
+    found = as_block(inputs).check(observed, plausible=plausible, rng=loop.seed)
+    verdicts = found.marginals["kept"].astype(object).map({True: "yes", False: "no"}).fillna("-")
+    return CheckReport(
+        marginals=found.marginals.assign(kept=verdicts).reset_index().rename(columns={"low": "from", "high": "to"}),
+        pairs=found.pairs.sort_values("spearman", key=lambda own: -own.abs(), kind="stable", ignore_index=True),
+        implausible=found.implausible.reset_index(),
+        observed=found.observed.reset_index(drop=True),
+        method=f"A check of {found.description}, on {found.rows:,} random rows.",
+        seed=loop.seed,
+    )

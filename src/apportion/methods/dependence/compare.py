@@ -7,26 +7,24 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Seed
+from apportion.arrays import Floats, Seed
 from apportion.draws import Draws, list_names, match_names
-from apportion.errors import InputError, as_budget, require_choice
+from apportion.draws.sample import Sample
+from apportion.errors import InputError
+from apportion.intervals import Interval
 from apportion.joints import Fitted, Joint
-from apportion.methods.dependence.monte_carlo import (
-    DEFAULT_RUNS,
-    Estimate,
-    Simulation,
-    draw,
-    multiplicative,
-    require_room,
-    table_of,
-)
-from apportion.models import ModelLike, as_model
-from apportion.randomness import as_seed, stream
+from apportion.joints.rules import Constraint
+from apportion.methods.dependence import monte_carlo
+from apportion.methods.dependence.monte_carlo import DEFAULT_RUNS, multiplicative, table_of
+from apportion.models import ModelLike
 from apportion.report.findings import NUMBERS
 from apportion.report.wording import listing, significant
 from apportion.results.outcome import MOST_DESCRIBED, Outcome, Section
 from apportion.study.intake import as_inputs
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 from apportion.study.outputs import Failures
+from apportion.study.sampling import Supply
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,17 +109,21 @@ _METHOD = (
 )
 
 
+@method()
 def compare(
+    loop: Loop,
+    /,
     inputs: Any,
     model: ModelLike,
     *,
     alternatives: Mapping[str, Any] | None = None,
     percentiles: Sequence[float] = (),
     budget: int | None = None,
+    constraint: Constraint | None = None,
     failures: Failures = "stop",
     rng: Seed = None,
     progress: bool | None = None,
-) -> Comparison:
+) -> Steps[Comparison]:
     """Each output's distribution under the stated dependence, under independence, and under any `alternatives`.
 
     Independence is not a cautious choice: it narrows an output's range as readily as it widens it.
@@ -132,37 +134,36 @@ def compare(
         alternatives: other distributions, or draws, of the same inputs, by name.
         percentiles: to report besides the 2.5th, 50th and 97.5th.
         budget: the most model runs, shared equally between the scenarios; by default 10,000 for each.
+        constraint: as in `analyze`, for every scenario.
         failures: "stop" when the model gives NaN or infinity, or "drop" such runs. Independence visits combinations
             that the stated distribution rules out, so a model may well fail there alone.
         rng: a seed or generator.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
-    seed, runnable, levels = as_seed(rng), as_model(model), _levels(percentiles)
-    require_choice("failures", failures, Failures)
-    scenarios = _scenarios(as_inputs(inputs), {} if alternatives is None else alternatives, seed)
+    levels = _levels(percentiles)
+    scenarios = _scenarios(as_inputs(inputs), {} if alternatives is None else alternatives, loop.seed)
     least = round(100 * _BEYOND / min(levels[0], 100 - levels[-1]))
-    budget = as_budget(budget, least=least * len(scenarios))
+    budget = loop.allowance(least * len(scenarios), f" for {len(scenarios)} scenarios")
     each = max(DEFAULT_RUNS, least) if budget is None else budget // len(scenarios)
-    summaries: dict[str, dict[str, Estimate]] = {}
+    summaries: dict[str, dict[str, Interval]] = {}
     files: dict[str, str] = {}
     curves, facts, notes = [], [], []
-    with runnable.running(progress) as run:
-        for name, scenario in scenarios.items():
-            drawn = draw(scenario, each, stream(seed, "scenario", name))
-            columns = list(scenarios[STATED].names)
-            try:
-                simulation = Simulation.of(drawn._replace(rows=drawn.rows[columns]), run, failures)
-            except InputError as error:
-                raise type(error)(f"In the scenario `{name}`: {error}") from error
-            outputs = simulation.outputs
-            require_room(each, len(outputs))
-            summaries[name] = _summary(simulation, levels)
-            values = simulation.at(np.repeat(CURVE[:, None] / 100, len(outputs), axis=1)).T.ravel()
-            places = {"output": np.repeat(outputs, len(CURVE)), "percentile": np.tile(CURVE, len(outputs))}
-            curves.append(pd.DataFrame({**places, "scenario": name, "value": values}))
-            facts.append((name, drawn.description, len(drawn.rows), simulation.failed))
-            notes += [*drawn.notes * (name != INDEPENDENT), *_failure_note(name, simulation)]
-            files |= dict(drawn.files)
+    for name, scenario in scenarios.items():
+        supply, failed = Supply(loop, scenario, None, constraint, order=scenarios[STATED].names), loop.failed
+        read = len(supply.notes)
+        try:
+            sample = yield from monte_carlo.simulated(loop, supply, each, loop.stream("scenario", name))
+        except InputError as error:
+            raise type(error)(f"In the scenario `{name}`: {error}") from error
+        outputs, failed, ordered = loop.outputs, loop.failed - failed, np.sort(sample.values, axis=0)
+        summaries[name] = _summary(sample, ordered, levels)
+        values = monte_carlo.at(ordered, np.repeat(CURVE[:, None] / 100, len(outputs), axis=1)).T.ravel()
+        places = {"output": np.repeat(outputs, len(CURVE)), "percentile": np.tile(CURVE, len(outputs))}
+        curves.append(pd.DataFrame({**places, "scenario": name, "value": values}))
+        facts.append((name, supply.description, len(sample) + failed, failed))
+        dropped = f"In the scenario `{name}`, the results are given that the model succeeds."
+        notes += [*supply.notes[:read] * (name != INDEPENDENT), *(f"{dropped} {note}" for note in supply.notes[read:])]
+        files |= supply.joint.files
     tables = [
         table_of(outputs, own | _ratios(own, summaries[STATED])).assign(scenario=name)
         for name, own in summaries.items()
@@ -174,9 +175,7 @@ def compare(
         distribution=pd.concat(curves, ignore_index=True),
         scenarios=described,
         notes=tuple(dict.fromkeys(notes)),
-        runs=int(described["runs"].sum()),
-        failed_runs=int(described["failed"].sum()),
-        seed=seed,
+        **loop.provenance,
         method=_METHOD,
         files=files,
     )
@@ -206,32 +205,22 @@ def _scenarios(given: Joint | Draws, alternatives: Mapping[str, Any], seed: int)
     return scenarios
 
 
-def _summary(simulation: Simulation, levels: Sequence[float]) -> dict[str, Estimate]:
-    variance, unsure = simulation.variance(), np.where(simulation.heavy, np.nan, 1)
-    sd = np.sqrt(variance.value)
-    moments = {
-        "mean": simulation.mean(),
-        "sd": multiplicative(sd, np.divide(variance.error, 2 * sd, out=np.zeros_like(sd), where=sd > 0)),
-    }
-    summary = {name: Estimate(*(part * unsure for part in own)) for name, own in moments.items()}
-    summary |= {f"p{level:g}": simulation.quantile(level / 100) for level in levels}
+def _summary(sample: Sample, ordered: Floats, levels: Sequence[float]) -> dict[str, Interval]:
+    unsure = np.where(monte_carlo.heavy(sample), np.nan, 1)
+    moments = {"mean": monte_carlo.mean(sample), "sd": Interval(*np.sqrt(monte_carlo.variance(sample)))}
+    summary = {name: Interval(*(part * unsure for part in own)) for name, own in moments.items()}
+    summary |= {f"p{level:g}": monte_carlo.quantile(sample, ordered, level / 100) for level in levels}
     low, high = summary["p2.5"], summary["p97.5"]
-    width = np.where(simulation.constant, 0, high.value - low.value)
-    return summary | {"width": multiplicative(width, np.hypot(low.error, high.error))}
+    reach = np.hypot(low.high - low.low, high.high - high.low) / 2
+    return summary | {"width": multiplicative(high.estimate - low.estimate, reach)}
 
 
-def _ratios(own: Mapping[str, Estimate], stated: Mapping[str, Estimate]) -> dict[str, Estimate]:
-    if own is stated:
-        return {}
+def _ratios(own: Mapping[str, Interval], stated: Mapping[str, Interval]) -> dict[str, Interval]:
     ratios = {}
-    for measure in ("sd", "width"):
+    for measure in ("sd", "width") if own is not stated else ():
         above, below = own[measure], stated[measure]
-        divisor = np.where(below.value > 0, below.value, np.nan)
-        ratio = above.value / divisor
-        ratios[f"{measure}_ratio"] = multiplicative(ratio, np.hypot(above.error, ratio * below.error) / divisor)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = above.estimate / np.where(below.estimate > 0, below.estimate, np.nan)
+            reach = np.hypot(np.log(above.high / above.estimate), np.log(below.high / below.estimate))
+            ratios[f"{measure}_ratio"] = multiplicative(ratio, ratio * reach)
     return ratios
-
-
-def _failure_note(name: str, simulation: Simulation) -> list[str]:
-    text = f"In the scenario `{name}`, the results are given that the model succeeds. {simulation.failure}"
-    return [text] if simulation.failed else []

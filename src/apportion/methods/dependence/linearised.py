@@ -1,4 +1,4 @@
-"""The linearised variance, beside the simulated one."""
+"""The variance of each output's tangent plane, beside its simulated variance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,27 +9,31 @@ import pandas as pd
 
 from apportion.arrays import Floats, Seed
 from apportion.draws import Draws, list_names, match_names
-from apportion.errors import FailedRunsError, InputError, as_whole
+from apportion.errors import FailedRunsError, InputError
+from apportion.intervals import Interval
 from apportion.joints import Joint
 from apportion.joints.joint import own_draws
+from apportion.joints.rules import Constraint
 from apportion.joints.stated.families import numbers
+from apportion.methods.dependence import monte_carlo
 from apportion.methods.dependence.monte_carlo import (
     DEFAULT_RUNS,
     LEAST_RUNS,
-    Estimate,
-    Simulation,
-    draw,
     require_room,
     squared_deviations,
     table_of,
 )
-from apportion.models import ModelLike, Runner, as_model
+from apportion.models import ModelLike
 from apportion.names import count_of
-from apportion.randomness import as_seed, repeatable, stream
+from apportion.randomness import repeatable
 from apportion.report.findings import NUMBERS
 from apportion.report.wording import listing, significant
+from apportion.results import untrusted
 from apportion.results.outcome import MOST_DESCRIBED, Outcome, Section
 from apportion.study.intake import as_inputs
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
+from apportion.study.sampling import Supply
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -169,15 +173,19 @@ _METHOD = (
 )
 
 
+@method()
 def linearised(
+    loop: Loop,
+    /,
     inputs: Any,
     model: ModelLike,
     *,
     at: Mapping[str, float] | None = None,
     budget: int | None = None,
+    constraint: Constraint | None = None,
     rng: Seed = None,
     progress: bool | None = None,
-) -> Linearised:
+) -> Steps[Linearised]:
     """The variance of each output's tangent plane, split by input and by pair, beside the simulated variance.
 
     With slopes g, input i contributes g_i^2 Var(X_i), and a pair 2 g_i g_j Cov(X_i, X_j), which may be negative. The
@@ -189,43 +197,44 @@ def linearised(
         at: where to take the slopes, by input; the rest are at their means.
         budget: the most model runs, 10,000 by default. The slopes take two for each input and two more, and the
             simulation the rest.
+        constraint: as in `analyze`.
         rng: a seed or generator.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
-    seed, given, runnable = as_seed(rng), as_inputs(inputs), as_model(model)
+    supply = Supply(loop, inputs, None, constraint)
+    given = as_inputs(inputs)
+    given = given if isinstance(given, Draws) else supply.joint
+    loop.remedy = "Repair the model, or use `compare`, which can drop such runs."
     if given.categories:
         labelled = list_names(list(given.categories))
         raise InputError(f"A categorical input has no slope: {labelled}. Fix it in the model, or use analyze.")
-    budget = as_whole("budget", DEFAULT_RUNS if budget is None else budget, least=2 * len(given.names) + 2 + LEAST_RUNS)
+    budget = loop.allowance(2 * len(given.names) + 2 + LEAST_RUNS) or DEFAULT_RUNS
     with repeatable():
-        mean, cov = _moments(given, stream(seed, "moments"))
+        mean, cov = _moments(given, loop.stream("moments"))
     point, spreads = _point(given, mean, at), np.sqrt(np.diag(cov))
-    with runnable.running(progress) as run:
-        centre, slopes, runs = _tangent(given, point, spreads, run)
-        a, b = np.nonzero(np.triu(cov))
-        if len(a) * len(centre) > _MOST_TERMS:
-            raise InputError(
-                f"{len(a):,} terms for each of {len(centre):,} outputs are too many. Return fewer outputs."
-            )
-        require_room(budget, len(centre))
-        drawn = draw(given, budget - runs, stream(seed, "simulation"))
-        simulation = Simulation.of(drawn, run, "stop")
-    names, outputs = np.array(given.names), simulation.outputs
+    centre, slopes = yield from _tangent(loop, given, point, spreads)
+    a, b = np.nonzero(np.triu(cov))
+    if len(a) * len(centre) > _MOST_TERMS:
+        raise InputError(f"{len(a):,} terms for each of {len(centre):,} outputs are too many. Return fewer outputs.")
+    require_room(budget, len(centre))
+    sample = yield from monte_carlo.simulated(loop, supply, budget - loop.runs, loop.stream("simulation"))
+    names, outputs, squares = np.array(given.names), loop.outputs, squared_deviations(sample.values)
     terms = (np.where(a == b, 1, 2) * cov[a, b])[:, None] * slopes[a] * slopes[b] + 0.0  # no negative zeros
     total, alone = terms.sum(axis=0).clip(0), terms[a == b].sum(axis=0)
     with repeatable():
-        tangent = (simulation.rows.to_numpy(float) - point) @ slopes
-    ratio = simulation.ratio(squared_deviations(tangent), simulation.squares)
-    missed = simulation.ratio(squared_deviations(simulation.values - tangent), simulation.squares)
+        tangent = (sample.rows - point) @ slopes
+    ratio = monte_carlo.ratio(sample, squared_deviations(tangent), squares)
+    missed = monte_carlo.ratio(sample, squared_deviations(sample.values - tangent), squares)
     estimates = {
         "variance_linearised": _exact(total),
         "variance_linearised_independent": _exact(alone),
-        "variance_simulated": simulation.variance(),
+        "variance_simulated": monte_carlo.variance(sample),
         "ratio": ratio,
         "missed": missed,
     }
-    holds = (np.abs(ratio.value - 1) <= TOLERANCE) & (missed.value <= TOLERANCE)
-    verdicts = np.select([simulation.constant, simulation.heavy, holds], ["constant", "heavy-tailed", "holds"], "fails")
+    holds = (np.abs(ratio.estimate - 1) <= TOLERANCE) & (missed.estimate <= TOLERANCE)
+    kinds = [untrusted.constant(sample.values), monte_carlo.heavy(sample), holds]
+    verdicts = np.select(kinds, ["constant", "heavy-tailed", "holds"], "fails")
     variances = table_of(outputs, estimates).assign(verdict=np.repeat(verdicts, len(estimates)))
     unknown = (variances["verdict"] == "heavy-tailed") & ~variances["measure"].str.contains("linearised")
     unknown |= (variances["verdict"] == "constant") & variances["measure"].isin(["ratio", "missed"])
@@ -238,11 +247,10 @@ def linearised(
         variances=variances,
         terms=_long(outputs, by_term, variance=terms, share=terms / np.where(total > 1e-12 * alone, total, np.nan)),
         slopes=_long(outputs, by_input, slope=shown, elasticity=elasticities),
-        notes=drawn.notes,
-        runs=runs + len(drawn.rows),
-        seed=seed,
+        notes=tuple(supply.notes),
         method=_METHOD,
-        files=dict(drawn.files),
+        files=supply.joint.files,
+        **loop.provenance,
     )
 
 
@@ -282,8 +290,8 @@ def _point(given: Joint | Draws, mean: Floats, at: Mapping[str, float] | None) -
     return point
 
 
-def _tangent(given: Joint | Draws, point: Floats, spreads: Floats, run: Runner) -> tuple[Floats, Floats, int]:
-    """The outputs at `point`, their slopes (inputs, outputs), and the runs made. No step leaves the support."""
+def _tangent(loop: Loop, given: Joint | Draws, point: Floats, spreads: Floats) -> Steps[tuple[Floats, Floats]]:
+    """The outputs at `point` and their slopes (inputs, outputs). No step leaves the support."""
     varying = np.flatnonzero(spreads)
     steps = np.diag(_STEP * spreads)[varying]
     rows = np.vstack([point, point, point + steps, point - steps])
@@ -296,8 +304,7 @@ def _tangent(given: Joint | Draws, point: Floats, spreads: Floats, run: Runner) 
             "The slopes would be taken where the distribution has no rows. Give a point within it as `at`."
         )
     rows[~inside] = point
-    table = run(pd.DataFrame(rows, columns=list(given.names)))
-    values = table.to_numpy(float)
+    values = yield from loop.run(pd.DataFrame(rows, columns=list(given.names)), own=False, errors="raise")
     for row in rows[np.isnan(values).any(axis=1)][:1]:
         where = ", ".join(f"{name} = {value:.6g}" for name, value in list(zip(given.names, row, strict=True))[:8])
         raise FailedRunsError(f"The model gave no number at {where}, where a slope is taken. Move the point with `at`.")
@@ -307,12 +314,12 @@ def _tangent(given: Joint | Draws, point: Floats, spreads: Floats, run: Runner) 
         raise InputError("The model gave two answers for one row, so it has no slopes. Fix its noise, or use compare.")
     slopes = np.zeros((len(point), values.shape[1]))
     slopes[varying] = (above - below) / (ahead - behind).sum(axis=1, keepdims=True)
-    return values[0], slopes, len(rows)
+    return values[0], slopes
 
 
-def _exact(values: Floats) -> Estimate:
+def _exact(values: Floats) -> Interval:
     none = np.full_like(values, np.nan)
-    return Estimate(values, none, none, none)
+    return Interval(values, none, none)
 
 
 def _long(outputs: tuple[str, ...], labels: Mapping[str, Any], **columns: Floats) -> pd.DataFrame:

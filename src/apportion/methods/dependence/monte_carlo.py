@@ -1,42 +1,30 @@
 """Plain Monte Carlo of a model, with intervals that allow for finite and autocorrelated draws."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from apportion import intervals
-from apportion.arrays import Bools, Floats, Ints
-from apportion.draws import Draws
-from apportion.errors import FailedRunsError, InputError
-from apportion.joints import Joint
+from apportion.arrays import Bools, Floats
+from apportion.draws.sample import Sample
+from apportion.errors import InputError
+from apportion.intervals import Interval
 from apportion.joints.joint import own_draws
-from apportion.models import Runner
 from apportion.results import untrusted
-from apportion.study.outputs import Failures, as_numbers, describe_failures, refuse_failures, run_rows
-from apportion.study.sampling import PlainRows, plain_rows
+from apportion.study.loop import Loop, Steps
+from apportion.study.sampling import Supply
 
 DEFAULT_RUNS, LEAST_RUNS, MOST_VALUES = 10_000, 200, 100_000_000
 
 
-class Estimate(NamedTuple):
-    """By output. `error` is the half width of a symmetric 95% interval, for combining estimates."""
-
-    value: Floats
-    low: Floats
-    high: Floats
-    error: Floats
-
-
-def draw(inputs: Joint | Draws, count: int, rng: np.random.Generator) -> PlainRows:
-    """No more rows than there are real draws, if the inputs rest on any."""
-    draws = own_draws(inputs) if isinstance(inputs, Joint) else inputs
+def simulated(loop: Loop, supply: Supply, count: int, rng: np.random.Generator) -> Steps[Sample]:
+    """The runs that succeed, of no more rows than there are real draws."""
+    draws = own_draws(supply.joint)
     count = count if draws is None else min(count, len(draws))
-    require_room(count, len(inputs.names))
-    return plain_rows(inputs, count, rng)
+    require_room(count, len(supply.names))
+    sample = yield from supply.evaluated(supply.resampled(count, rng), LEAST_RUNS // 2)
+    require_room(count, len(loop.outputs))
+    return sample
 
 
 def require_room(runs: int, columns: int) -> None:
@@ -46,77 +34,39 @@ def require_room(runs: int, columns: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """The runs that succeeded: `values` is (runs, outputs). Rows in different `clusters` are independent."""
+def heavy(sample: Sample) -> Bools:
+    """The outputs whose variance rests on so few runs that no interval for it can be trusted."""
+    return ~untrusted.constant(sample.values) & intervals.dominated(sample.values)
 
-    rows: pd.DataFrame
-    outputs: tuple[str, ...]
-    values: Floats
-    clusters: Ints
-    failed: int
-    failure: str
 
-    @classmethod
-    def of(cls, drawn: PlainRows, run: Runner, failures: Failures) -> "Simulation":
-        table = run_rows(run, drawn.rows, failures)
-        values, outputs, failure = table.to_numpy(float), tuple(table.columns), ""
-        good = ~np.isnan(values).any(axis=1)
-        if not good.all():
-            names, rows = list(drawn.rows.columns), as_numbers(drawn.rows)
-            refuse_failures(names, rows, outputs, values, failures)
-            failure = describe_failures(names, rows, outputs, values)
-        kept, clusters = np.unique(drawn.clusters[good], return_inverse=True)
-        if failure and (good.sum() < LEAST_RUNS / 2 or len(kept) < 2):
-            raise FailedRunsError(f"{failure} Too few are left. Repair the model, or raise `budget`.")
-        return cls(drawn.rows[good], outputs, values[good], clusters, int((~good).sum()), failure)
+def mean(sample: Sample) -> Interval:
+    found = intervals.mean(sample.values, sample.row_clusters)
+    return Interval(found.estimate, found.estimate - found.half_width(), found.estimate + found.half_width())
 
-    @cached_property
-    def squares(self) -> Floats:
-        return squared_deviations(self.values)
 
-    @cached_property
-    def constant(self) -> Bools:
-        return untrusted.constant(self.values)
+def variance(sample: Sample) -> Interval:
+    squares = squared_deviations(sample.values)
+    return ratio(sample, squares, np.full_like(squares, 1 - 1 / len(squares)))
 
-    @cached_property
-    def heavy(self) -> Bools:
-        """The outputs whose variance rests on so few runs that no interval for it can be trusted."""
-        shares = self.squares / np.maximum(self.squares.sum(axis=0), np.finfo(float).tiny)
-        return ~self.constant & intervals.too_heavy(shares)
 
-    def mean(self) -> Estimate:
-        found = intervals.mean(self.values, self.clusters)
-        error = found.half_width()
-        return Estimate(found.estimate, found.estimate - error, found.estimate + error, error)
+def ratio(sample: Sample, above: Floats, below: Floats) -> Interval:
+    """Of the sums of two positive quantities of each run."""
+    found = intervals.ratio(np.stack([above, below], axis=1), sample.row_clusters)
+    return multiplicative(found.estimate, found.half_width())
 
-    def variance(self, values: Floats | None = None) -> Estimate:
-        """Of the outputs, or of other `values` of the same runs."""
-        squares = self.squares if values is None else squared_deviations(values)
-        return self.ratio(squares, np.full_like(squares, 1 - 1 / len(squares)))
 
-    def ratio(self, above: Floats, below: Floats) -> Estimate:
-        """Of the sums of two positive quantities. The interval is symmetric in its logarithm."""
-        found = intervals.ratio(np.stack([above, below], axis=1), self.clusters)
-        return multiplicative(found.estimate, found.half_width())
+def quantile(sample: Sample, ordered: Floats, level: float) -> Interval:
+    """Woodruff's interval: that of the share of runs below the estimate, read off the `ordered` outputs."""
+    value = at(ordered, np.full(ordered.shape[1], level))
+    share = intervals.mean((sample.values <= value).astype(float), sample.row_clusters)
+    binomial = level * (1 - level) / len(sample)  # ties can leave the clusters no spread
+    reach = stdtrit(share.freedom, 0.975) * np.sqrt(np.maximum(share.variance, binomial))
+    return Interval(value, at(ordered, level - reach), at(ordered, level + reach))
 
-    def quantile(self, level: float) -> Estimate:
-        """Woodruff's interval: that of the share of runs below the estimate, read off the distribution function."""
-        value = self.at(np.full(len(self.outputs), level))
-        share = intervals.mean((self.values <= value).astype(float), self.clusters)
-        binomial = level * (1 - level) / len(self.values)  # ties can leave the clusters no spread
-        reach = stdtrit(share.freedom, 0.975) * np.sqrt(np.maximum(share.variance, binomial))
-        low, high = self.at(level - reach), self.at(level + reach)
-        return Estimate(value, low, high, (high - low) / 2)
 
-    def at(self, levels: Floats) -> Floats:
-        """The quantiles at these levels, of shape (..., outputs)."""
-        places = (levels * len(self.values)).astype(int).clip(0, len(self.values) - 1)
-        return self._sorted[places, np.arange(len(self.outputs))]
-
-    @cached_property
-    def _sorted(self) -> Floats:
-        return np.sort(self.values, axis=0)
+def at(ordered: Floats, levels: Floats) -> Floats:
+    """The quantiles at these levels, of shape (..., outputs)."""
+    return ordered[(levels * len(ordered)).astype(int).clip(0, len(ordered) - 1), np.arange(ordered.shape[1])]
 
 
 def squared_deviations(values: Floats) -> Floats:
@@ -124,16 +74,14 @@ def squared_deviations(values: Floats) -> Floats:
     return np.square(shifted - shifted.mean(axis=0))
 
 
-def multiplicative(value: Floats, error: Floats) -> Estimate:
+def multiplicative(value: Floats, half_width: Floats) -> Interval:
+    """The interval that is symmetric in the logarithm, and to first order has this half width."""
     with np.errstate(invalid="ignore", over="ignore"):
-        factor = np.exp(np.divide(error, value, out=np.zeros_like(value), where=value > 0))
-        return Estimate(value, value / factor, value * factor, error)
+        factor = np.exp(np.divide(half_width, value, out=np.zeros_like(value), where=value > 0))
+        return Interval(value, value / factor, value * factor)
 
 
-def table_of(outputs: tuple[str, ...], estimates: dict[str, Estimate]) -> pd.DataFrame:
+def table_of(outputs: tuple[str, ...], estimates: dict[str, Interval]) -> pd.DataFrame:
     """output, measure, estimate, low, high; each output's rows together."""
-    parts = [
-        pd.DataFrame({"output": outputs, "measure": measure, "estimate": own.value, "low": own.low, "high": own.high})
-        for measure, own in estimates.items()
-    ]
+    parts = [pd.DataFrame({"output": outputs, "measure": name, **own._asdict()}) for name, own in estimates.items()]
     return pd.concat(parts).sort_index(kind="stable", ignore_index=True)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apportion import intervals
-from apportion.arrays import Bools, Floats
+from apportion.arrays import Floats
 from apportion.methods.given_data.cross_fitting import Axis, Column, Reading, Split
 
 _FEWEST, _MOST = 16, 128  # slices of the input
@@ -31,13 +30,6 @@ def transport(split: Split, x: Column, y: Column) -> Reading:
             hidden = 0.0 if exact else max(1.5 * gain, value / count)
             return Reading(scores - bias - 2 * grid.lost, value + gain / 2, plain + hidden + grid.lost)
         count, before = 2 * count, value
-
-
-def too_heavy(outputs: Floats, weights: Floats) -> Bools:
-    """The outputs whose variance rests on so few rows that the index cannot be estimated."""
-    values = outputs / np.abs(outputs).max(axis=0).clip(np.finfo(float).tiny)
-    parts = weights[:, None] * np.square(values - np.average(values, axis=0, weights=weights))
-    return intervals.too_heavy(parts, weights)
 
 
 class _Grid(NamedTuple):

@@ -1,4 +1,4 @@
-"""The public function for eFAST."""
+"""eFAST: Sobol' indices from the spectrum of the output along search curves."""
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
 from apportion.models import ModelLike
 from apportion.randomness import repeatable
 from apportion.results.result import Result
+from apportion.study.intake import THRESHOLD
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 from apportion.surrogates.chaos_fitting import sparse_fit
 from apportion.surrogates.polynomial_chaos import Parts, Polynomials
 
@@ -71,9 +74,18 @@ _MOST_TRAINING, _MOST_TERMS = 2_048, 200
 _MOST_NOISE = 1e-3
 
 
+@method()
 def efast(
-    inputs: Joint, model: ModelLike, *, budget: int | None = None, rng: Seed = None, progress: bool | None = None
-) -> Result:
+    loop: Loop,
+    /,
+    inputs: Joint,
+    model: ModelLike,
+    *,
+    budget: int | None = None,
+    threshold: float = THRESHOLD,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Steps[Result]:
     """`first` and `total` of independent inputs, by the extended Fourier amplitude sensitivity test.
 
     Each input in turn oscillates fast while the others drift, on five curves with random phases. `first` is the power
@@ -86,25 +98,20 @@ def efast(
     `budget` is the most model runs: at least 440 for each input, and by default about 1,700. The model must be
     deterministic. The other arguments are `two_matrix`'s.
     """
-    experiment = Experiment("efast", inputs, None, budget, rng)
+    experiment = Experiment(loop, inputs, None, threshold)
     size = len(experiment.marginals)
     shortest = size * _REPEATS * SHORTEST
-    experiment.require_budget(experiment.probe_runs + shortest + min(shortest // 3, _MOST_TRAINING))
-    with experiment.running(model, progress):
-        experiment.require_steady(_MOST_NOISE)
-        most = (
-            experiment.most_rows(1)
-            if budget
-            else min(experiment.most_rows(1), 4 * size * _REPEATS * _USUAL_LENGTH // 3)
-        )
-        training = points(min(most // 4, _MOST_TRAINING), size, experiment.stream("training"))
-        length = 2 * HARMONICS * frequency((most - len(training)) // (size * _REPEATS)) + 1
-        if length < SHORTEST:
-            raise InputError(f"{size} inputs and {len(experiment.outputs):,} outputs are too many. Return fewer.")
-        phases = experiment.stream("curves")
-        searches = (curves(size, own, _REPEATS, length, phases) for own in range(size))
-        scores = np.vstack([training, *(curve.reshape(-1, size) for curve in searches)])
-        outputs = experiment.run(experiment.values(scores))
+    experiment.require_budget(experiment.repeat_runs + shortest + min(shortest // 3, _MOST_TRAINING))
+    yield from experiment.require_steady(_MOST_NOISE)
+    most = experiment.most_rows(1) if budget else min(experiment.most_rows(1), 4 * size * _REPEATS * _USUAL_LENGTH // 3)
+    training = points(min(most // 4, _MOST_TRAINING), size, experiment.stream("training"))
+    length = 2 * HARMONICS * frequency((most - len(training)) // (size * _REPEATS)) + 1
+    if length < SHORTEST:
+        raise InputError(f"{size} inputs and {len(experiment.outputs):,} outputs are too many. Return fewer.")
+    phases = experiment.stream("curves")
+    searches = (curves(size, own, _REPEATS, length, phases) for own in range(size))
+    scores = np.vstack([training, *(curve.reshape(-1, size) for curve in searches)])
+    outputs = yield from experiment.run(experiment.values(scores))
     standard, cut, shape = Standard(outputs), len(training), (size, _REPEATS, length, -1)
     with repeatable():
         expansion = sparse_fit(Polynomials.families(experiment.marginals), training, standard.values[:cut], _MOST_TERMS)

@@ -1,31 +1,29 @@
 """What the methods for independent inputs share: running a design, judging the outputs and labelling the result."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Bools, Floats, Seed
+from apportion.arrays import Bools, Floats
 from apportion.draws import list_names
-from apportion.errors import FailedRunsError, InputError, as_budget
+from apportion.errors import FailedRunsError, InputError
 from apportion.joints import Fitted, Gaussian, Joint
 from apportion.joints.joint import OfMarginals, own_draws
 from apportion.joints.stated.blocks import Blocks
 from apportion.joints.stated.families import Empirical, fixed
 from apportion.joints.stated.marginals import Marginal, Normal
 from apportion.methods.independent.pick_freeze import values_at
-from apportion.models import ModelLike, Runner, as_model
-from apportion.randomness import as_seed, stream
 from apportion.report.findings import NUMBERS
 from apportion.results import untrusted
 from apportion.results.result import Result
-from apportion.results.tabulate import Triple, tabulate
+from apportion.results.tabulate import tabulate
 from apportion.study.groups import Groups, Players
-from apportion.study.intake import MOST_INPUTS, require_size
-from apportion.study.outputs import describe_failures
+from apportion.study.intake import THRESHOLD, as_threshold, require_few_inputs
+from apportion.study.loop import Loop, Steps
+from apportion.study.sampling import MOST_VALUES
 
 _SAMPLED_ROWS = 200_000
 
@@ -38,8 +36,7 @@ def independent_joint(inputs: Any, method: str) -> Joint:
             f"`{method}` needs a distribution of independent inputs, such as `Copula({{...}})`, and was given a "
             f"{type(inputs).__name__}. {other_ways} pass `fit(draws).independent()` to ignore it."
         )
-    if len(inputs.names) > MOST_INPUTS:
-        raise InputError(f"There are {len(inputs.names):,} inputs, and the limit is {MOST_INPUTS}. Fix some of them.")
+    require_few_inputs(inputs)
     if inputs.dependent:
         raise InputError(
             f"{list_names(inputs.dependent)} are dependent, and `{method}` needs independent inputs. {other_ways} pass "
@@ -67,7 +64,6 @@ def marginals_of(joint: Joint) -> list[Marginal]:
     return [Empirical(column, weights=weights, interpolate=name not in stepped) for name, column in columns]
 
 
-MOST_VALUES = 20_000_000  # in any one array of inputs or outputs
 HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 _CHUNK_VALUES = 2**22
 _MOST_PAIRED, _MOST_PAIRS = 20, 500_000
@@ -75,40 +71,30 @@ _TREND_ROWS, _FAILURE_ROWS = 1_024, 256
 
 
 class Experiment:
-    def __init__(self, method: str, inputs: Any, groups: Groups | None, budget: int | None, rng: Seed) -> None:
-        self.method, self.budget, self.seed = method, as_budget(budget, least=0), as_seed(rng)
-        self.joint = independent_joint(inputs, method)
+    """A study of independent inputs, which are given as normal scores."""
+
+    def __init__(self, loop: Loop, inputs: Any, groups: Groups | None, threshold: float = THRESHOLD) -> None:
+        self.loop, self._threshold = loop, as_threshold(threshold)
+        self.joint = independent_joint(inputs, loop.name)
         self.players = Players.of(self.joint.names, groups)
         self.marginals = marginals_of(self.joint)
-        self.outputs: tuple[str, ...] = ()
-        self.runs = 0
-        self._runner: Runner
+        self.budget = loop.budget
+        loop.remedy = (
+            f"`{loop.name}` cannot leave runs out, as the rest would no longer be independent. Repair the model, "
+            'narrow the distributions, or use `sobol` with failures="drop".'
+        )
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.loop.outputs
 
     def stream(self, stage: str) -> np.random.Generator:
-        return stream(self.seed, self.method, stage)
+        return self.loop.stream(self.loop.name, stage)
 
-    @contextmanager
-    def running(self, model: ModelLike, progress: bool | None) -> Iterator[None]:
-        with as_model(model).running(progress) as self._runner:
-            yield
+    def run(self, rows: Floats, later: int = 0) -> Steps[Floats]:
+        return self.loop.run(self.joint.frame(rows), later=later)
 
-    def run(self, rows: Floats) -> Floats:
-        table = self._runner(self.joint.frame(rows))
-        self.runs += len(rows)
-        return self.accept(rows, table)
-
-    def accept(self, rows: Floats, table: pd.DataFrame) -> Floats:
-        self.outputs, values = tuple(table.columns), table.to_numpy(float)
-        require_size(self.joint, len(self.outputs))
-        if np.isnan(values).any():
-            raise FailedRunsError(
-                f"{describe_failures(self.joint.names, rows, self.outputs, values)} `{self.method}` cannot leave runs "
-                "out, as the rest would no longer be independent. Repair the model, narrow the distributions, or use "
-                '`sobol` with failures="drop".'
-            )
-        return values
-
-    def run_crosses(self, base: Floats, other: Floats, swaps: Bools) -> Floats:
+    def run_crosses(self, base: Floats, other: Floats, swaps: Bools) -> Steps[Floats]:
         """Each row of `base`, with the inputs of each of `swaps` taken from `other`: (rows, swaps, outputs)."""
         step, parts = max(_CHUNK_VALUES // swaps.size, 1), []
         for start in range(0, len(base), step):
@@ -116,7 +102,7 @@ class Experiment:
             columns = np.repeat(own, len(swaps), axis=1)
             inputs, runs = np.nonzero(swaps.T)
             columns[inputs, runs] = theirs[inputs, 0]
-            outputs = self.run(columns.reshape(len(own), -1).T)
+            outputs = yield from self.run(columns.reshape(len(own), -1).T, len(base[start + step :]) * len(swaps))
             parts.append(outputs.reshape(len(swaps), own.shape[2], -1).swapaxes(0, 1))
         return np.concatenate(parts)
 
@@ -124,40 +110,37 @@ class Experiment:
         return values_at(self.marginals, scores)
 
     @property
-    def probe_runs(self) -> int:
+    def repeat_runs(self) -> int:
         return 2 * int(np.clip((self.budget or 10**4) // 200, 2, 16))
 
-    def probe(self) -> Floats:
+    def repeat_check(self) -> Steps[Floats]:
         """Run a few rows twice, which shows a broken model early. Returns each output's share of noise."""
         rng, size = self.stream("probe"), len(self.marginals)
-        rows = np.tile(self.values(rng.standard_normal((self.probe_runs // 2, size))), (2, 1))
+        rows = np.tile(self.values(rng.standard_normal((self.repeat_runs // 2, size))), (2, 1))
         try:
-            values = self.run(rows)
+            values = yield from self.run(rows)
         except FailedRunsError:  # more runs tell where it fails
-            self.run(self.values(rng.standard_normal((min(_FAILURE_ROWS, (self.budget or 10**4) - self.runs), size))))
+            count = min(_FAILURE_ROWS, (self.budget or 10**4) - len(rows))
+            yield from self.run(self.values(rng.standard_normal((count, size))))
             raise
         first, second = np.split(Standard(values).values, 2)
         return np.square(first - second).mean(axis=0) / 2
 
-    def require_steady(self, most_noise: float) -> None:
-        if (noise := self.probe()).max() > most_noise:
+    def require_steady(self, most_noise: float) -> Steps[None]:
+        if (noise := (yield from self.repeat_check())).max() > most_noise:
             raise InputError(
                 f"The model gave different values of `{self.outputs[int(noise.argmax())]}` for the same inputs, and "
-                f"`{self.method}` would credit that noise to every input. Fix the model's seed or tighten its solver, "
+                f"`{self.loop.name}` would credit that noise to every input. Tighten the model's solver, "
                 "or use `two_matrix` or `sobol`, which measure the noise."
             )
 
     def require_budget(self, least: int) -> None:
-        if self.budget is not None and self.budget < least:
-            raise InputError(
-                f"`{self.method}` needs at least {least:,} model runs for {len(self.players)} inputs, and the budget "
-                f"is {self.budget:,}. Raise it, or group or fix some inputs."
-            )
+        self.budget = self.loop.allowance(least, f" for {len(self.players)} inputs")
 
     def most_rows(self, runs_each: int) -> int:
         """The most rows, of so many runs each, that the budget left and the memory allow."""
         most = MOST_VALUES // max(runs_each * len(self.outputs), 4 * len(self.marginals))
-        return most if self.budget is None else min(most, (self.budget - self.runs) // runs_each)
+        return most if self.budget is None else min(most, (self.budget - self.loop.runs) // runs_each)
 
     def wants_pairs(self, second_order: bool | None) -> bool:
         count = len(self.players) * (len(self.players) - 1) // 2 * len(self.outputs)
@@ -177,7 +160,7 @@ class Experiment:
 
     def result(
         self,
-        measures: Mapping[str, Triple],
+        measures: Mapping[str, Floats],
         standard: "Standard",
         reasons: Sequence[str] | np.ndarray,
         sample: tuple[Floats, Floats] | None,
@@ -204,8 +187,8 @@ class Experiment:
             correlations=pd.DataFrame(np.eye(len(names)), names, names),
             sampler=self.joint.description,
             notes=notes,
-            runs=self.runs,
-            seed=self.seed,
+            threshold=self._threshold,
+            **self.loop.provenance,
             **fields,
         )
         if (pairs := result.details.get("pairs")) is not None:

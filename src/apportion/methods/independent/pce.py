@@ -1,4 +1,4 @@
-"""The public function for polynomial chaos expansions."""
+"""Sobol' indices from the coefficients of a polynomial chaos expansion."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ from apportion.models.outputs import as_table
 from apportion.randomness import repeatable
 from apportion.results.result import Result
 from apportion.study.groups import Groups
+from apportion.study.intake import THRESHOLD
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 from apportion.surrogates.chaos_fitting import validated_fit
 from apportion.surrogates.polynomial_chaos import Polynomials
 
@@ -73,18 +76,23 @@ _MOST_ALONE = 8  # more outputs share one set of terms
 _MOST_MISSED = 0.25
 
 
+@method()
 def pce(
+    loop: Loop,
+    /,
     inputs: Joint,
     model: ModelLike | None = None,
     *,
-    rows: pd.DataFrame | None = None,
+    runs: pd.DataFrame | None = None,
     outputs: Any = None,
     budget: int | None = None,
     second_order: bool | None = None,
     groups: Groups | None = None,
+    threshold: float = THRESHOLD,
     rng: Seed = None,
     progress: bool | None = None,
-) -> Result:
+    rows: pd.DataFrame | None = None,
+) -> Steps[Result]:
     """`first` and `total` of independent inputs, from the coefficients of a sparse polynomial chaos expansion.
 
     The polynomials are orthonormal under each input's distribution (Sudret 2008), and the terms are chosen from the
@@ -95,25 +103,27 @@ def pce(
     Args:
         inputs: a joint distribution of independent inputs.
         model: as in `analyze`.
-        rows: in place of a model, inputs drawn from `inputs`, at random or by a space-filling design.
-        outputs: the model's outputs at `rows`.
+        runs: in place of a model, inputs drawn from `inputs`, at random or by a space-filling design.
+        outputs: the model's outputs at `runs`.
         budget: the most model runs. By default 512, or 32 for each input. At most 32,768 are used.
         second_order: whether to give each pair's own share, in `details["pairs"]`. By default, up to 20 inputs.
         groups: names for sets of inputs that are to count as one.
+        threshold: as in `analyze`.
         rng: a seed or generator.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
+        rows: another name for `runs`.
     """
+    rows = runs if rows is None else rows
     if (model is None) == (outputs is None) or (rows is None) != (outputs is None):
-        raise InputError("Give either a model, or both `rows` and the `outputs` at them.")
-    experiment = Experiment("pce", inputs, groups, budget, rng)
+        raise InputError("Give either a model, or both `runs` and the `outputs` at them.")
+    experiment = Experiment(loop, inputs, groups, threshold)
     size, count = len(experiment.marginals), len(experiment.players)
     if model is None:
         scores, values = _given(experiment, rows, outputs)
     else:
         experiment.require_budget(_LEAST_RUNS)
-        scores = points(min(budget or max(512, 32 * size), _MOST_RUNS), size, experiment.stream("design"))
-        with experiment.running(model, progress):
-            values = experiment.run(experiment.values(scores))
+        scores = points(min(experiment.budget or max(512, 32 * size), _MOST_RUNS), size, experiment.stream("design"))
+        values = yield from experiment.run(experiment.values(scores))
     standard, pairs = Standard(values), experiment.wants_pairs(second_order)
     live, families = np.flatnonzero(standard.live), Polynomials.families(experiment.marginals)
     numbers = np.full((3, values.shape[1], 2 * count + pairs * count * (count - 1) // 2), np.nan)
@@ -149,12 +159,11 @@ def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Flo
     """Distinct runs in a random order, so that held-out ones are unseen and typical."""
     joint = experiment.joint
     if not isinstance(rows, pd.DataFrame) or set(joint.names) - set(rows.columns):
-        raise InputError(f"`rows` must be a DataFrame with the columns {', '.join(joint.names)}.")
+        raise InputError(f"`runs` must be a DataFrame with the columns {', '.join(joint.names)}.")
     if text := [name for name in joint.names if name not in joint.categories and rows[name].dtype.kind not in "biuf"]:
-        raise InputError(f"`{text[0]}` in `rows` must hold numbers.")
+        raise InputError(f"`{text[0]}` in `runs` must hold numbers.")
     given = coded(rows, joint.names, joint.categories)
-    table = as_table(outputs, rows.index, joint.names)
-    values = experiment.accept(given, table.where(np.isfinite(table)))
+    values = experiment.loop.accept(joint.frame(given), as_table(outputs, rows.index, joint.names))
     picks = experiment.stream("order").permutation(np.unique(given, axis=0, return_index=True)[1])[:_MOST_RUNS]
     if len(picks) < _LEAST_RUNS:
         raise InputError(f"`pce` needs at least {_LEAST_RUNS} distinct runs, and there are {len(picks)}.")
@@ -164,7 +173,7 @@ def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Flo
         below = np.searchsorted(np.sort(column), column, side="right") / len(column)
         if not ((low <= column) & (column <= high)).all() or np.abs(marginal.cdf(column) - below).max() > slack:
             raise InputError(
-                f"`{name}` in `rows` does not follow its distribution in `inputs`, {marginal.description}. Give the "
+                f"`{name}` in `runs` does not follow its distribution in `inputs`, {marginal.description}. Give the "
                 "distribution that the rows came from, or use `sobol(rows, outputs=...)`."
             )
         scores[:, j] = marginal.forward(column)
@@ -172,5 +181,5 @@ def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Flo
     links = np.abs(np.triu(ranks.T @ ranks / len(ranks), 1))
     if links.max() > 2 * slack:
         first, second = (joint.names[j] for j in np.unravel_index(links.argmax(), links.shape))
-        raise InputError(f"`{first}` and `{second}` are dependent in `rows`. Use `sobol(rows, outputs=...)`.")
+        raise InputError(f"`{first}` and `{second}` are dependent in `runs`. Use `sobol(rows, outputs=...)`.")
     return scores, values[picks]

@@ -14,6 +14,9 @@ from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
 from apportion.models import ModelLike
 from apportion.results.result import Result
 from apportion.study.groups import Groups
+from apportion.study.intake import THRESHOLD
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 
 _MORRIS_LEAST, _MORRIS_USUAL, _MOST_LEVELS = 8, 64, 1_000
 _DGSM_LEAST, _DGSM_USUAL = 32, 256
@@ -26,7 +29,10 @@ _ROUGH = (
 )
 
 
+@method()
 def morris(
+    loop: Loop,
+    /,
     inputs: Joint,
     model: ModelLike,
     *,
@@ -35,7 +41,7 @@ def morris(
     groups: Groups | None = None,
     rng: Seed = None,
     progress: bool | None = None,
-) -> Result:
+) -> Steps[Result]:
     """Screen independent inputs by their elementary effects (Morris 1991), in the output's units.
 
     Each input takes `levels` values: evenly spaced from end to end if it is uniform, and otherwise the medians of bins
@@ -49,16 +55,15 @@ def morris(
     require_whole("levels", levels, least=2)
     if not levels or levels % 2 or levels > _MOST_LEVELS:
         raise InputError(f"`levels` must be even, and at most {_MOST_LEVELS:,}; got {levels}.")
-    experiment = Experiment("morris", inputs, groups, budget, rng)
+    experiment = Experiment(loop, inputs, groups)
     owners, count, grid = experiment.players.owners, len(experiment.players), _grid(experiment, levels)
-    experiment.require_budget(experiment.probe_runs + _MORRIS_LEAST * (count + 1))
-    with experiment.running(model, progress):
-        experiment.require_steady(_MORRIS_NOISE)
-        rows = _base_rows(experiment, experiment.most_rows(count + 1), _MORRIS_USUAL)
-        scores = points(rows, len(owners), experiment.stream("design"))
-        start = (ndtr(scores) * levels).astype(int)
-        base, moved = (np.take_along_axis(grid, at, axis=0) for at in (start, (start + levels // 2) % levels))
-        standard = Standard(experiment.run_crosses(base, moved, owners == np.arange(-1, count)[:, None]))
+    experiment.require_budget(experiment.repeat_runs + _MORRIS_LEAST * (count + 1))
+    yield from experiment.require_steady(_MORRIS_NOISE)
+    rows = _base_rows(experiment, experiment.most_rows(count + 1), _MORRIS_USUAL)
+    scores = points(rows, len(owners), experiment.stream("design"))
+    start = (ndtr(scores) * levels).astype(int)
+    base, moved = (np.take_along_axis(grid, at, axis=0) for at in (start, (start + levels // 2) % levels))
+    standard = Standard((yield from experiment.run_crosses(base, moved, owners == np.arange(-1, count)[:, None])))
     firsts = np.unique(owners, return_index=True)[1]
     steps = np.where(start[:, firsts] < levels // 2, 1, -1) * levels / (2 * (levels - 1))
     effects = (standard.values[:, 1:] - standard.values[:, :1]) / steps[..., None]
@@ -89,15 +94,19 @@ def morris(
     )
 
 
+@method()
 def dgsm(
+    loop: Loop,
+    /,
     inputs: Joint,
     model: ModelLike,
     *,
     budget: int | None = None,
     groups: Groups | None = None,
+    threshold: float = THRESHOLD,
     rng: Seed = None,
     progress: bool | None = None,
-) -> Result:
+) -> Steps[Result]:
     """Derivative-based measures of independent, continuous inputs (Sobol' and Kucherenko 2009).
 
     `dgsm` is E (dY/dX_i)^2, by finite differences. `dgsm_bound` is an upper limit on the total index, by Poincare's
@@ -108,23 +117,22 @@ def dgsm(
     bounds has jumps, and is withheld. `budget` must allow 32 base points, and the default is 256. The model must be
     deterministic. The other arguments are `two_matrix`'s.
     """
-    experiment = Experiment("dgsm", inputs, groups, budget, rng)
+    experiment = Experiment(loop, inputs, groups, threshold)
     marginals, size = experiment.marginals, len(experiment.marginals)
     if stepped := [name for name, own in zip(experiment.joint.names, marginals, strict=True) if own.discrete]:
         raise InputError(f"There is no derivative for discrete inputs: {list_names(stepped)}. Use `morris`.")
-    experiment.require_budget(experiment.probe_runs + _DGSM_LEAST // 8 * (9 * size + 8))
+    experiment.require_budget(experiment.repeat_runs + _DGSM_LEAST // 8 * (9 * size + 8))
     uniform, swaps = np.array([isinstance(own, Uniform) for own in marginals]), np.eye(size + 1, size, -1, bool)
     spans = np.where(uniform, [own.support[1] - own.support[0] for own in marginals], 0)
-    with experiment.running(model, progress):
-        experiment.require_steady(_DGSM_NOISE)
-        rows = _base_rows(experiment, 8 * experiment.most_rows(9 * size + 8), _DGSM_USUAL)
-        scores = spread(rows, uniform, experiment.stream("design"))
-        base, signs = experiment.values(scores), experiment.stream("signs").choice([-1, 1], scores.shape)
-        inward = np.where(np.abs(ndtr(scores) - 0.5) > 0.5 - _RANGE_STEP, -np.sign(scores), signs)
-        near = np.where(uniform, base + inward * _RANGE_STEP * spans, experiment.values(scores + signs * _SCORE_STEP))
-        outputs = experiment.run_crosses(base, near, swaps)
-        far = experiment.values(experiment.stream("far").standard_normal((len(base) // 8, size)))
-        jumps = experiment.run_crosses(base[: len(far)], far, swaps[1:]) - outputs[: len(far), :1]
+    yield from experiment.require_steady(_DGSM_NOISE)
+    rows = _base_rows(experiment, 8 * experiment.most_rows(9 * size + 8), _DGSM_USUAL)
+    scores = spread(rows, uniform, experiment.stream("design"))
+    base, signs = experiment.values(scores), experiment.stream("signs").choice([-1, 1], scores.shape)
+    inward = np.where(np.abs(ndtr(scores) - 0.5) > 0.5 - _RANGE_STEP, -np.sign(scores), signs)
+    near = np.where(uniform, base + inward * _RANGE_STEP * spans, experiment.values(scores + signs * _SCORE_STEP))
+    outputs = yield from experiment.run_crosses(base, near, swaps)
+    far = experiment.values(experiment.stream("far").standard_normal((len(base) // 8, size)))
+    jumps = (yield from experiment.run_crosses(base[: len(far)], far, swaps[1:])) - outputs[: len(far), :1]
     standard, members = Standard(outputs), experiment.players.owners == np.arange(len(experiment.players))[:, None]
     values, changes = standard.values[:, :1], np.square(standard.values[:, 1:] - standard.values[:, :1])
     slopes = changes / np.square(np.where(near == base, np.inf, near - base))[..., None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from apportion.methods.independent.pick_freeze import Control, Crosses, Training
 from apportion.models import ModelLike
 from apportion.randomness import repeatable
 from apportion.results.result import Result
-from apportion.results.tabulate import Triple
 from apportion.study.groups import Groups
+from apportion.study.intake import THRESHOLD
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 
 _LEAST_BASE, _BASES = 32, (128, 512, 2_048, 8_192)
 _LEAST_TRAINING, _MOST_TRAINING = 32, 4_096
@@ -28,18 +30,22 @@ _PLAIN = {"first": ["first"], "total": ["total"]}
 _FOUR = {"first": ["first_full", "first_independent"], "total": ["total_full", "total_independent"]}
 
 
+@method()
 def two_matrix(
+    loop: Loop,
+    /,
     inputs: Joint,
     model: ModelLike,
     *,
     budget: int | None = None,
     base: int | None = None,
     second_order: bool | None = None,
-    surrogate: bool = True,
+    surrogate: Literal["auto"] | bool = "auto",
     groups: Groups | None = None,
+    threshold: float = THRESHOLD,
     rng: Seed = None,
     progress: bool | None = None,
-) -> Result:
+) -> Steps[Result]:
     """Sobol' indices of independent inputs: `first` is Var E(Y | X_i) / V, and `total` is E Var(Y | the others) / V.
 
     The model is run on two quasi-random matrices of N rows, and on one with each input taken from the other. That is
@@ -53,67 +59,62 @@ def two_matrix(
             every half-width is within 0.01, or to 8,192.
         base: N.
         second_order: whether to estimate each pair's own share, in `details["pairs"]`. By default, up to 20 inputs.
-        surrogate: whether to use one as a control variate. Up to a third of the runs train it, and at most 4,096.
+        surrogate: the control variate, or False for none. Up to a third of the runs train it, and at most 4,096.
         groups: names for sets of inputs that are to count as one.
+        threshold: as in `analyze`.
         rng: a seed or generator. The same one gives the same numbers for any worker count and batch size.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
     require_whole("base", base, least=_LEAST_BASE)
-    experiment = Experiment("two_matrix", inputs, groups, budget, rng)
-    return _study(experiment, model, base, second_order, surrogate, progress, _PLAIN)
+    if surrogate not in ("auto", True, False):
+        raise InputError(f'`surrogate` must be "auto" or False here; got {surrogate!r}.')
+    return _study(Experiment(loop, inputs, groups, threshold), base, second_order, bool(surrogate), _PLAIN)
 
 
-def independent_sobol(inputs: Any, model: Any, progress: bool | None, options: Mapping[str, Any]) -> Result | None:
-    """What `sobol` reduces to for stated, independent inputs; None where the general study is needed."""
-    usual = {"sampler": "auto", "surrogate": "auto", "failures": "stop", "fewest_rounds": False, "threshold": 0.1}
-    special = [name for name, value in options.items() if value is not None and name not in ("budget", "groups", "rng")]
-    if model is None or any(name not in usual or options[name] != usual[name] for name in special):
-        return None
+def independent_sobol(loop: Loop, inputs: Any, groups: Groups | None, threshold: float) -> Steps[Result] | None:
+    """What `sobol` reduces to for stated, independent inputs; None for any others, or for too small a budget."""
     if not isinstance(inputs, Joint) or own_draws(inputs) is not None or inputs.dependent:
         return None
-    experiment = Experiment("sobol", inputs, options.get("groups"), options.get("budget"), options.get("rng"))
-    if (experiment.budget or np.inf) < experiment.probe_runs + _BASES[0] * (2 * len(experiment.players) + 4):
+    experiment = Experiment(loop, inputs, groups, threshold)
+    if loop.budget is not None and loop.budget < experiment.repeat_runs + _BASES[0] * (2 * len(experiment.players) + 4):
         return None
-    return _study(experiment, model, None, None, True, progress, _FOUR)
+    return _study(experiment, None, None, True, _FOUR)
 
 
 def _study(
     experiment: Experiment,
-    model: ModelLike,
     base: int | None,
     second_order: bool | None,
     surrogate: bool,
-    progress: bool | None,
     labels: Mapping[str, Sequence[str]],
-) -> Result:
+) -> Steps[Result]:
     count, owners = len(experiment.players), experiment.players.owners
     least = base or _LEAST_BASE
-    experiment.require_budget(experiment.probe_runs + least * (count * (2 if second_order else 1) + 2))
-    with experiment.running(model, progress):
-        noisy = bool(experiment.probe().max() > _STOCHASTIC)
-        players, pairs = count + noisy, experiment.wants_pairs(second_order)
-        pairs = pairs and bool(second_order or experiment.most_rows(2 * players + 2) >= least)
-        width = players * (1 + pairs) + 2
-        experiment.require_budget(experiment.runs + least * width)
-        if (most := experiment.most_rows(width)) < least:
-            raise InputError(f"With these inputs and outputs, `base` can be at most {most:,}. Return fewer outputs.")
-        sizes = _sizes(most, least, width, base, experiment.budget is not None, surrogate)
-        outputs, trained = np.empty((0, width, len(experiment.outputs))), np.empty((0, len(experiment.outputs)))
-        for size, pilot in sizes:
-            design = Crosses.drawn(size, owners, players, pairs, experiment.stream("design"))
-            scores = points(max(pilot, 1), len(owners), experiment.stream("training"))[:pilot]
-            if pilot > len(trained):
-                trained = np.vstack([trained, experiment.run(experiment.values(scores[len(trained) :]))])
-            fresh = design[len(outputs) :]
-            rows = experiment.values(fresh.base), experiment.values(fresh.other)
-            outputs = np.concatenate([outputs, experiment.run_crosses(*rows, design.swaps)])
-            standard = Standard(outputs)
-            numbers = _estimates(experiment, design, standard, (scores, trained), noisy)
-            heavy = too_heavy(np.square(np.vstack([standard.values[:, 0], standard.values[:, 1 + players]])))
-            if not heavy.any() and np.nan_to_num(numbers[2] - numbers[1]).max() <= 2 * _PRECISION:
-                break
+    experiment.require_budget(experiment.repeat_runs + least * (count * (2 if second_order else 1) + 2))
+    noisy = bool((yield from experiment.repeat_check()).max() > _STOCHASTIC)
+    players, pairs = count + noisy, experiment.wants_pairs(second_order)
+    pairs = pairs and bool(second_order or experiment.most_rows(2 * players + 2) >= least)
+    width = players * (1 + pairs) + 2
+    experiment.require_budget(experiment.loop.runs + least * width)
+    if (most := experiment.most_rows(width)) < least:
+        raise InputError(f"With these inputs and outputs, `base` can be at most {most:,}. Return fewer outputs.")
+    sizes = _sizes(most, least, width, base, experiment.budget is not None, surrogate)
+    outputs, trained = np.empty((0, width, len(experiment.outputs))), np.empty((0, len(experiment.outputs)))
+    for size, pilot in sizes:
+        design = Crosses.drawn(size, owners, players, pairs, experiment.stream("design"))
+        scores = points(max(pilot, 1), len(owners), experiment.stream("training"))[:pilot]
+        if pilot > len(trained):
+            trained = np.vstack([trained, (yield from experiment.run(experiment.values(scores[len(trained) :])))])
+        fresh = design[len(outputs) :]
+        rows = experiment.values(fresh.base), experiment.values(fresh.other)
+        outputs = np.concatenate([outputs, (yield from experiment.run_crosses(*rows, design.swaps))])
+        standard = Standard(outputs)
+        numbers = _estimates(experiment, design, standard, (scores, trained), noisy)
+        heavy = too_heavy(np.square(np.vstack([standard.values[:, 0], standard.values[:, 1 + players]])))
+        if not heavy.any() and np.nan_to_num(numbers[2] - numbers[1]).max() <= 2 * _PRECISION:
+            break
     found = {"first": numbers[..., :count], "total": numbers[..., players : players + count]}
-    measures: dict[str, Triple] = {label: found[name] for name in found for label in labels[name]}
+    measures = {label: found[name] for name in found for label in labels[name]}
     if noisy:
         measures["unexplained"] = np.where(numbers[0, :, 2 * players - 1] > 0, numbers[..., 2 * players - 1], np.nan)
     second = numbers[..., 2 * players :][..., np.triu_indices(players * pairs, 1)[1] < count]

@@ -1,4 +1,4 @@
-"""The public function for nested simulation."""
+"""Nested simulation: uncertainty about a population in the outer loop, and its individuals in the inner."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,21 +6,24 @@ from typing import Any
 import numpy as np
 
 from apportion.arrays import Seed
-from apportion.errors import require_choice
 from apportion.methods.nested import requests
 from apportion.methods.nested.individuals import Individual, Individuals
 from apportion.methods.nested.result import NestedResult
 from apportion.methods.nested.simulation import Plan, simulate
 from apportion.methods.nested.summary import Summary
-from apportion.models import ModelLike, as_model
-from apportion.randomness import as_seed, stream
+from apportion.models import ModelLike
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 from apportion.study.outputs import Failures
-from apportion.study.sampling import plain_rows
+from apportion.study.sampling import Supply
 
 _CURVE = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 
 
+@method()
 def nested(
+    loop: Loop,
+    /,
     population: Any,
     individual: Individual,
     model: ModelLike,
@@ -34,7 +37,7 @@ def nested(
     failures: Failures = "stop",
     rng: Seed = None,
     progress: bool | None = None,
-) -> NestedResult:
+) -> Steps[NestedResult]:
     """Split each output's variance into uncertainty about the population and variability between individuals.
 
     M sets of population values are drawn, and K individuals under each. With B the sample variance of the M means and
@@ -61,21 +64,19 @@ def nested(
         rng: a seed or generator. The same one gives the same numbers for any worker count and batch size.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
-    seed, runnable, asked = as_seed(rng), as_model(model), requests.levels(percentiles)
-    outer, inner = requests.sizes(outer, inner, budget)
+    asked, (outer, inner) = requests.levels(percentiles), requests.sizes(outer, inner, loop.budget)
     requests.check_targets(targets)
     requests.check_measurement(measurement)
-    require_choice("failures", failures, Failures)
-    populations = plain_rows(population, outer, stream(seed, "populations"))
+    supply = Supply(loop, population)
+    sample = supply.resampled(outer, loop.stream("populations"))
+    populations = supply.frame(sample)
     levels = [level for level in np.union1d(asked, _CURVE) if requests.least_inner(level) <= inner]
     plan = Plan(
-        populations=populations.rows,
-        individuals=Individuals.of(individual, populations.rows),
+        populations=populations,
+        individuals=Individuals.of(individual, populations),
         inner=inner,
         levels=np.array(levels),
         targets=targets,
         measurement=measurement,
-        failures=failures,
-        seed=seed,
     )
-    return Summary(plan, populations, simulate(plan, runnable, progress), asked).result()
+    return Summary(loop, plan, supply, sample, (yield from simulate(loop, plan)), asked).result()

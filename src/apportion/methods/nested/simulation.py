@@ -1,8 +1,7 @@
 """Running the sets a few at a time, and keeping only what is said of each."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,7 @@ from apportion.errors import FailedRunsError, InputError
 from apportion.methods.nested import requests
 from apportion.methods.nested.components import attained, moments, quantiles, with_noise
 from apportion.methods.nested.individuals import Individuals
-from apportion.models import Model, Runner
-from apportion.models.progress import Progress
-from apportion.randomness import stream
-from apportion.study.outputs import Failures, as_numbers, refuse_failures
+from apportion.study.loop import Loop, Steps
 
 CHUNK_VALUES = 2**21
 _POOLED_VALUES = 2**21
@@ -31,8 +27,6 @@ class Plan:
     levels: Floats
     targets: requests.Targets | None
     measurement: requests.Measurement | None
-    failures: Failures
-    seed: int
 
     @property
     def prefixes(self) -> list[int]:
@@ -40,45 +34,31 @@ class Plan:
         return sorted({max(self.inner // 2**halvings, 2) for halvings in range(5)})
 
 
-@dataclass(eq=False)
-class Record:
-    """Arrays with a row for each set, by name.
+def simulate(loop: Loop, plan: Plan) -> Steps[dict[str, Floats]]:
+    """Arrays with a row for each set, by name. Noise comes from one stream, so the chunks make no difference to it.
 
     moments: (prefixes, 3, outputs). sd: (2, outputs), percentiles: (2, outputs, levels) and attainment:
     (2, targets) hold values and their noise. pooled: (outputs, a few individuals). For outputs that are measured,
     observed_moments: (3, outputs), error: (outputs), and observed_pooled.
     """
-
-    outputs: tuple[str, ...] = ()
-    arrays: dict[str, Floats] = field(default_factory=dict)
-    failed: int = 0
-
-
-def simulate(plan: Plan, model: Model, progress: bool | None) -> Record:
-    """Noise comes from one stream in the order of the sets, so the chunks make no difference to it."""
-    record, outer = Record(), len(plan.populations)
-    rng, error_rng = stream(plan.seed, "individuals"), stream(plan.seed, "measurement")
-    with model.running(progress=False) as run, closing(Progress(progress)) as display:
-        display.begin(outer * plan.inner)
-        for span in _spans(plan, record):
-            populations = plan.populations.iloc[span]
-            noise = rng.standard_normal((len(populations), plan.inner, plan.individuals.noise_size))
-            rows = plan.individuals.rows(populations, noise)
-            outputs = _outputs(run, rows, plan.failures, record)
-            display.advance(len(rows))
-            if outputs is None:
-                continue
-            _require_size(plan, len(record.outputs))
-            for name, part in _summaries(plan, record.outputs, rows, outputs, error_rng).items():
-                if name not in record.arrays:
-                    record.arrays[name] = np.full((outer, *part.shape[1:]), np.nan)
-                record.arrays[name][span] = part
-        if not record.arrays:
-            cause = (
-                f" The last raised {run.last_error}" if run.last_error else " Check the model and the inputs' units."
-            )
-            raise FailedRunsError(f"The model gave no number on any of {record.failed:,} runs.{cause}")
-    return record
+    arrays, outer = dict[str, Floats](), len(plan.populations)
+    rng, error_rng = loop.stream("individuals"), loop.stream("measurement")
+    for span in _spans(plan, loop):
+        populations = plan.populations.iloc[span]
+        noise = rng.standard_normal((len(populations), plan.inner, plan.individuals.noise_size))
+        rows, later = plan.individuals.rows(populations, noise), max(outer - span.stop, 0) * plan.inner
+        # Where failures are dropped, a whole chunk may fail.
+        outputs = yield from loop.run(rows, own=loop.failures == "stop", later=later)
+        if (failed := np.isnan(outputs).any(axis=1, keepdims=True)).all():
+            continue
+        _require_size(plan, len(loop.outputs))
+        for name, part in _summaries(plan, loop.outputs, rows, np.where(failed, np.nan, outputs), error_rng).items():
+            if name not in arrays:
+                arrays[name] = np.full((outer, *part.shape[1:]), np.nan)
+            arrays[name][span] = part
+    if not arrays:
+        raise FailedRunsError(f"The model gave no number on any of {loop.runs:,} runs. Check it and the inputs' units.")
+    return arrays
 
 
 def by_set(outputs: Floats, inner: int) -> Floats:
@@ -86,12 +66,12 @@ def by_set(outputs: Floats, inner: int) -> Floats:
     return np.ascontiguousarray(outputs.reshape(-1, inner, outputs.shape[1]).swapaxes(1, 2))
 
 
-def _spans(plan: Plan, record: Record) -> Iterator[slice]:
+def _spans(plan: Plan, loop: Loop) -> Iterator[slice]:
     """Small at first, so that a mistake and the time left show early, and the number of outputs is known."""
     start, size, outer = 0, 1, len(plan.populations)
     while start < outer:
         yield slice(start, start + size)
-        most = max(CHUNK_VALUES // (plan.inner * _width(plan, len(record.outputs))), 1)
+        most = max(CHUNK_VALUES // (plan.inner * _width(plan, len(loop.outputs))), 1)
         start, size = start + size, min(max(4 * size, outer // 16), most)
 
 
@@ -106,20 +86,6 @@ def _require_size(plan: Plan, outputs: int) -> None:
     ):
         if size > most:
             raise InputError(f"With {outputs:,} outputs, `{name}` can be at most {most:,}. Lower it, or return fewer.")
-
-
-def _outputs(run: Runner, rows: pd.DataFrame, failures: Failures, record: Record) -> Floats | None:
-    """A run that fails in one output is dropped from all. None if every run failed."""
-    table = run(rows, errors="raise" if failures == "stop" else "fail")
-    values = table.to_numpy(float, copy=True)
-    failed = np.isnan(values).any(axis=1)
-    if failed.any() and failures == "stop":
-        refuse_failures(list(rows.columns), as_numbers(rows), list(table.columns), values, failures)
-    record.failed += int(failed.sum())
-    if failed.all():
-        return None
-    record.outputs, values[failed] = tuple(table.columns), np.nan
-    return values
 
 
 def _summaries(

@@ -8,14 +8,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Bools, Floats
+from apportion.draws.sample import Sample
 from apportion.errors import FailedRunsError
 from apportion.intervals import Interval, cluster_sums, jackknife
 from apportion.methods.nested import requests
 from apportion.methods.nested.components import COMPONENTS, Moments, band, best_split, components, heavy, quantiles
 from apportion.methods.nested.result import NestedResult
-from apportion.methods.nested.simulation import Plan, Record
+from apportion.methods.nested.simulation import Plan
 from apportion.results import untrusted
-from apportion.study.sampling import PlainRows
+from apportion.study.loop import Loop
+from apportion.study.sampling import Supply
 
 _LEAST_FOR_SD = 30  # a sample's SD falls short on average, by 1% at this size
 _PREDICTIVE = np.array([0.005, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.995])
@@ -27,21 +29,23 @@ _HEAVY = untrusted.heavy_reason(
 class Summary:
     """Sets in which too few runs succeeded to give a variance are left out of every estimate."""
 
-    def __init__(self, plan: Plan, populations: PlainRows, record: Record, asked: Floats) -> None:
-        self._plan, self._populations, self._record, self._asked = plan, populations, record, asked
-        self._usable = record.arrays["moments"][:, -1, 0, 0] >= 2
-        self._clusters, self._names = populations.clusters[self._usable], np.array(record.outputs, object)
+    def __init__(
+        self, loop: Loop, plan: Plan, supply: Supply, outer: Sample, arrays: dict[str, Floats], asked: Floats
+    ) -> None:
+        self._loop, self._plan, self._supply, self._asked, self._effective = loop, plan, supply, asked, outer.effective
+        self._usable = arrays["moments"][:, -1, 0, 0] >= 2
+        self._clusters, self._names = outer.row_clusters[self._usable], np.array(loop.outputs, object)
         if self._usable.sum() < requests.LEAST_OUTER // 2 or len(np.unique(self._clusters)) < 2:
             raise FailedRunsError(
-                f"The model failed on {record.failed:,} runs, which leaves only {self._usable.sum():,} populations. "
+                f"The model failed on {loop.failed:,} runs, which leaves only {self._usable.sum():,} populations. "
                 "Repair the model, or raise `outer`."
             )
-        self._arrays = record.arrays if self._usable.all() else {k: v[self._usable] for k, v in record.arrays.items()}
+        self._arrays = arrays if self._usable.all() else {k: v[self._usable] for k, v in arrays.items()}
         self._sets = Moments(*self._arrays["moments"][:, -1].swapaxes(0, 1))
         self._components = components(self._sets, self._clusters)
 
     def result(self) -> NestedResult:
-        plan, populations = self._plan, self._populations
+        plan = self._plan
         outer, statuses = len(plan.populations), self._statuses
         constant = [untrusted.constant_reason(value) for value in self._sets.mean[0]]
         reasons = np.select([statuses == "undefined", statuses == "withheld"], [constant, _HEAVY], "")
@@ -57,18 +61,16 @@ class Summary:
             advice=self._advice(),
             outer=outer,
             inner=plan.inner,
-            given_success=self._record.failed > 0,
+            given_success=self._loop.failed > 0,
             notes=tuple(self._notes()),
-            runs=outer * plan.inner,
-            failed_runs=self._record.failed,
-            seed=plan.seed,
-            files=dict(populations.files),
+            **self._loop.provenance,
+            files=self._supply.joint.files,
             method=(
                 f"Uncertainty and variability were separated by nested Monte Carlo simulation. {outer:,} sets of "
-                f"population values came from {populations.description}, and {plan.inner:,} individuals were simulated "
-                f"under each ({plan.individuals.description}). Variability is the mean of the within-set variances. "
-                "Uncertainty is the variance of the set means, less the part that sampling individuals adds. The 95% "
-                "intervals come from a jackknife over blocks of sets, corrected for skewness."
+                f"population values came from {self._supply.description}, and {plan.inner:,} individuals were "
+                f"simulated under each ({plan.individuals.description}). Variability is the mean of the within-set "
+                "variances. Uncertainty is the variance of the set means, less the part that sampling individuals "
+                "adds. The 95% intervals come from a jackknife over blocks of sets, corrected for skewness."
             ),
         )
 
@@ -114,7 +116,7 @@ class Summary:
 
     @property
     def _measured(self) -> list[int]:
-        return list(requests.by_output(self._plan.measurement, self._record.outputs))
+        return list(requests.by_output(self._plan.measurement, self._loop.outputs))
 
     def _band(self, values: Floats, noise: Floats) -> dict[str, ArrayLike]:
         found = band(values, noise, self._clusters)
@@ -138,7 +140,7 @@ class Summary:
             yield table
         for level in self._asked:
             yield self._table({"statistic": _label(level)}, every, self._percentiles.get(level, missing))
-        targets = requests.ranges(self._plan.targets, self._record.outputs)
+        targets = requests.ranges(self._plan.targets, self._loop.outputs)
         own = self._band(*self._arrays["attainment"].swapaxes(0, 1))
         limits = {"target_low": targets.low, "target_high": targets.high}
         yield self._table({"statistic": "attainment"}, targets.outputs, own | limits)
@@ -162,7 +164,7 @@ class Summary:
         columns = {"individuals": sets.size.astype(int), "mean": sets.mean, "variance": sets.variance}
         for level in self._asked[np.isin(self._asked, levels)]:
             columns[_label(level)] = self._arrays["percentiles"][:, 0, :, levels.index(level)]
-        if len(targeted := requests.ranges(self._plan.targets, self._record.outputs).outputs):
+        if len(targeted := requests.ranges(self._plan.targets, self._loop.outputs).outputs):
             columns["attainment"] = np.full_like(sets.mean, np.nan)
             columns["attainment"][:, targeted] = self._arrays["attainment"][:, 0]
         outputs = np.repeat(np.arange(len(self._names)), len(sets.mean))
@@ -202,16 +204,16 @@ class Summary:
         return self._table({}, live, columns).astype({"output": str})
 
     def _notes(self) -> Iterator[str]:
-        yield from self._populations.notes
-        if (effective := self._populations.effective) < len(self._plan.populations):
+        yield from self._supply.notes
+        if (effective := self._effective) < len(self._plan.populations):
             yield (
                 f"The draws of the population values are worth about {effective:,.0f} independent ones, fewer than "
                 "`outer`. The intervals allow for that, and only more draws will narrow them much."
             )
-        if self._record.failed:
+        if self._loop.failed:
             lost = int((~self._usable).sum())
             yield (
-                f"{self._record.failed:,} failed runs were dropped, so everything here is of the individuals for whom "
+                f"{self._loop.failed:,} failed runs were dropped, so everything here is of the individuals for whom "
                 f"the model succeeds.{f' {lost:,} populations had fewer than two, and were left out.' * bool(lost)}"
             )
         if short := [level for level in self._asked if level not in self._percentiles]:

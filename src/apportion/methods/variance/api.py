@@ -1,38 +1,43 @@
 """The public functions for variance-based indices."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from functools import partial
+from typing import Any
 
 from apportion.arrays import Seed
-from apportion.errors import require_options
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.problem import MEASURES, SHAPLEY, SOBOL, SurrogateKind
 from apportion.methods.variance.study import Study
-from apportion.models import ModelLike, as_model
+from apportion.models import ModelLike
 from apportion.results.result import Result
 from apportion.study.groups import Groups
-from apportion.study.intake import inputs_and_outputs
+from apportion.study.intake import THRESHOLD, require_one, split_named
+from apportion.study.loop import Loop, Steps
+from apportion.study.method import method
 from apportion.study.outputs import Failures
 
 
-class Options(TypedDict, total=False):
-    outputs: Any
-    budget: int | None
-    groups: Groups | None
-    sampler: Any
-    surrogate: SurrogateKind
-    log_density: LogDensity | None
-    fewest_rounds: bool
-    constraint: Constraint | None
-    failures: Failures
-    threshold: float
-    rng: Seed
-
-
+@method(study=partial(Study))
 def analyze(
-    inputs: Any, model: ModelLike | None = None, *, progress: bool | None = None, **options: Unpack[Options]
-) -> Result:
+    loop: Loop,
+    /,
+    inputs: Any,
+    model: ModelLike | None = None,
+    *,
+    outputs: Any = None,
+    budget: int | None = None,
+    groups: Groups | None = None,
+    sampler: Any = "auto",
+    surrogate: SurrogateKind = "auto",
+    log_density: LogDensity | None = None,
+    fewest_rounds: bool = False,
+    constraint: Constraint | None = None,
+    failures: Failures = "stop",
+    threshold: float = THRESHOLD,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Steps[Result]:
     """Which inputs drive each output: Shapley effects, the four Sobol' indices and delta, with 95% intervals.
 
     Args:
@@ -55,18 +60,30 @@ def analyze(
         rng: a seed or generator. The same one gives the same numbers for any worker count and batch size.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
-    require_options("analyze", options, Options.__annotations__)
-    return _finish(inputs, model, MEASURES, None, progress, options)
+    return _steps(MEASURES, **locals())
 
 
+@method(study=partial(Study, measures=SHAPLEY))
 def shapley(
+    loop: Loop,
+    /,
     inputs: Any,
     model: ModelLike | None = None,
     *,
+    outputs: Any = None,
+    budget: int | None = None,
+    groups: Groups | None = None,
     estimator: Estimator | None = None,
+    sampler: Any = "auto",
+    surrogate: SurrogateKind = "auto",
+    log_density: LogDensity | None = None,
+    fewest_rounds: bool = False,
+    constraint: Constraint | None = None,
+    failures: Failures = "stop",
+    threshold: float = THRESHOLD,
+    rng: Seed = None,
     progress: bool | None = None,
-    **options: Unpack[Options],
-) -> Result:
+) -> Steps[Result]:
     """Each input's fair share of the variance, with `first_full` and `total_independent` beside it.
 
     The Shapley effect is the mean, over orderings of the inputs, of the rise in E Var(Y | the others) when the input
@@ -74,13 +91,29 @@ def shapley(
 
     `estimator` swaps the default for `Permutations(...)` or `AllSubsets(...)`. The other arguments are `analyze`'s.
     """
-    require_options("shapley", options, Options.__annotations__)
-    return _finish(inputs, model, SHAPLEY, estimator, progress, options)
+    return _steps(SHAPLEY, **locals())
 
 
+@method(study=partial(Study, measures=SOBOL))
 def sobol(
-    inputs: Any, model: ModelLike | None = None, *, progress: bool | None = None, **options: Unpack[Options]
-) -> Result:
+    loop: Loop,
+    /,
+    inputs: Any,
+    model: ModelLike | None = None,
+    *,
+    outputs: Any = None,
+    budget: int | None = None,
+    groups: Groups | None = None,
+    sampler: Any = "auto",
+    surrogate: SurrogateKind = "auto",
+    log_density: LogDensity | None = None,
+    fewest_rounds: bool = False,
+    constraint: Constraint | None = None,
+    failures: Failures = "stop",
+    threshold: float = THRESHOLD,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Steps[Result]:
     """The four Sobol' indices of dependent inputs (Mara, Tarantola and Annoni 2015). The arguments are `analyze`'s.
 
     `first_full` and `total_full` include what an input shares with the others; `first_independent` and
@@ -89,23 +122,20 @@ def sobol(
     For a stated distribution of independent inputs these are the classical first-order and total indices, and come
     from `two_matrix`, with the second-order indices in `details["pairs"]`.
     """
-    from apportion.methods.independent.two_matrix import independent_sobol
+    options = dict(locals())
+    given = any(option is not None for option in (outputs, log_density, constraint))
+    if not given and (sampler, surrogate, failures, fewest_rounds) == ("auto", "auto", "stop", False):
+        from apportion.methods.independent.two_matrix import independent_sobol
 
-    require_options("sobol", options, Options.__annotations__)
-    if (found := independent_sobol(inputs, model, progress, options)) is not None:
-        return found
-    return _finish(inputs, model, SOBOL, None, progress, options)
+        if (steps := independent_sobol(loop, inputs, groups, threshold)) is not None:
+            return steps
+    return _steps(SOBOL, **options)
 
 
-def _finish(
-    inputs: Any,
-    model: ModelLike | None,
-    measures: Sequence[str],
-    estimator: Estimator | None,
-    progress: bool | None,
-    options: Options,
-) -> Result:
-    inputs, options["outputs"] = inputs_and_outputs(inputs, model, options.get("outputs"))
-    runner = None if model is None else as_model(model)
-    study = Study(inputs, measures=measures, estimator=estimator, **options)
-    return study.result() if runner is None else study.run(runner, progress=progress)
+def _steps(
+    measures: Sequence[str], loop: Loop, inputs: Any, model: Any, outputs: Any, progress: Any, **options: Any
+) -> Steps[Result]:
+    require_one(model, outputs)
+    inputs, outputs = split_named(inputs, outputs)
+    options["rng"] = loop.seed
+    return Study(inputs, outputs=outputs, measures=measures, **options).steps()

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -16,6 +15,7 @@ from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.importance import evaluate
 from apportion.methods.variance.sources import DrawSource, Source, StatedSource
 from apportion.study.groups import Groups, Players
+from apportion.study.intake import as_threshold
 from apportion.study.outputs import Failures
 
 SurrogateKind = Literal["auto", "joint"]
@@ -46,8 +46,7 @@ class Settings:
             raise InputError(f"`measures` must be some of {', '.join(MEASURES)}; got {self.measures!r}.")
         require_choice("surrogate", self.surrogate, SurrogateKind)
         require_choice("failures", self.failures, Failures)
-        if not isinstance(self.threshold, Real) or not 0 <= self.threshold <= 1:
-            raise InputError(f"`threshold` is a share of the variance, from 0 to 1; got {self.threshold!r}.")
+        as_threshold(self.threshold)
         if self.estimator is not None and not isinstance(self.estimator, Estimator):
             raise InputError(f"`estimator` must be `Permutations(...)` or `AllSubsets(...)`; got {self.estimator!r}.")
         if self.estimator is not None and set(self.measures) & set(RosenblattDesign.measures):

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Floats, Seed
+from apportion.arrays import Bools, Seed
 from apportion.draws import Draws
-from apportion.errors import FailedRunsError, InputError, ModelError, as_budget
+from apportion.errors import FailedRunsError, InputError, as_budget
 from apportion.joints import Fitted
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
@@ -32,14 +32,15 @@ from apportion.randomness import as_seed, repeatable, stream
 from apportion.results.result import Result
 from apportion.study import intake
 from apportion.study.groups import Groups
-from apportion.study.outputs import Failures, describe_failures, refuse_failures, run_rows
+from apportion.study.loop import Loop, Request, Rounds, Steps
+from apportion.study.outputs import Failures, describe_failures
 
 
 def given_success(problem: Problem, log: RunLog) -> tuple[Problem, RunLog]:
     """The study whose draws are the rows that succeeded. Failure makes even independent inputs dependent."""
     known, joint, source, seed = log.known, problem.joint, problem.source, problem.settings.seed
     own = known[known.own]
-    description = describe_failures(joint.names, own.rows, log.output_names, own.values)
+    description = describe_failures(joint.frame(own.rows), log.output_names, own.values)
     good = own[np.flatnonzero(np.isfinite(own.values).all(axis=1))]
     if isinstance(joint, Fitted) and isinstance(source, DrawSource):
         good = good[np.argsort(source.order[good.positions])]
@@ -124,10 +125,13 @@ class Study:
         if outputs is None:
             self._planner.require_budget()
         else:
-            self._take_given(*intake.given_outputs(inputs, joint, outputs))
+            self._take_given(intake.given_outputs(inputs, joint, outputs))
 
     def _start(self, problem: Problem, log: RunLog, pending: list[Batch] | None) -> None:
         self._problem, self._log, self._pending = problem, log, pending
+        settings = problem.settings
+        self._loop = Loop("analyze", settings.seed, settings.budget, settings.failures)
+        self._loop.runs, self._loop.failed, self._loop.outputs = log.runs, log.failed, log.output_names
         self._fit: tuple[int, Fit | None] | None = None
         self._assessment: SurrogateError | None = None
         self._choice: SamplerChoice | None = None
@@ -152,32 +156,25 @@ class Study:
         rows = self.plan()
         if rows is None or self._pending is None:
             raise InputError("The study is finished and waits for no outputs. Call `result`, or `extend` its budget.")
-        names, values = self._aligned(as_table(outputs, rows.index, self._problem.joint.names))
+        loop, log, own = self._loop, self._log, self._own_rows()
+        values = loop.tell(rows, as_table(outputs, rows.index, self._problem.joint.names), own)
         ends = np.cumsum([len(batch.planned) for batch in self._pending])
-        batches = [b.completed(part) for b, part in zip(self._pending, np.split(values, ends[:-1]), strict=True)]
-        own = np.concatenate([self._own_rows(batch) for batch in batches])
-        self._refuse_failures(np.concatenate([batch.planned for batch in self._pending])[own], names, values[own])
-        log, failed = self._log, np.asarray(np.isnan(values).any(axis=1))
         with repeatable():
-            for batch in batches:
-                self._planner.record(batch)
-        log.output_names, log.rounds, log.runs = names, log.rounds + 1, log.runs + len(rows)
-        log.failed, log.failed_generated = (
-            log.failed + int(failed.sum()),
-            log.failed_generated + int(failed[~own].sum()),
-        )
+            for batch, part in zip(self._pending, np.split(values, ends[:-1]), strict=True):
+                self._planner.record(batch.completed(part))
+        log.output_names, log.runs, log.failed, log.rounds = loop.outputs, loop.runs, loop.failed, log.rounds + 1
+        log.failed_generated += int(np.isnan(values[~own]).any(axis=1).sum())
         self._pending = None
 
     def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
         """Run `model` on every round that is left, and return the result."""
-        with as_model(model).running(progress) as run:
-            while (rows := self.plan()) is not None:
-                assert self._pending is not None
-                own = any(self._own_rows(batch).any() for batch in self._pending)
-                self.tell(run_rows(run, rows, self._problem.settings.failures) if own else run(rows, errors="fail"))
-                run.status("Learning from the runs")
-            run.status("Estimating the indices")
-            return self.result()
+        return Rounds(self.steps()).run(as_model(model), progress)
+
+    def steps(self) -> Steps[Result]:
+        """The rounds that are left, as the loop takes them from any method."""
+        while (rows := self.plan()) is not None:
+            self.tell((yield Request(rows, self._loop.errors(self._own_rows()))))
+        return self.result()
 
     def result(self) -> Result:
         if self.plan() is not None:
@@ -199,6 +196,7 @@ class Study:
     def on_failure(self, failures: Failures) -> None:
         """Change what `tell` does with failed runs, so that a round that it refused can be told again."""
         self._problem = replace(self._problem, settings=replace(self._problem.settings, failures=failures))
+        self._loop.failures = failures
 
     def has_options_of(self, other: "Study") -> bool:
         """Whether the two were asked for alike, but for the budget and `failures`, which can both be changed later."""
@@ -253,31 +251,21 @@ class Study:
         self._choice = self._choice or choose_sampler(assessment)
         return self._choice
 
-    def _own_rows(self, batch: Batch) -> Any:
+    def _own_rows(self) -> Bools:
         """Which planned rows come from the user's own distribution, where a failure is not the sampler's fault."""
-        if isinstance(batch, Points):
-            return batch.roles != Role.GENERATED
-        return np.full(int(batch.wanted.sum()), not self._problem.learned)
+        stated = not self._problem.learned
+        return np.concatenate(
+            [
+                batch.roles != Role.GENERATED if isinstance(batch, Points) else np.full(batch.wanted.sum(), stated)
+                for batch in self._pending or ()
+            ]
+        )
 
-    def _aligned(self, table: pd.DataFrame) -> tuple[tuple[str, ...], Floats]:
-        names = self._log.output_names or tuple(table.columns)
-        intake.require_size(self._problem.joint, len(names))
-        if set(table.columns) != set(names) and table.notna().any(axis=None):
-            raise ModelError(
-                f"The outputs were {', '.join(names[:5])} and are now {', '.join(table.columns[:5])}. "
-                "Keep them the same."
-            )
-        return names, table.reindex(columns=names).to_numpy(float)
-
-    def _refuse_failures(self, rows: Floats, names: Sequence[str], values: Floats) -> None:
-        refuse_failures(self._problem.joint.names, rows, names, values, self._problem.settings.failures)
-
-    def _take_given(self, names: tuple[str, ...], values: Floats) -> None:
+    def _take_given(self, table: pd.DataFrame) -> None:
         problem = self._problem
         if problem.settings.budget is not None or problem.settings.estimator is not None:
             raise InputError("`budget` and `estimator` plan model runs, and `outputs` makes none. Leave them out.")
         assert isinstance(problem.joint, Fitted) and isinstance(problem.source, DrawSource)
-        intake.require_size(problem.joint, len(names))
-        self._refuse_failures(problem.joint.data.rows, names, values)
+        values = self._loop.accept(problem.joint.frame(problem.joint.data.rows), table)
         points = problem.source.points(0, len(problem.joint.data)).completed(values[problem.source.order])
-        self._log.output_names, self._log.points = names, points
+        self._log.output_names, self._log.points = self._loop.outputs, points
