@@ -12,7 +12,7 @@ from apportion.joints.sampler import Sampler, kept_inputs
 
 # Exact relations get this much spread, relative to their inputs', so that singular covariances need no special case.
 THINNEST = 1e-10
-_DETERMINED = 1e-6  # an input with less than this share of its spread left follows an exact relation
+DETERMINED = 1e-6  # an input with less than this share of its spread left follows an exact relation
 _FURTHEST_TAIL = 1e-15  # a probability any nearer to 1 has no digits left
 _REMEMBERED_VALUES = 200_000  # caps the factors that are kept, at a few megabytes
 _NEWTON_STEPS = 60  # enough for bisection alone to reach double precision
@@ -92,7 +92,7 @@ class Mixture(Sampler):
         scores, _, spreads = self._scores(rows, np.arange(self.size))
         # An input that the others fix, or that never varies, is no part of the density.
         sizes = np.maximum(np.linalg.norm(self.roots, axis=2), 1e-3 * np.abs(self.means))
-        free = (spreads > _DETERMINED * sizes).any(axis=0)
+        free = (spreads > DETERMINED * sizes).any(axis=0)
         return logsumexp(self._log_weights(scores[:, free], spreads[:, free]), axis=0)
 
     @cached_property

@@ -42,10 +42,11 @@ class Registration(NamedTuple):
 
 
 def _auto(sample: "Sample", rng: "Generator") -> Fits:
-    """The mixtures, and then a network, which follows bends in many dimensions that they cannot."""
+    """The quick fits, and then a network, which follows bends in many dimensions that they cannot."""
     from apportion.joints.learned.independence import blocks_of
+    from apportion.joints.learned.ranking import quick_fits
 
-    yield from SAMPLERS["mixture"].learn(sample, rng)
+    yield from quick_fits(SAMPLERS["mixture"].learn(sample, rng), sample, rng.spawn(1)[0])
     sizes = [len(block) for block in blocks_of(sample) if len(block) > 1]
     if sizes and max(sizes) <= _MOST_IN_A_BLOCK and sum(sizes) <= _MOST_LINKED:
         with suppress(DivergedError):
@@ -56,6 +57,19 @@ def _mixture(sample: "Sample", rng: "Generator") -> Fits:
     from apportion.joints.learned.mixtures import mixtures
 
     return mixtures(sample, rng)
+
+
+def _directed(sample: "Sample", rng: "Generator") -> Fits:
+    from apportion.joints.learned.directed.learner import Search
+
+    yield Search(sample, rng).learned()
+
+
+def _saved_directed() -> dict[str, type]:
+    from apportion.joints.learned.directed.family import Family
+    from apportion.joints.learned.directed.sampler import Directed
+
+    return {"Directed": Directed, "Family": Family}
 
 
 def _gaussian_copula(sample: "Sample", rng: "Generator") -> Fits:
@@ -98,6 +112,7 @@ def _saved_networks() -> dict[str, type]:
 SAMPLERS = {
     "auto": Registration(_auto, has_density=True),
     "mixture": Registration(_mixture, has_density=True),
+    "directed": Registration(_directed, has_density=True, saved=_saved_directed),
     "gaussian-copula": Registration(_gaussian_copula, has_density=True),
     "vine": Registration(_vine),
     "independent": Registration(_independent),

@@ -1,0 +1,1 @@
+"""A sparse directed model: each input is normal given a few parents, with a curved mean and spread."""

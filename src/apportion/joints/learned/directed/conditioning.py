@@ -1,0 +1,198 @@
+"""Drawing some inputs of a directed model given the others, by randomise-then-optimise (Bardsley and others 2014).
+
+Every input is given fresh noise, the kept ones too. Gauss-Newton steps then move the free inputs' noise as little as
+they can to account for the kept values. That is exact for linear means and constant spreads, and for any input with no
+kept descendant. It follows a thin curved sheet, and it never looks at the values that it replaces.
+
+Only the inputs with children, the `inner` ones, are unknowns. Arrays hold inputs first and rows last.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats, Ints
+from apportion.joints.learned.directed.family import Family, Moments
+
+_MOST_STEPS = 12
+_FIRST_REACH, _SHRINKING = 2.5, 0.8  # the longest step in any one noise, which shrinks so that no row can cycle
+_SETTLED = 0.3  # the squared length of a step, in conditional standard deviations, that may be the last
+_FURTHEST = 5.0  # in standard deviations; polynomials are not to be trusted beyond
+
+
+class Rows(NamedTuple):
+    """`kept` is 1 or 0. `spread_noise` perturbs what the kept inputs say through their spreads."""
+
+    values: Floats
+    kept: Floats
+    noise: Floats
+    spread_noise: Floats
+
+    def take(self, rows: Ints) -> "Rows":
+        return Rows(*(part.take(rows, axis=1) for part in self))
+
+
+class _Front(NamedTuple):
+    """Where one inner input's row of the sparse Hessian lies, and the block that eliminating it updates."""
+
+    scope: Ints
+    row: Ints
+    column: Ints
+    block: Ints
+
+
+class Conditioner:
+    """`families` are in order, with the inputs numbered as they come. Each of the first `inner` has one child."""
+
+    def __init__(self, families: Sequence[Family], inner: int) -> None:
+        self.families, self.inner = families, inner
+        ends = np.cumsum([len(family.children) for family in families]).tolist()
+        self.parts = [slice(end - len(family.children), end) for family, end in zip(families, ends, strict=True)]
+        place = np.argsort(np.concatenate([family.children for family in families]))
+        self.parents = [place[family.parents] for family in families]
+        self.descendants = np.zeros((inner, ends[-1]), np.float32)
+        for part, parents in zip(self.parts[::-1], self.parents[::-1], strict=True):
+            self.descendants[parents, part] = 1
+            if part.start < inner:
+                self.descendants[parents] = np.maximum(self.descendants[parents], self.descendants[part])
+        self._lay_out()
+        curved = [float(family.limits.mean(axis=0).min()) for family in families if family.curved]
+        # A step along a sheet leaves it by about the step's square.
+        self._short = np.exp(min(curved) / 2) if curved else np.inf
+
+    def _lay_out(self) -> None:
+        """The entries that eliminating the inner inputs, the last first, fills in. Column `inner` is the gradient."""
+        inner, slots = self.inner, dict[tuple[int, int], int]()
+
+        def block(rows: list[int], columns: list[int]) -> Ints:
+            found = [[slots.setdefault((i, j), len(slots)) for j in [*columns, inner]] for i in rows]
+            return np.array(found, int).reshape(len(rows), len(columns) + 1)
+
+        cliques = [[*parents.tolist(), k][: len(parents) + (k < inner)] for k, parents in enumerate(self.parents)]
+        self._blocks = [block(clique, clique) for clique in cliques]
+        scopes: list[set[int]] = [set() for _ in range(inner)]
+        for clique in filter(None, cliques):
+            scopes[max(clique)].update(clique)
+        self._fronts: list[_Front] = []
+        for k in range(inner - 1, -1, -1):
+            scope = sorted(scopes[k] - {k})
+            if scope:
+                scopes[scope[-1]].update(scope)
+            row, column = block([k], [k, *scope])[0], block(scope, [k])[:, 0]
+            self._fronts.insert(0, _Front(np.array(scope, int), row, column, block(scope, scope)))
+        self._entries = len(slots)
+
+    @property
+    def work(self) -> float:
+        """Roughly the nanoseconds of one step for one row."""
+        blocks = sum(block.size for block in self._blocks) + sum(front.block.size for front in self._fronts)
+        slopes = sum(len(f.children) * (3 + len(f.parents)) * (2 - f.steady) for f in self.families)
+        return 0.7 * blocks + 0.8 * slopes + 15 * self.inner + sum(family.powers.shape[0] for family in self.families)
+
+    def draw(self, rows: Rows) -> Floats:
+        """`rows.values`, overwritten where they are not kept."""
+        self.descend(rows, self.solve(rows))
+        return rows.values
+
+    def solve(self, rows: Rows) -> Floats:
+        """The noise of the inner inputs, once it accounts for the kept values."""
+        result = rows.noise[: self.inner].clip(-_FURTHEST, _FURTHEST)
+        moving = np.flatnonzero(((self.descendants @ rows.kept) * (1 - rows.kept[: self.inner])).any(axis=0))
+        rows, noise = rows.take(moving), result.take(moving, axis=1)
+        for count in range(_MOST_STEPS if len(moving) else 0):
+            step, length = self._step(rows, noise)
+            longest = np.abs(step).max(axis=0)
+            noise += step * np.minimum(_FIRST_REACH * _SHRINKING**count / (longest + 1e-9), 1)
+            result[:, moving] = noise.clip(-_FURTHEST, _FURTHEST, out=noise)
+            going = np.flatnonzero((length > _SETTLED) | (longest > self._short))
+            if not len(going) or self._short == np.inf:
+                break
+            rows, noise, moving = rows.take(going), noise.take(going, axis=1), moving[going]
+        return result
+
+    def descend(self, rows: Rows, noise: Floats) -> None:
+        """Set the free values from the inner inputs' `noise`, and the leaves' own."""
+        for k, (family, part, parents) in enumerate(zip(self.families, self.parts, self.parents, strict=True)):
+            means, spreads, _, _ = family.at(rows.values[parents])
+            means += spreads * (noise if k < self.inner else rows.noise)[part]
+            _replace(rows.values[part], means, rows.kept[part])
+
+    def linearised(self, rows: Rows, noise: Floats) -> tuple[Floats, list[Floats], list[Moments]]:
+        """The Hessian and gradient, once the inner inputs are eliminated; each one's own row; and all the moments."""
+        hessian = np.zeros((self._entries, noise.shape[1]), noise.dtype)
+        own_rows, moments = [], []
+        for k, (family, part, parents) in enumerate(zip(self.families, self.parts, self.parents, strict=True)):
+            values, kept, count = rows.values[part], rows.kept[part], len(parents)
+            moments.append(found := family.at(rows.values[parents], slopes=True))
+            means, spreads, mean_slopes, spread_slopes = found
+            inverse = 1 / spreads
+            if k < self.inner:
+                _replace(values, means + spreads * noise[k], kept)
+            elif not count:
+                continue
+            else:
+                inverse = inverse * kept
+            scores = (values - means) * inverse
+            # One least-squares equation for each child: how its score moves with each unknown, and its target.
+            equations = np.empty((count + 1 + (k < self.inner), *scores.shape), scores.dtype)
+            np.multiply(mean_slopes, -inverse, out=equations[:count])
+            np.subtract(rows.noise[part], scores, out=equations[-1])
+            if k < self.inner:
+                equations[count] = inverse
+                if spread_slopes is not None:
+                    equations[:count] -= spread_slopes * (scores * (1 - kept))
+                own_rows.append(equations[:-1, 0])
+            block = np.einsum("inr,jnr->ijr", equations[:-1], equations)
+            if spread_slopes is not None:
+                squares = np.square(scores) * kept
+                # Between Fisher's curvature and the observed one, so that a spread far out is reached in a few steps.
+                curvature = 2 * (squares.sum(axis=0) + 1) / (kept.sum(axis=0) + 1)
+                block[:count, :count] += np.einsum("inr,jnr->ijr", spread_slopes * kept, spread_slopes) * curvature
+                squares += (2**0.5 * rows.spread_noise[part] - 1) * kept
+                block[:count, -1] += np.einsum("inr,nr->ir", spread_slopes, squares)
+            hessian[self._blocks[k]] += block
+        for k in range(self.inner - 1, -1, -1):
+            front, row = self._fronts[k], hessian[self._fronts[k].row]
+            # Rounding cannot be allowed to take a pivot below the input's own precision.
+            variance = (1 - rows.kept[k]) / np.maximum(row[0], np.square(own_rows[k][-1]))
+            gains = row[1:] * variance
+            hessian[front.block] -= row[1:-1, None] * gains
+            hessian[front.row[0]], hessian[front.row[1:]] = variance, gains
+        return hessian, own_rows, moments
+
+    def _step(self, rows: Rows, noise: Floats) -> tuple[Floats, Floats]:
+        """The step in the inner inputs' noise, and its squared length in conditional standard deviations."""
+        factor, own_rows, _ = self.linearised(rows, noise)
+        changes, step, length = np.empty_like(noise), np.empty_like(noise), np.zeros_like(noise[0])
+        for k, front in enumerate(self._fronts):
+            row = factor[front.row]
+            changes[k] = row[-1] - np.einsum("ir,ir->r", row[1:-1], changes[front.scope])
+            step[k] = np.einsum("ir,ir->r", own_rows[k][:-1], changes[self.parents[k]]) + own_rows[k][-1] * changes[k]
+            length += np.square(row[-1]) / (row[0] + 1e-30)
+        return np.nan_to_num(step, posinf=0, neginf=0) * (1 - rows.kept[: self.inner]), length
+
+    def laplace(self, values: Floats, kept: Bools) -> tuple[Floats, Floats]:
+        """The mode of the free inputs given the kept ones, and their standard deviations about it."""
+        zeros = np.zeros_like(values)
+        rows = Rows(values.copy(), zeros + kept[:, None], zeros, zeros)
+        noise = self.solve(rows)
+        factor, _, moments = self.linearised(rows, noise)
+        covariance, variances = np.zeros_like(factor), np.empty_like(values)
+        for k, front in enumerate(self._fronts):  # the entries of the inverse that lie in the factor's pattern
+            row = factor[front.row]
+            with_scope = -np.einsum("ijr,jr->ir", covariance[front.block[:, :-1]], row[1:-1])
+            covariance[front.row[1:-1]] = covariance[front.column] = with_scope
+            variances[k] = covariance[front.row[0]] = row[0] - np.einsum("ir,ir->r", with_scope, row[1:-1])
+        for k in range(self.inner, len(self.families)):
+            means, spreads, slopes, _ = moments[k]
+            through = np.einsum("ijr,jnr->inr", covariance[self._blocks[k][:, :-1]], slopes)
+            variances[self.parts[k]] = np.square(spreads) + np.einsum("inr,inr->nr", through, slopes)
+            rows.values[self.parts[k]] = means
+        return rows.values, np.sqrt(np.maximum(variances, 1e-30))
+
+
+def _replace(values: Floats, fresh: Floats, kept: Floats) -> None:
+    """In place, where `kept` is 0. Arithmetic is several times faster than a masked copy."""
+    values *= kept
+    values += fresh * (1 - kept)

@@ -1,0 +1,96 @@
+"""Inputs that share their parents, evaluated together. Arrays here hold inputs first and rows last."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, final
+
+import numpy as np
+
+from apportion.arrays import Floats, Ints
+from apportion.joints.learned.directed.regression import Term
+
+
+class Moments(NamedTuple):
+    """`means` and `spreads` are (children, rows); their slopes, where asked for, are (parents, children, rows).
+
+    A spread that is constant has one column, and no slopes.
+    """
+
+    means: Floats
+    spreads: Floats
+    mean_slopes: Floats
+    log_spread_slopes: Floats | None
+
+
+class _Basis(NamedTuple):
+    steps: list[tuple[slice, Ints, Ints]]  # for each degree: its monomials, as a lower one times a parent
+    coefficients: Floats  # (1 + parents, mean or log spread, children, monomials): the values, then each slope
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Given its `parents`, each of the `children` is normal, and independent of the others.
+
+    Attributes:
+        powers: (terms, parents), the monomials.
+        means: (children, terms), their coefficients in the mean.
+        log_spreads: the same for the log of the standard deviation.
+        limits: (2, children), the least and the greatest log spread.
+    """
+
+    children: Ints
+    parents: Ints
+    powers: Ints
+    means: Floats
+    log_spreads: Floats
+    limits: Floats
+
+    @cached_property
+    def steady(self) -> bool:
+        """Whether every spread is constant."""
+        return not self.log_spreads[:, self.powers.any(axis=1)].any()
+
+    @cached_property
+    def curved(self) -> bool:
+        return not self.steady or self.powers.sum(axis=1).max() > 1
+
+    def at(self, parents: Floats, *, slopes: bool = False) -> Moments:
+        steps, coefficients = self._basis
+        coefficients = coefficients[: None if slopes else 1].astype(parents.dtype)
+        monomials = np.ones((coefficients.shape[-1], parents.shape[1]), parents.dtype)
+        monomials[1 : len(parents) + 1] = parents
+        for part, lower, factor in steps:
+            np.multiply(monomials[lower], parents[factor], out=monomials[part])
+        found = (coefficients.reshape(-1, len(monomials)) @ monomials).reshape(*coefficients.shape[:3], -1)
+        low, high = self.limits[..., None].astype(parents.dtype)
+        if self.steady:
+            return Moments(found[0, 0], np.exp(low), found[1:, 0], None)
+        logs = np.minimum(np.maximum(found[0, 1], low, out=found[0, 1]), high, out=found[0, 1])
+        return Moments(found[0, 0], np.exp(logs, out=logs), found[1:, 0], found[1:, 1])
+
+    @cached_property
+    def _basis(self) -> _Basis:
+        size = len(self.parents)
+        own: list[Term] = [tuple(np.repeat(np.arange(size), row).tolist()) for row in self.powers]
+        lowered = {(term, j): _without(term, j) for term in own for j in term}
+        needed = {term[:stop] for term in [*own, *lowered.values()] for stop in range(len(term) + 1)}
+        terms = sorted(needed | {(j,) for j in range(size)}, key=lambda term: (len(term), term))
+        place = {term: k for k, term in enumerate(terms)}
+        given = np.stack([self.means] if self.steady else [self.means, self.log_spreads])
+        coefficients = np.zeros((1 + size, *given.shape[:2], len(terms)))
+        for k, term in enumerate(own):
+            coefficients[0, ..., place[term]] = given[..., k]
+            for j in set(term):
+                coefficients[1 + j, ..., place[lowered[term, j]]] += term.count(j) * given[..., k]
+        steps = []
+        for degree in range(2, len(terms[-1]) + 1):
+            these = [term for term in terms if len(term) == degree]
+            part = slice(place[these[0]], place[these[-1]] + 1)
+            steps.append((part, np.array([place[term[:-1]] for term in these]), np.array([t[-1] for t in these])))
+        return _Basis(steps, coefficients)
+
+
+def _without(term: Term, j: int) -> Term:
+    place = term.index(j)
+    return term[:place] + term[place + 1 :]

@@ -1,0 +1,220 @@
+"""The directed model as a sampler: conditionals for any subset, and a Rosenblatt map for any order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import final
+
+import numpy as np
+
+from apportion.arrays import Bools, Floats, Ints
+from apportion.joints.learned.directed.conditioning import Conditioner, Rows
+from apportion.joints.learned.directed.family import Family
+from apportion.joints.mixture import DETERMINED
+from apportion.joints.quadrature import Tabulated
+from apportion.joints.sampler import Sampler, kept_inputs
+
+_SINGLE_PRECISION_SPREAD = 5e-3  # thinner sheets lose too many digits in the elimination
+_BLOCK_VALUES = 2**18
+_TYPICAL_STEPS = 3
+_REACH = 5.5  # of an input's own spread, within which its conditional is sought
+_MOST_STAGES = 24
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Directed(Sampler):
+    """The inputs, less `offsets` and over `units`, follow `families`, in which parents come before their children.
+
+    An input that has children is its family's only child, and those families come first.
+    """
+
+    offsets: Floats
+    units: Floats
+    families: tuple[Family, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def noise_size(self) -> int:
+        return 2 * self.size
+
+    @cached_property
+    def work(self) -> float:
+        return 6 * self.size + _TYPICAL_STEPS * self._conditioner.work
+
+    @property
+    def centre(self) -> Floats:
+        return self.offsets
+
+    def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
+        (count, anchors, repeats, _), sequence = noise.shape, self._sequence
+        keeping = kept_inputs(orders, cuts)
+        values = self._inside(rows.reshape(-1, self.size)).reshape(self.size, count, anchors, 1)
+        fresh = np.moveaxis(noise, -1, 0)[np.concatenate([sequence, sequence + self.size])].astype(values.dtype)
+        kept = keeping[..., sequence].reshape(-1, self.size).T.astype(values.dtype)
+        # One free input with children has its own, exact, method.
+        alone = (cuts == self.size - 1) & (self._places[orders[:, -1:]] < self._conditioner.inner)
+        moved = np.empty((count, anchors, repeats, cuts.shape[1], self.size))
+        for order, cut, anchor in self._blocks(np.flatnonzero(~alone), cuts.shape[1], anchors, repeats):
+            shape = (self.size, len(order), anchor.stop - anchor.start, repeats)
+            own_noise = fresh[:, order, anchor].reshape(2, self.size, -1)
+            own_values = values[:, order, anchor].repeat(repeats, axis=3).reshape(self.size, -1)
+            own_kept = kept[:, order * cuts.shape[1] + cut].repeat(shape[2] * repeats, axis=1)
+            drawn = self._conditioner.draw(Rows(own_values, own_kept, *own_noise))
+            moved[order, anchor, :, cut] = drawn[self._places].T.reshape(*shape[1:], self.size)
+        for last in np.unique(orders[alone.any(axis=1), -1]):
+            order, cut = np.nonzero(alone & (orders[:, -1:] == last))
+            conditional = self._conditional(values[:, order].reshape(self.size, -1), self._places[last])
+            drawn = conditional.quantiles(noise[order, ..., last].reshape(-1, repeats).T)
+            moved[order, :, :, cut] = 0
+            moved[order, :, :, cut, last] = drawn.T.reshape(len(order), anchors, repeats)
+        moved *= self.units
+        moved += self.offsets
+        np.copyto(moved, rows[:, :, None, None], where=keeping[:, None, None])
+        return moved
+
+    def generate(self, noise: Floats) -> Floats:
+        scores = np.ascontiguousarray(noise.reshape(-1, self.noise_size).T[self._sequence], self._precision)
+        zeros = np.zeros_like(scores)
+        drawn = self._conditioner.draw(Rows(zeros.copy(), zeros, scores, zeros))
+        return self._outside(drawn).reshape(*noise.shape[:-1], self.size)
+
+    def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
+        places = self._places[order]
+        return self._to_normal(self._inside(rows, float), places, range(start, self.size)).T
+
+    def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
+        start = self.size - scores.shape[1]
+        values = self._from_normal(scores.T, self._places[order], range(start, self.size), self._inside(onto, float))
+        return self._beside(values, onto, order[:start])
+
+    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
+        own, target, places = self._inside(rows), self._inside(onto), self._places[order]
+        stages = self._stages(places, start)
+        if len(stages) <= _MOST_STAGES and not (start == 1 and self._faint[places[0]]):
+            moved = self._from_normal(self._to_normal(own, places, stages), places, stages, target)
+        else:
+            kept = np.zeros_like(own) + self._first(places, start)[:, None]
+            moved = self._conditioner.draw(Rows(target, kept, self._scores(own)[0], np.zeros_like(own)))
+        return self._beside(moved, onto, order[:start])
+
+    def log_density(self, rows: Floats) -> Floats:
+        scores, spreads = self._scores(self._inside(rows, float))
+        units = self.units[self._sequence]
+        # An input that the others fix, or that never varies, is no part of the density.
+        free = self._spreads * units > DETERMINED * np.maximum(units, 1e-3 * np.abs(self.offsets[self._sequence]))
+        return -(np.square(scores[free]) / 2 + np.log(spreads[free])).sum(axis=0) - np.log(units[free]).sum()
+
+    @cached_property
+    def _sequence(self) -> Ints:
+        """The inputs as the families list them, which is how they are numbered inside."""
+        return np.concatenate([family.children for family in self.families])
+
+    @cached_property
+    def _places(self) -> Ints:
+        return np.argsort(self._sequence)
+
+    @cached_property
+    def _conditioner(self) -> Conditioner:
+        return Conditioner(self.families, len({j for family in self.families for j in family.parents.tolist()}))
+
+    @cached_property
+    def _precision(self) -> type:
+        return np.float32 if self._spreads.min() > _SINGLE_PRECISION_SPREAD else np.float64
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        """Each input's typical spread given its parents."""
+        return np.exp(np.concatenate([family.limits.mean(axis=0) for family in self.families]))
+
+    @cached_property
+    def _faint(self) -> Bools:
+        return np.full(self.size, self.size > 24) & (np.arange(self.size) >= self._conditioner.inner)
+
+    def _inside(self, rows: Floats, precision: type | None = None) -> Floats:
+        return np.ascontiguousarray(
+            ((rows - self.offsets) / self.units).T[self._sequence], precision or self._precision
+        )
+
+    def _outside(self, values: Floats) -> Floats:
+        return values[self._places].T * self.units + self.offsets
+
+    def _beside(self, values: Floats, onto: Floats, kept: Ints) -> Floats:
+        rows = self._outside(values)
+        rows[:, kept] = onto[:, kept]
+        return rows
+
+    def _first(self, places: Ints, count: int) -> Bools:
+        return np.argsort(places) < count
+
+    def _blocks(self, moves: Ints, cuts: int, anchors: int, repeats: int) -> Iterator[tuple[Ints, Ints, slice]]:
+        """Orders, their cuts, and anchors, so many at a time that the arrays stay in the cache."""
+        room = max(_BLOCK_VALUES // self.size, 2_048) // repeats + 1
+        for start in range(0, anchors, room):
+            stop = min(start + room, anchors)
+            for part in np.array_split(moves, max(len(moves) * (stop - start) // room, 1)) if len(moves) else []:
+                yield *np.divmod(part, cuts), slice(start, stop)
+
+    def _scores(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each input's noise and spread."""
+        model, scores, spreads = self._conditioner, np.empty_like(values), np.empty_like(values)
+        for family, part, parents in zip(self.families, model.parts, model.parents, strict=True):
+            means, spreads[part], _, _ = family.at(values[parents])
+            scores[part] = (values[part] - means) / spreads[part]
+        return scores, spreads
+
+    def _conditional(self, values: Floats, place: int) -> Tabulated:
+        """The distribution of one input given all the others, by quadrature over its own and its children's laws."""
+        model = self._conditioner
+        means, spreads = (part[0] for part in self.families[place].at(values[model.parents[place]])[:2])
+        spreads = np.broadcast_to(spreads, means.shape)
+
+        def log_density(rows: Ints, grid: Floats) -> Floats:
+            logs, step = -np.square((grid - means[rows]) / spreads[rows]) / 2, max(1, _BLOCK_VALUES // grid.size)
+            for family, part, parents in zip(self.families, model.parts, model.parents, strict=True):
+                if place not in parents:
+                    continue
+                given, children = values[parents][:, None, rows], values[part][:, None, rows]
+                for points in np.array_split(np.arange(len(grid)), min(-(-len(children) // step), len(grid))):
+                    tried = given.repeat(len(points), axis=1)
+                    tried[parents == place] = grid[points]
+                    found = family.at(tried.reshape(len(parents), -1))
+                    scores = (found.means.reshape(-1, *tried.shape[1:]) - children).reshape(found.means.shape)
+                    scores /= found.spreads
+                    total = np.einsum("nr,nr->r", scores, scores) / 2 + np.log(found.spreads).sum(axis=0)
+                    logs[points] -= total.reshape(len(points), -1)
+            return logs
+
+        return Tabulated.of(log_density, means - _REACH * spreads, means + _REACH * spreads)
+
+    def _stages(self, places: Ints, start: int) -> list[int]:
+        """Where runs of the order begin whose inputs can be mapped together: leaves, in runs that double in length."""
+        stages, inner = [start], self._conditioner.inner
+        for position in range(start + 1, self.size):
+            if min(places[position - 1 : position + 1]) < inner or position >= 2 * stages[-1]:
+                stages.append(position)
+        return stages
+
+    def _to_normal(self, values: Floats, places: Ints, stages: Sequence[int]) -> Floats:
+        scores = []
+        for start, stop in zip(stages, [*stages[1:], self.size], strict=False):
+            these = places[start:stop]
+            if start == self.size - 1 and these[0] < self._conditioner.inner:
+                scores.append(self._conditional(values, these[0]).scores(values[these]))
+            else:
+                modes, spreads = self._conditioner.laplace(values, self._first(places, start))
+                scores.append((values[these] - modes[these]) / spreads[these])
+        return np.concatenate([values[:0], *scores])
+
+    def _from_normal(self, scores: Floats, places: Ints, stages: Sequence[int], values: Floats) -> Floats:
+        for start, stop in zip(stages, [*stages[1:], self.size], strict=False):
+            these, own = places[start:stop], scores[start - stages[0] : stop - stages[0]]
+            if start == self.size - 1 and these[0] < self._conditioner.inner:
+                values[these] = self._conditional(values, these[0]).quantiles(own)
+            else:
+                modes, spreads = self._conditioner.laplace(values, self._first(places, start))
+                values[these] = modes[these] + spreads[these] * own
+        return values

@@ -1,0 +1,68 @@
+"""The quick fits of "auto", mixtures and the directed model, in the order in which a study should try them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from apportion.arrays import Floats
+from apportion.draws.sample import Sample
+from apportion.joints.learned.directed.learner import Search
+from apportion.joints.learned.em import Whitened
+from apportion.joints.sampler import Learned
+
+_FEW_INPUTS = 4  # a mixture learns so few well, and its conditionals are exact
+_MANY_INPUTS = 30  # and so many too poorly to be worth fitting, once a directed model beats the Gaussian
+_SCORED_ROWS = 8_000
+# Held-out nats per draw: what the slower redraws must gain, and the lead past which no other mixture will catch up.
+_WORTHWHILE, _DECISIVE = 0.02, 0.1
+_OUTLYING = 25
+
+
+def quick_fits(mixtures: Iterator[Learned], sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
+    """`mixtures`, with a directed model before or after them if the draws have curves or funnels that it can follow."""
+    size = sample.rows.shape[1]
+    if size <= _FEW_INPUTS or not (search := Search(sample, rng)).curved:
+        yield from mixtures
+        return
+    directed = search.learned()
+    intact = _keeps_exact_relations(directed, sample, rng)
+    if size > _MANY_INPUTS and intact and search.gain_over_gaussian() > _DECISIVE:
+        yield directed
+        yield replace(next(mixtures), last_quick=True)
+        return
+    mixture = next(mixtures)
+    lead = _held_out(directed, sample) - _held_out(mixture, sample) if intact else -np.inf
+    if lead > _DECISIVE:
+        yield from (directed, replace(mixture, last_quick=True))
+        return
+    if lead > _WORTHWHILE:
+        yield from (directed, mixture)
+    elif lead > -_DECISIVE:
+        yield from (replace(mixture, last_quick=False), replace(directed, last_quick=mixture.last_quick))
+    else:
+        yield mixture
+    yield from mixtures
+
+
+def _held_out(learned: Learned, sample: Sample) -> float:
+    """The mean log likelihood of the draws, each under the fit that has not seen it."""
+    rows = sample.spaced(_SCORED_ROWS)
+    logs: Floats = np.empty(len(rows))
+    for fold, sampler in enumerate(learned.folds):
+        here = sample.folds[rows] == fold
+        logs[here] = sampler.log_density(sample.rows[rows[here]])
+    # One far-out draw should not decide the choice.
+    floor = np.median(logs) - _OUTLYING - 2 * sample.rows.shape[1] ** 0.5
+    return float(np.average(np.maximum(logs, floor), weights=sample.weights[rows]))
+
+
+def _keeps_exact_relations(learned: Learned, sample: Sample, rng: np.random.Generator) -> bool:
+    """A fixed sum of many inputs needs more parents than a directed model has. Likelihoods then do not compare."""
+    size = sample.rows.shape[1]
+    real = sample.rows[sample.spaced(5 * size + 100)]
+    rank = Whitened(real, np.ones(len(real))).rank
+    if rank == size:
+        return True
+    made = learned.whole.generate(rng.standard_normal((len(real), learned.whole.noise_size)))
+    return Whitened(made, np.ones(len(made))).rank <= rank
