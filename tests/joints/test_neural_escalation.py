@@ -37,7 +37,9 @@ def test_a_network_comes_last_and_only_for_blocks_it_can_learn(monkeypatch, size
     monkeypatch.setitem(SAMPLERS, "mixture", SAMPLERS["gaussian-copula"])
     monkeypatch.setitem(SAMPLERS, "autoregressive", SAMPLERS["independent"])
     descriptions = [learned.description for learned in ap.fit(waves(1_000, size), rng=0).candidates()]
-    assert descriptions[descriptions.index("a Gaussian copula") + 1 :] == ["the draws' marginals, independent"] * offered
+    assert (
+        descriptions[descriptions.index("a Gaussian copula") + 1 :] == ["the draws' marginals, independent"] * offered
+    )
 
 
 def test_a_network_that_diverges_leaves_auto_with_its_mixtures(monkeypatch):
