@@ -13,7 +13,7 @@ import pytest
 from report.report_cases import CANCELLING, additive, build, handover, two_stages, with_details
 
 import apportion as ap
-from apportion.report.references import cited_in
+from apportion.report.glossary import cited_in
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 NAMES = ["<script>document.title = 1</script>", '"><img src=x>', "$x_$" + "w" * 150]

@@ -3,7 +3,7 @@ import pytest
 from report.report_cases import CANCELLING, additive, build, mixed, prose
 from rich.cells import cell_len
 
-from apportion.report.text import render
+from apportion.report.render import render
 
 ALL_FIVE = CANCELLING | {"total_full": [0.011, 0.012, 0.013], "first_independent": [0.021, 0.022, 0.023]}
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from apportion.cli.terminal import ExitStatus, say
 from apportion.errors import InputError
-from apportion.files import sha256
+from apportion.storage import sha256
 
 if TYPE_CHECKING:
     from apportion.results.outcome import Outcome
@@ -28,7 +28,7 @@ def require_writable(folder: Path) -> None:
 
 def hand_over(result: "Outcome", arguments: Namespace, out: Path, sources: Iterable[Path]) -> ExitStatus:
     """Save the result in `out`, with the hashes of the user's `sources` in its audit trail, and print it."""
-    from apportion.report.text import render
+    from apportion.report.render import render
 
     hashes = {str(path): digest for path in sources if (digest := sha256(path))}
     result = replace(result, files={**result.files, **hashes})

@@ -34,7 +34,7 @@ def copy_example(name: str, folder: Path, seed: int = 0) -> Path:
     Raises:
         InputError: if that would overwrite code or data that differ. Nothing is then copied.
     """
-    from apportion.files import write_atomically  # `--help` imports this module, for the names alone
+    from apportion.storage import write_atomically
 
     package = _package(name)
     source, script = Path(__file__).parent / package, folder / f"run_{package}.py"

@@ -17,7 +17,6 @@ from typing import Any, final
 import numpy as np
 import pandas as pd
 
-from apportion.archive import Record, write_archive
 from apportion.arrays import Bools, Floats, Ints, Seed
 from apportion.draws import Draws, as_draws
 from apportion.draws.draws import Categories, coded, labelled
@@ -34,6 +33,7 @@ from apportion.joints.scales import Scaled, has_atoms
 from apportion.joints.stated.families import Categorical, Empirical, as_marginals
 from apportion.joints.stated.marginals import Marginal
 from apportion.randomness import as_seed, repeatable, stream
+from apportion.storage import Record, write_archive
 
 SAMPLE_ROWS = 50_000  # of a stated distribution, from which to learn conditionals that are not exact
 _MARGINAL_ROWS = 200_000  # for marginals that are only implied: their quantiles then err by about 0.1%

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from apportion.archive import Record, read_archive
 from apportion.draws import Draws
 from apportion.errors import InputError
 from apportion.joints.joint import Fitted, Joint, OfMarginals
@@ -17,6 +16,7 @@ from apportion.joints.stated import marginals
 from apportion.joints.stated.blocks import Blocks
 from apportion.joints.stated.copula import Copula
 from apportion.joints.stated.gaussian import Gaussian, LogNormal
+from apportion.storage import Record, read_archive
 
 # These names, and the fields of these dataclasses, are part of the format.
 _MARGINALS: dict[str, type] = {

@@ -1,5 +1,6 @@
-"""The measures that a report can show, in the order in which it shows them."""
+"""The measures that a report can show, in the order in which it shows them, and the papers that it can cite."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -71,3 +72,55 @@ MEASURES = {
 # The one measure that belongs to an output, not to an input. `second` belongs to a pair, in details["pairs"].
 UNEXPLAINED = "unexplained"
 VARIANCE_INDICES = [name for name, measure in MEASURES.items() if measure.is_variance_index]
+
+
+_EMS, _JUQ = "Environmental Modelling & Software", "SIAM/ASA Journal on Uncertainty Quantification"
+_RESS = "Reliability Engineering & System Safety"
+_CPC = "Computer Physics Communications"
+
+_REFERENCES = [
+    "Azzini, Mara and Rosati (2021). Comparison of two sets of Monte Carlo estimators of Sobol' indices. "
+    f"{_EMS} 144, 105167.",
+    f"Borgonovo (2007). A new uncertainty importance measure. {_RESS} 92, 771-784.",
+    "Borgonovo, Figalli, Plischke and Savaré (2024). Global sensitivity analysis via optimal transport. "
+    "Management Science 71, 3809-3828.",
+    "Campolongo, Cariboni and Saltelli (2007). An effective screening design for sensitivity analysis of large "
+    f"models. {_EMS} 22, 1509-1518.",
+    "De Carlo, Tosca, Melillo and Magni (2023). A two-stages global sensitivity analysis by using the delta "
+    "sensitivity index in presence of correlated inputs. Journal of Pharmacokinetics and Pharmacodynamics 50, 395-409.",
+    "Del Moral, Doucet and Jasra (2006). Sequential Monte Carlo samplers. "
+    "Journal of the Royal Statistical Society B 68, 411-436.",
+    f"Jansen (1999). Analysis of variance designs for model output. {_CPC} 117, 35-43.",
+    "Mara, Tarantola and Annoni (2015). Non-parametric methods for global sensitivity analysis of model output with "
+    f"dependent inputs. {_EMS} 72, 173-183.",
+    "Morris (1991). Factorial sampling plans for preliminary computational experiments. Technometrics 33, 161-174.",
+    f"Owen (2014). Sobol' indices and Shapley value. {_JUQ} 2, 245-251.",
+    "Pianosi and Wagener (2018). Distribution-based sensitivity analysis from a generic input-output sample. "
+    f"{_EMS} 108, 197-207.",
+    "Plischke, Borgonovo and Smith (2013). Global sensitivity measures from given data. "
+    "European Journal of Operational Research 226, 536-550.",
+    f"Saltelli (2002). Making best use of model evaluations to compute sensitivity indices. {_CPC} 145, 280-297.",
+    "Saltelli, Annoni, Azzini, Campolongo, Ratto and Tarantola (2010). Variance based sensitivity analysis of model "
+    f"output. Design and estimator for the total sensitivity index. {_CPC} 181, 259-270.",
+    "Saltelli, Tarantola and Chan (1999). A quantitative model-independent method for global sensitivity analysis of "
+    "model output. Technometrics 41, 39-56.",
+    "Sobol' and Kucherenko (2009). Derivative based global sensitivity measures and their link with global "
+    "sensitivity indices. Mathematics and Computers in Simulation 79, 3009-3017.",
+    "Song, Nelson and Staum (2016). Shapley effects for global sensitivity analysis: theory and computation. "
+    f"{_JUQ} 4, 1060-1083.",
+    f"Sudret (2008). Global sensitivity analysis using polynomial chaos expansions. {_RESS} 93, 964-979.",
+    "Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and localization: an "
+    "improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16, 667-718.",
+    "Wang (2026). PLOS Computational Biology, doi:10.1371/journal.pcbi.1013312.",
+]
+
+
+def cited_in(text: str) -> list[str]:
+    """The references that `text` cites by author and year. "And others" or "et al." may follow the first author."""
+    found = []
+    for reference in _REFERENCES:
+        authors, year = re.split(r" \(|\)", reference)[:2]
+        first = re.split(", | and ", authors)[0]
+        if re.search(rf"({re.escape(authors)}|{re.escape(first)} (and others|et al\.)),? \(?{year}", text):
+            found.append(reference)
+    return found

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from apportion.arrays import Bools
-from apportion.report.claims import NEGLIGIBLE, SMALL, ZERO
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES
-from apportion.report.grid import Grid
+from apportion.report.tables import Grid
 from apportion.report.views import Single
-from apportion.report.wording import agree, listing, percent, percent_bound, spoken
+from apportion.report.wording import NEGLIGIBLE, SMALL, ZERO, agree, listing, percent, percent_bound, spoken
 
 MOST_PAIRS = 3
 # Below this sigma / mu*, an effect counts as close to linear; above this |mu| / mu*, as keeping its sign.

@@ -1,16 +1,134 @@
-"""Findings as labelled tables, with the numbers that cannot be trusted blanked out."""
+"""The indices as arrays and as labelled tables, with the numbers that cannot be trusted blanked out."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
+from apportion.arrays import Bools, Floats, Ints
 from apportion.errors import InputError
 from apportion.report.findings import NUMBERS, Findings
-from apportion.report.glossary import VARIANCE_INDICES
-from apportion.report.grid import Grid
+from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
 from apportion.report.wording import inert, listing, spreadsheet_cell
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Estimates with their 95% limits, in arrays of one shape. What is missing is NaN, and so supports no claim."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The indices of some outputs.
+
+    Attributes:
+        numbers: shape (3, outputs, inputs, measures), for the estimate and its two limits.
+        unexplained: shape (3, outputs).
+    """
+
+    outputs: list[str]
+    inputs: list[str]
+    measures: list[str]
+    numbers: Floats
+    unexplained: Floats
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, outputs: list[str]) -> Self:
+        """From the rows of `outputs` in a table of output, input, measure, estimate, low and high."""
+        row = pd.Index(outputs).get_indexer(pd.Index(table["output"]))
+        values = table[NUMBERS].to_numpy(dtype=float).T
+        of_input = (table["measure"] != UNEXPLAINED).to_numpy()
+        inputs = list(table["input"][of_input].unique())
+        present = set(table["measure"][of_input].unique())
+        measures = [name for name in MEASURES if name in present]
+        column = pd.Index(inputs).get_indexer(pd.Index(table["input"]))
+        layer = pd.Index(measures).get_indexer(pd.Index(table["measure"]))
+
+        numbers = np.full((3, len(outputs), len(inputs), len(measures)), np.nan)
+        take = of_input & (row >= 0)
+        numbers[:, row[take], column[take], layer[take]] = values[:, take]
+        unexplained = np.full((3, len(outputs)), np.nan)
+        take = ~of_input & (row >= 0)
+        unexplained[:, row[take]] = values[:, take]
+        return cls(outputs, inputs, measures, numbers, unexplained)
+
+    def select(self, rows: list[int] | Ints) -> Self:
+        outputs = [self.outputs[row] for row in rows]
+        return type(self)(outputs, self.inputs, self.measures, self.numbers[:, rows], self.unexplained[:, rows])
+
+    def only(self, measures: list[str]) -> Self:
+        layers = [self.measures.index(name) for name in measures]
+        return replace(self, measures=measures, numbers=self.numbers[..., layers])
+
+    @property
+    def shown(self) -> list[str]:
+        """The measures that have any number."""
+        found = np.isfinite(self.numbers[0]).any(axis=(0, 1))
+        return [name for name, has_number in zip(self.measures, found, strict=True) if has_number]
+
+    @property
+    def complete(self) -> list[str]:
+        """The measures that lack no number."""
+        full = np.isfinite(self.numbers[0]).all(axis=(0, 1))
+        return [name for name, is_full in zip(self.measures, full, strict=True) if is_full]
+
+    @property
+    def has_shares(self) -> bool:
+        return any(name in VARIANCE_INDICES for name in self.shown)
+
+    @property
+    def lead(self) -> str:
+        """The measure that ranks the inputs: the first shown, except that a first-order index defers to the total."""
+        # With one output, a measure that has estimates withheld would rank those inputs last.
+        shown = (self.complete if len(self.outputs) == 1 else []) or self.shown or self.measures or ["shapley"]
+        return "total" if shown[0] == "first" and "total" in shown else shown[0]
+
+    def sizes(self, measure: str) -> Floats:
+        """The estimates by output and input, as they are ranked: without their signs, if those are directions."""
+        estimate = self.measure(measure).estimate
+        return np.abs(estimate) if MEASURES[measure].scale in ("signed", "units") else estimate
+
+    def tied(self, ranked: list[int]) -> list[int]:
+        """For one output, the best of `ranked` whose interval on the lead overlaps those of lower ones, with those."""
+        lead = self.measure(self.lead)
+        for place, i in enumerate(ranked):
+            if rivals := [j for j in ranked[place + 1 :] if lead.high[0, j] >= lead.low[0, i]]:
+                return [i, *rivals]
+        return []
+
+    def measure(self, name: str) -> Intervals:
+        """One measure, by output and input."""
+        if name not in self.measures:
+            return Intervals(*np.full(self.numbers.shape[:3], np.nan))
+        return Intervals(*self.numbers[..., self.measures.index(name)])
+
+    def peak(self) -> Intervals:
+        """For each input, the largest estimate and limits of any variance index of any output."""
+        variance = self.numbers[..., [MEASURES[name].is_variance_index for name in self.measures]]
+        return Intervals(*np.fmax.reduce(variance, axis=(1, 3), initial=np.nan))
+
+    def has_numbers(self) -> Bools:
+        """For each output, whether there is anything to show."""
+        return np.asarray(np.isfinite(self.numbers[0]).any(axis=(1, 2)))
+
+    def ranking(self, threshold: float) -> list[int]:
+        """The inputs, influential ones first, and otherwise by their largest value of the leading measure."""
+        largest = np.fmax.reduce(self.sizes(self.lead), axis=0, initial=-np.inf)
+        return np.lexsort((-largest, ~(self.peak().estimate > threshold))).tolist()
+
+    def influential(self, threshold: float) -> list[int]:
+        """The inputs with a variance index above `threshold` for some output, in the order of `ranking`."""
+        return self.ranking(threshold)[: int((self.peak().estimate > threshold).sum())]
+
+    def names(self, inputs: list[int]) -> list[str]:
+        return [self.inputs[i] for i in inputs]
+
 
 if TYPE_CHECKING:
     import xarray as xr

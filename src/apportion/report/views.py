@@ -11,8 +11,7 @@ from apportion.arrays import Floats
 from apportion.names import count_of
 from apportion.report.findings import Findings
 from apportion.report.glossary import VARIANCE_INDICES
-from apportion.report.grid import Grid
-from apportion.report.tables import locate, to_grid
+from apportion.report.tables import Grid, locate, to_grid
 from apportion.report.wording import NUMBER
 
 MOST_VIEWS_OF_A_KIND = 6

@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 
 from apportion.report.glossary import MEASURES
 
+ZERO = 0.0005  # prints as 0.000
+NEGLIGIBLE, SMALL = 0.02, 0.05  # the shares of the variance that sentences call "about 0" and "little"
+CORRELATED = 0.25  # a weaker rank correlation carries about a SMALL share, and goes unmentioned
 NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
 

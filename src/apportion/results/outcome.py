@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from apportion.errors import InputError
-from apportion.files import write_atomically
 from apportion.report.findings import Provenance
 from apportion.report.sections import Exhibit, Outline, Section
 from apportion.results.result_json import FILE_NAME, damaged, encode, read_document, read_fields, to_document
+from apportion.storage import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +82,7 @@ class Outcome(Provenance, ABC):
         result.json always holds everything, so that `load` gives this result back. The other files show withheld
         estimates only with `withheld=True`.
         """
-        from apportion.report.folder import write_reports
+        from apportion.report.render import write_reports
 
         write_atomically(Path(folder) / FILE_NAME, encode(self._document()))
         table, exhibits = self._shown(withheld)
@@ -104,14 +104,14 @@ class Outcome(Provenance, ABC):
         return self._document() == other._document() if isinstance(other, Outcome) else NotImplemented
 
     def __repr__(self) -> str:
-        from apportion.report import text
+        from apportion.report.render import render
 
-        return text.render(self)
+        return render(self)
 
     def _repr_html_(self) -> str:
-        from apportion.report import html
+        from apportion.report.render import fragment
 
-        return html.fragment(self.outline())
+        return fragment(self.outline())
 
 
 def load(folder: str | PathLike[str]) -> Any:

@@ -76,10 +76,10 @@ class Result(Findings, Outcome):
         Raises:
             InputError: if this result lacks the data for that kind of figure.
         """
-        from apportion.report import figures
+        from apportion.report.figures import gallery, sheet
 
         outputs, measures = ([names] if isinstance(names, str) else names for names in (outputs, measures))
-        return figures.plot(figures.Request(self, outputs, measures, top, withheld), kind)
+        return gallery.plot(sheet.Request(self, outputs, measures, top, withheld), kind)
 
     def sections(self) -> list[Section]:
         return list(self.outline().sections)
@@ -90,9 +90,9 @@ class Result(Findings, Outcome):
         return outline(self.TITLE, self, withheld=withheld)
 
     def exhibits(self, withheld: bool = False) -> Iterator[Exhibit]:
-        from apportion.report import figures
+        from apportion.report.figures import gallery, sheet
 
-        yield from figures.exhibits(figures.Request(self, withheld=withheld))
+        yield from gallery.exhibits(sheet.Request(self, withheld=withheld))
 
     def _shown(self, withheld: bool) -> tuple[pd.DataFrame, Iterable[Exhibit]]:
         return self.to_frame(withheld), self.exhibits(withheld)

@@ -16,7 +16,7 @@ from apportion.errors import (
     as_budget,
     as_whole,
 )
-from apportion.files import sha256
+from apportion.storage import sha256
 from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
 from apportion.names import Patterns, count_of, list_names
 from apportion.randomness import as_seed

@@ -17,11 +17,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from apportion.archive import read_archive, write_archive
 from apportion.arrays import Bools, Ints
 from apportion.errors import InputError
-from apportion.files import write_atomically
 from apportion.models.run_tables import runs_csv
+from apportion.storage import read_archive, write_archive, write_atomically
 
 # Every id fits a 32-bit integer, and is short enough for a spreadsheet to save in full.
 _LOWEST_ID, _HIGHEST_ID = 1_000_000_000, 2**31 - 1

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from apportion.archive import Record
 from apportion.draws.sample import Sample
 from apportion.joints import scales
 from apportion.joints.learned.neural.settings import Autoregressive, Diffusion
 from apportion.joints.learned.samplers import SAMPLERS
 from apportion.joints.mixture import Mixture
 from apportion.joints.sampler import Learned, Product, Trained
+from apportion.storage import Record
 
 KIND, VERSION = "joint distribution", 1
 

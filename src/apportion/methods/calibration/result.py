@@ -11,10 +11,10 @@ import pandas as pd
 
 from apportion.draws import Draws
 from apportion.errors import InputError
-from apportion.files import write_atomically
 from apportion.joints.rules import LogDensity
 from apportion.names import count_of, quote
 from apportion.results.outcome import Exhibit, Outcome, Section
+from apportion.storage import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from apportion.archive import Record, read_archive, write_archive
 from apportion.errors import InputError
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.joints.saving import from_record, to_record
 from apportion.methods.variance.double_loop import AllSubsets, Permutations
 from apportion.methods.variance.problem import Problem, Settings
 from apportion.methods.variance.runs import Batch, Points, RedrawRuns, RunLog
+from apportion.storage import Record, read_archive, write_archive
 
 VERSION = 1
 _KIND = "study"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from apportion.errors import ModelError
-from apportion.files import sha256
+from apportion.storage import sha256
 
 
 class DataFiles:

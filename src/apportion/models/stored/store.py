@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.files import sha256, write_atomically
 from apportion.models.calls import Picks, Reply
 from apportion.models.outputs import Outputs
 from apportion.models.stored.data_files import DataFiles
 from apportion.models.stored.fingerprint import fingerprint
 from apportion.models.stored.journal import SUFFIX, Entry, Journal, read_entries, storing
 from apportion.models.stored.stock import Stock
+from apportion.storage import sha256, write_atomically
 
 # Past this, runs are stored only as fast as the model earns it, since a cheaper model is quicker to run again.
 FREE_BYTES = 64 * 2**20

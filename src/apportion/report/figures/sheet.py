@@ -13,8 +13,7 @@ from matplotlib.artist import Artist
 from apportion.report.figures import lettering as letters
 from apportion.report.figures.canvas import LINE_HEIGHT, MARGIN, Box, ReportFigure
 from apportion.report.findings import Findings
-from apportion.report.grid import Grid
-from apportion.report.tables import locate, to_grid
+from apportion.report.tables import Grid, locate, to_grid
 from apportion.report.views import Series, Single, arrange
 
 NARROW, WIDE = 7.0, 10.0

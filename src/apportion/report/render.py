@@ -1,14 +1,24 @@
-"""A report as plain text."""
+"""Laying a report out: as plain text, as HTML that needs no other file, and as the files of an output folder."""
 
+import base64
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from apportion.report.sections import Reportable, Section, Table
+from apportion.report.glossary import cited_in
+from apportion.report.sections import Exhibit, Outline, Reportable, Section, Table
+from apportion.report.tables import to_csv
 from apportion.report.wording import inert, shorten
+from apportion.storage import write_atomically
 
 DEFAULT_WIDTH = 80
 NARROWEST = 40
@@ -102,3 +112,52 @@ def _bullets(sentences: Sequence[str], width: int) -> list[str]:
 def _wrap(text: str, width: int) -> list[str]:
     # Unlike textwrap, Rich knows that some characters are two columns wide.
     return [line.plain.rstrip() for line in Text(inert(text)).wrap(_CONSOLE, width)]
+
+
+def fragment(outline: Outline) -> str:
+    """The tables and their interpretation, for a notebook."""
+    return _templates().get_template("fragment.html").render(report=outline)
+
+
+def page(outline: Outline, figures: Sequence[tuple[Exhibit, bytes]]) -> str:
+    """A whole page: the findings, then each exhibit with its PNG embedded, then the audit trail."""
+    embedded = [(exhibit, base64.b64encode(png).decode()) for exhibit, png in figures]
+    references = cited_in(outline.provenance.method)
+    return _templates().get_template("page.html").render(report=outline, figures=embedded, references=references)
+
+
+def _with_code(note: str) -> Markup:
+    """Notes and methods put names between backticks, as error messages do."""
+    return Markup(re.sub(r"(?<![^ (])`([^`]+)`(?![^ .,:;)])", r"<code>\1</code>", str(escape(inert(note)))))
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("apportion.report"),
+        autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else inert(str(value)),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["with_code"] = _with_code
+    return environment
+
+
+def write_reports(folder: Path, table: pd.DataFrame, outline: Outline, exhibits: Iterable[Exhibit]) -> None:
+    """Write indices.csv, the first exhibit as indices.png, and report.html. If drawing fails, the text is kept."""
+    write_atomically(folder / "indices.csv", to_csv(table).encode())
+    # An earlier study's figure must not pass for this one's.
+    with suppress(OSError):
+        (folder / "indices.png").unlink()
+    drawn: list[tuple[Exhibit, bytes]] = []
+    try:
+        from apportion.report.figures.canvas import to_png
+
+        for exhibit in exhibits:
+            drawn.append((exhibit, to_png(exhibit.draw())))
+            if len(drawn) == 1:
+                write_atomically(folder / "indices.png", drawn[0][1])
+    finally:
+        write_atomically(folder / "report.html", page(outline, drawn).encode())
