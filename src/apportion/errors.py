@@ -4,6 +4,8 @@ from collections.abc import Collection
 from numbers import Integral
 from typing import Any, get_args
 
+from apportion.wording import listing
+
 
 class InputError(ValueError):
     """Bad input. The command line prints the message and exits with status 2."""
@@ -42,8 +44,8 @@ def require_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a value that `choices`, a `Literal` type or a collection of names, does not list."""
     listed = get_args(choices) or choices
     if not isinstance(value, str) or value not in listed:
-        *others, last = (f'"{choice}"' for choice in listed)
-        raise InputError(f"`{name}` must be {', '.join(others)} or {last}; got {value!r}.")
+        quoted = [f'"{choice}"' for choice in listed]
+        raise InputError(f"`{name}` must be {listing(quoted, len(quoted), 'or')}; got {value!r}.")
 
 
 def require_options(function: str, given: Collection[str], known: Collection[str]) -> None:

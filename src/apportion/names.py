@@ -8,6 +8,7 @@ from fnmatch import translate
 from typing import TypeAlias
 
 from apportion.errors import InputError
+from apportion.wording import listing
 
 Patterns: TypeAlias = str | Iterable[str]
 
@@ -73,11 +74,8 @@ def quote(text: str) -> str:
 
 
 def list_names(names: Sequence[str], limit: int = 8) -> str:
-    """Names as a phrase, "`a`, `b` and `c`", with those past `limit` only counted."""
-    shown = [quote(name) for name in names[:limit]]
-    if len(names) > limit:
-        shown.append(f"{len(names) - limit:,} more")
-    return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
+    """Names as a phrase, "`a`, `b` and `c`", of at most `limit` items."""
+    return listing([quote(name) for name in names], limit)
 
 
 def count_of(number: int, noun: str) -> str:

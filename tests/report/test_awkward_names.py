@@ -7,8 +7,8 @@ import pytest
 from matplotlib.text import Text
 from report.report_cases import additive, build, handover, with_details
 
-from apportion.report.wording import spreadsheet_cell
 from apportion.results.outcome import load
+from apportion.wording import spreadsheet_cell
 
 VISIBLE = ["<script>", "$x_$", "_a", "[bold]", "=SUM(A1)", "βγ"]
 NAMES = [*VISIBLE, "体重", "a\x1b[2J\r\n\x00", "\u202eb", "{{ 7 * 7 }}", "😀"]
@@ -65,6 +65,16 @@ def test_csv_holds_no_formula(folder):
 )
 def test_only_formulas_are_quoted(name, cell):
     assert spreadsheet_cell(name) == cell
+
+
+@pytest.mark.parametrize("name", ["-a+b", "-1+A1", "+a * 2", "=1", " @x", "-SUM(A1)", "+cmd|x"])
+def test_a_calculation_is_quoted_for_a_simulator_too(name):
+    assert spreadsheet_cell(name, for_simulator=True) == spreadsheet_cell(name) == f"'{name}"
+
+
+@pytest.mark.parametrize("label", ["-", "+/-", "-/-", "+ve", "-10%", "-1e-05", "a+b", "two\twords"])
+def test_a_simulator_is_given_its_signed_labels_as_they_are(label):
+    assert spreadsheet_cell(label, for_simulator=True) == label
 
 
 def test_json_keeps_names_exactly(result, folder):

@@ -10,7 +10,7 @@ from apportion.draws.derived import Derived, find_derived
 from apportion.joints import Joint
 from apportion.names import quote
 from apportion.readers.ranges import Imported
-from apportion.report.wording import inert
+from apportion.wording import inert
 
 _MOST_LINES = 200
 _SAMPLE = 100_000

@@ -9,7 +9,8 @@ from typing import Any
 
 from apportion.errors import InputError
 from apportion.models import Model
-from apportion.models.blame import describe, listing
+from apportion.models.blame import describe
+from apportion.wording import listing
 
 
 def load_function(path: Path, name: str) -> Any:

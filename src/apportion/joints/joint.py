@@ -32,6 +32,7 @@ from apportion.joints.sampler import IndependentScores, Learned, Sampler, Traine
 from apportion.joints.scales import Scaled, has_atoms
 from apportion.joints.stated.families import Categorical, Empirical, as_marginals
 from apportion.joints.stated.marginals import Marginal
+from apportion.names import list_names
 from apportion.randomness import as_seed, repeatable, stream
 from apportion.storage import Record, write_archive
 
@@ -45,6 +46,7 @@ class Joint(ABC):
     """A joint distribution of named inputs. Every study accepts one as its `inputs`."""
 
     names: tuple[str, ...]
+    parts: Sequence["Joint"] = ()  # the distributions that this one is built from
 
     @property
     @abstractmethod
@@ -60,25 +62,20 @@ class Joint(ABC):
     def independent(self) -> "Joint":
         """The same marginals, with no dependence."""
 
-    @property
+    @cached_property
     def discrete(self) -> tuple[str, ...]:
         """The inputs that take some values repeatedly, and so have no Rosenblatt map."""
-        return ()
+        return tuple(name for part in self.parts for name in part.discrete)
 
-    @property
+    @cached_property
     def categories(self) -> Categories:
         """The labels of each categorical input. Arrays number them from 0."""
-        return {}
+        return {name: labels for part in self.parts for name, labels in part.categories.items()}
 
     @property
     def dependent(self) -> tuple[str, ...]:
         """The inputs that depend on another. Methods that assume independence refuse them."""
         return self.names
-
-    @property
-    def parts(self) -> Sequence["Joint"]:
-        """The distributions that this one is built from."""
-        return ()
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -179,19 +176,19 @@ class Joint(ABC):
     def _columns(self, names: Sequence[str]) -> Ints:
         unknown = [name for name in names if name not in self.names]
         if unknown:
-            raise InputError(f"`{unknown[0]}` is not an input. Choose from: {', '.join(self.names)}.")
+            raise InputError(f"`{unknown[0]}` is not an input. The inputs are {list_names(self.names, 20)}.")
         return np.array([self.names.index(name) for name in dict.fromkeys(names)], int)
 
     def _order(self, names: Sequence[str]) -> Ints:
         order = self._columns(names)
         if not len(order) == len(names) == len(self.names):
-            raise InputError(f"An order names every input once: {', '.join(self.names)}.")
+            raise InputError(f"An order names every input once: {list_names(self.names, 20)}.")
         return order
 
     def _values(self, rows: pd.DataFrame) -> Floats:
         missing = [name for name in self.names if name not in rows]
         if missing:
-            raise InputError(f"The rows have no column `{missing[0]}`. They need: {', '.join(self.names)}.")
+            raise InputError(f"The rows have no column `{missing[0]}`. They need: {list_names(self.names, 20)}.")
         return coded(rows, self.names, self.categories)
 
 
@@ -204,7 +201,7 @@ class Fitted(Joint):
 
     def __init__(self, draws: Draws, method: Method, seed: int) -> None:
         self.names, self.draws, self.method, self.seed = draws.names, draws, known_method(method), seed
-        self.data = Sample.of(draws)
+        self.data, self.categories, self.files = Sample.of(draws), draws.categories, draws.files
         self.learned: list[Learned] = []
         self._learner: Iterator[Learned] | None = None
 
@@ -241,20 +238,12 @@ class Fitted(Joint):
     def discrete(self) -> tuple[str, ...]:
         return tuple(name for name, column in zip(self.names, self.data.rows.T, strict=True) if has_atoms(column))
 
-    @property
-    def categories(self) -> Categories:
-        return self.draws.categories
-
     @cached_property
     def notes(self) -> tuple[str, ...]:
         notes = (*self.draws.notes, *self.draws.diagnostics.notes)
         if len(set(self.data.clusters)) == len(self.data.clusters):
             return notes
         return (*notes, "Because the chains disagree, the intervals come from the differences between whole chains.")
-
-    @cached_property
-    def files(self) -> Mapping[str, str]:
-        return self.draws.files
 
     def supports(self, rows: Floats) -> Bools:
         low, high = self.data.bounds
@@ -351,11 +340,7 @@ class _Sampled(Fitted):
 
     def __init__(self, stated: Stated, draws: Draws, seed: int) -> None:
         super().__init__(draws, "auto", seed)
-        self._stated, self._bounds = stated, self.data.bounds
-
-    @property
-    def parts(self) -> tuple[Joint, ...]:
-        return (self._stated,)
+        self._stated, self._bounds, self.parts = stated, self.data.bounds, (stated,)
 
     def reaching(self, rows: Floats) -> "_Sampled":
         """The same fit, with a range that takes in `rows`, which may lie beyond those it was learned from."""
@@ -408,12 +393,12 @@ class OfMarginals(Stated):
         linked = np.isin(self.names, self.dependent)
         return np.where(np.outer(linked, linked), np.nan, np.eye(len(linked)))
 
-    @property
+    @cached_property
     def discrete(self) -> tuple[str, ...]:
         return tuple(name for name, marginal in self.marginals.items() if marginal.discrete)
 
-    @property
-    def categories(self) -> dict[str, tuple[str, ...]]:
+    @cached_property
+    def categories(self) -> Categories:
         return {name: labels for name, own in self.marginals.items() if (labels := getattr(own, "labels", ()))}
 
     def supports(self, rows: Floats) -> Bools:
@@ -448,7 +433,7 @@ class Constrained(Implied):
     """
 
     def __init__(self, base: Joint, constraint: Constraint) -> None:
-        self.base, self.constraint, self.names = base, constraint, base.names
+        self.base, self.constraint, self.names, self.parts = base, constraint, base.names, (base,)
         rng, verdicts = stream(0, "constraint"), np.zeros(0, bool)
         while verdicts.sum() < _ENOUGH_KEPT and len(verdicts) < _MOST_TRIALS * _TRIAL_ROWS:
             verdicts = np.append(verdicts, satisfies(constraint, base.sample(_TRIAL_ROWS, rng)))
@@ -465,10 +450,6 @@ class Constrained(Implied):
         return within(self.base.sampler, self.supports)
 
     @property
-    def parts(self) -> tuple[Joint, ...]:
-        return (self.base,)
-
-    @property
     def has_rule(self) -> bool:
         return True
 
@@ -480,14 +461,6 @@ class Constrained(Implied):
     @property
     def obstacle(self) -> str:
         return "a constraint"
-
-    @property
-    def discrete(self) -> tuple[str, ...]:
-        return self.base.discrete
-
-    @property
-    def categories(self) -> Categories:
-        return self.base.categories
 
     def known_marginals(self, *, before_constraints: bool = False) -> dict[str, Marginal]:
         return self.base.known_marginals(before_constraints=True) if before_constraints else {}

@@ -9,7 +9,9 @@ import pandas as pd
 
 from apportion.models.origin import OWN_FOLDER, is_installed
 from apportion.models.row import Row
+from apportion.wording import listing
 
+_MOST_SHOWN = 30
 OTHER_FORMS = (
     'If it is written for one run at a time, use `ap.Model(f, takes="row")`; for an (n, d) array, '
     '`ap.Model(f, takes="array")`; for a DataFrame, `ap.Model(f, takes="frame")`. On the command line, use --takes.'
@@ -34,9 +36,9 @@ def explain(error: BaseException, argument: object, columns: Sequence[str]) -> s
     deliberate = frame is not None and (frame.line or "").startswith(("raise ", "assert "))
 
     if _asks_for_a_column(error):
-        lines.append(f"The columns are {listing(columns)}.")
+        lines.append(f"The columns are {listing(list(map(str, columns)), _MOST_SHOWN)}.")
     elif isinstance(argument, Row):
-        lines.append(f"Its inputs were {listing([f'{name}={argument[name]!r}' for name in columns])}.")
+        lines.append(f"Its inputs were {listing([f'{name}={argument[name]!r}' for name in columns], _MOST_SHOWN)}.")
     elif isinstance(argument, np.ndarray) and argument.dtype == object and not deliberate:
         lines.append("Some inputs are labels, so the array holds objects. Use `x[:, j].astype(float)` for numbers.")
     elif isinstance(error, _WRONG_FORM_ERRORS) and not deliberate:
@@ -45,12 +47,6 @@ def explain(error: BaseException, argument: object, columns: Sequence[str]) -> s
     if frame is None and isinstance(error, TypeError):
         lines.append('A model has one argument. For one per input, use `ap.Model(lambda row: f(**row), takes="row")`.')
     return "\n".join(lines)
-
-
-def listing(items: Sequence[str], most: int = 30) -> str:
-    """The items with commas between them, cut short if there are many."""
-    shown = ", ".join(map(str, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def _asks_for_a_column(error: BaseException) -> bool:

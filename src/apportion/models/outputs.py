@@ -11,7 +11,8 @@ import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.errors import ModelError
-from apportion.models.blame import OTHER_FORMS, listing
+from apportion.models.blame import OTHER_FORMS
+from apportion.wording import listing
 
 UNNAMED = "y"
 

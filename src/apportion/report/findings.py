@@ -8,10 +8,7 @@ from platform import python_version
 
 import pandas as pd
 
-
-@cache
-def _version(package: str) -> str:
-    return version(package)
+_version = cache(version)
 
 
 def library_versions(*others: str) -> dict[str, str]:

@@ -4,6 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from apportion.wording import decimal, percent, significant
+
+ZERO = 0.0005  # prints as 0.000
+NEGLIGIBLE, SMALL = 0.02, 0.05  # the shares of the variance that sentences call "about 0" and "little"
+CORRELATED = 0.25  # a weaker rank correlation carries about a SMALL share, and goes unmentioned
+
 # share: of the variance. distance: between distributions, from 0 to 1. signed: from -1 to 1.
 # bound: an upper limit on a share, which may exceed 1. units: on the output's own scale, without limit.
 Scale = Literal["share", "distance", "signed", "bound", "units"]
@@ -77,6 +83,24 @@ VARIANCE_INDICES = [name for name, measure in MEASURES.items() if measure.is_var
 _EMS, _JUQ = "Environmental Modelling & Software", "SIAM/ASA Journal on Uncertainty Quantification"
 _RESS = "Reliability Engineering & System Safety"
 _CPC = "Computer Physics Communications"
+
+
+def tabled(measure: str, value: float) -> str:
+    """A measure's value in a table."""
+    return significant(value) if MEASURES[measure].scale == "units" or abs(value) >= 100 else decimal(value)
+
+
+def spoken(measure: str, value: float) -> str:
+    """A measure's value in a sentence. Only a share of the variance is a percentage."""
+    scale = MEASURES[measure].scale
+    if scale == "share":
+        return percent(value)
+    return significant(value) if scale == "units" or abs(value) >= 10 else f"{value:z.{2 + (abs(value) < 0.0095)}f}"
+
+
+def spoken_range(measure: str, low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys([spoken(measure, low), spoken(measure, high)]))
+
 
 _REFERENCES = [
     "Azzini, Mara and Rosati (2021). Comparison of two sets of Monte Carlo estimators of Sobol' indices. "

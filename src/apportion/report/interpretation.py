@@ -11,24 +11,16 @@ from typing import Self
 import numpy as np
 
 from apportion.arrays import Bools, Floats
+from apportion.intervals import Interval
 from apportion.report import other_measures
 from apportion.report.findings import Findings
-from apportion.report.glossary import MEASURES
-from apportion.report.tables import Grid, Intervals
+from apportion.report.glossary import CORRELATED, MEASURES, NEGLIGIBLE, SMALL, ZERO
+from apportion.report.tables import Grid
 from apportion.report.views import Single
-from apportion.report.wording import (
-    CORRELATED,
-    NEGLIGIBLE,
-    SMALL,
-    ZERO,
-    agree,
-    full_stop,
-    listing,
-    percent,
-    percent_bound,
-    percent_range,
-)
+from apportion.wording import agree, full_stop, listing, percent, percent_bound, percent_range, trends
 
+_FAINTEST_LINK = 0.1  # a weaker correlation passes on under 1% of a share
+_UNDERSTATED = 0.75  # rank correlations understate linear ones a little
 FAR_LARGER = 5  # beside a share this many times as large, a SMALL one counts as about 0 too
 DETERMINED = 0.75  # the R squared, on ranks, from which other inputs can stand in for one
 
@@ -45,11 +37,11 @@ class Claims:
     threshold: float
     ranking: list[int]
     influential: list[int]
-    lead: Intervals
-    first: Intervals
-    total: Intervals
-    own: Intervals
-    peak: Intervals
+    lead: Interval
+    first: Interval
+    total: Interval
+    own: Interval
+    peak: Interval
     directions: Floats
     correlations: Floats
 
@@ -57,9 +49,9 @@ class Claims:
     def of(cls, view: Single, findings: Findings) -> Self:
         grid = view.grid
 
-        def by_input(*alternatives: str) -> Intervals:
+        def by_input(*alternatives: str) -> Interval:
             values = grid.measure(next((name for name in alternatives if name in grid.measures), ""))
-            return Intervals(values.estimate[0], values.low[0], values.high[0])
+            return Interval(*(part[0] for part in values))
 
         correlations = findings.correlations.reindex(index=grid.inputs, columns=grid.inputs).to_numpy(dtype=float)
         directions = findings.directions.reindex(index=[view.output], columns=grid.inputs).to_numpy(dtype=float)
@@ -122,9 +114,8 @@ class Claims:
         strength = np.where(self.total.low > ZERO, np.abs(self.correlations[proxy]), 0.0)
         strength[self.redundant()] = 0.0
         passed_on = strength**2 * np.clip(np.nan_to_num(self.peak.high), 0.0, 1.0)
-        found = np.flatnonzero((strength > 0.1) & (FAR_LARGER * passed_on >= passed_on.max())).tolist()
-        # Rank correlations understate linear ones a little.
-        enough = np.sqrt(passed_on[found]).sum() ** 2 >= 0.75 * self.peak.low[proxy]
+        found = np.flatnonzero((strength > _FAINTEST_LINK) & (FAR_LARGER * passed_on >= passed_on.max())).tolist()
+        enough = np.sqrt(passed_on[found]).sum() ** 2 >= _UNDERSTATED * self.peak.low[proxy]
         return found if enough else []
 
     def stand_ins(self) -> list[int]:
@@ -221,15 +212,12 @@ def _influence(claims: Claims) -> Iterator[str]:
 def _direction(claims: Claims, output: str) -> Iterator[str]:
     monotone = claims.monotone()
     leading = np.sign(claims.directions[monotone[:1]]).sum()
-    trends = [
-        f"{verb} as {_names(claims, inputs)} {agree(inputs, 'rises', 'rise')}"
-        for verb, sign in sorted((("rises", 1), ("falls", -1)), key=lambda trend: trend[1] != leading)
-        if (inputs := [i for i in monotone if np.sign(claims.directions[i]) == sign])
-    ]
-    if trends:
+    verbs = sorted((("rises", 1), ("falls", -1)), key=lambda trend: trend[1] != leading)
+    signs = np.sign(claims.directions)
+    if ways := trends({verb: claims.grid.names([i for i in monotone if signs[i] == sign]) for verb, sign in verbs}):
         # With dependence, this trend can be the opposite of the model's response to that input alone.
         dragged = (np.abs(claims.correlations[monotone]) >= CORRELATED).any()
-        yield f"On average, {output} {', and '.join(trends)}{' (correlated inputs change too)' * bool(dragged)}."
+        yield f"On average, {output} {ways}{' (correlated inputs change too)' * bool(dragged)}."
 
 
 def _dependence(claims: Claims) -> Iterator[str]:

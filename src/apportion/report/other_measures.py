@@ -6,12 +6,12 @@ import numpy as np
 
 from apportion.arrays import Bools
 from apportion.report.findings import Findings
-from apportion.report.glossary import MEASURES
+from apportion.report.glossary import MEASURES, NEGLIGIBLE, SMALL, ZERO, spoken
 from apportion.report.tables import Grid
 from apportion.report.views import Single
-from apportion.report.wording import NEGLIGIBLE, SMALL, ZERO, agree, listing, percent, percent_bound, spoken
+from apportion.wording import agree, listing, percent, percent_bound, trends
 
-MOST_PAIRS = 3
+MOST_PAIRS, MOST_VALUED = 3, 8
 # Below this sigma / mu*, an effect counts as close to linear; above this |mu| / mu*, as keeping its sign.
 UNEVEN, ONE_SIGNED = 0.5, 0.9
 
@@ -62,9 +62,13 @@ def _ranked(grid: Grid, chosen: Bools) -> list[int]:
     return [i for i in grid.ranking(np.inf) if chosen[i]]
 
 
-def _valued(grid: Grid, inputs: list[int]) -> str:
+def _valued(grid: Grid, inputs: list[int]) -> list[str]:
     estimate = grid.measure(grid.lead).estimate[0]
-    return listing([f"{grid.inputs[i]} ({spoken(grid.lead, estimate[i])})" for i in inputs], 8)
+    return [f"{grid.inputs[i]} ({spoken(grid.lead, estimate[i])})" for i in inputs]
+
+
+def _listed(grid: Grid, inputs: list[int]) -> str:
+    return listing(_valued(grid, inputs), MOST_VALUED)
 
 
 def unsettled_order(grid: Grid, inputs: list[int]) -> Iterator[str]:
@@ -79,7 +83,7 @@ def _distance(view: Single, findings: Findings) -> Iterator[str]:
     verdicts = findings.detail("verdicts", view.output)
     null |= np.isin(grid.inputs, verdicts.loc[verdicts["verdict"] == "none", "input"].tolist())
     if found := _ranked(grid, ~null & np.isfinite(values.estimate[0])):
-        yield f"The inputs that move the output's distribution, by {MEASURES[grid.lead].noun}: {_valued(grid, found)}."
+        yield f"The inputs that move the output's distribution, by {MEASURES[grid.lead].noun}: {_listed(grid, found)}."
         yield from unsettled_order(grid, found)
     if len(verdicts):
         # Only a direct effect can be raised or masked.
@@ -98,13 +102,9 @@ def _signed(view: Single, findings: Findings) -> Iterator[str]:
     values = grid.measure(grid.lead)
     weak = (values.low[0] > -SMALL) & (values.high[0] < SMALL)
     rising, falling = (values.low[0] > 0) & ~weak, (values.high[0] < 0) & ~weak
-    trends = [
-        f"{verb} as {_valued(grid, inputs)} {agree(inputs, 'rises', 'rise')}"
-        for verb, chosen in (("rises", rising), ("falls", falling))
-        if (inputs := _ranked(grid, chosen))
-    ]
-    if trends:
-        yield f"With the other inputs' trends removed, {view.output} {', and '.join(trends)}."
+    rises, falls = (_valued(grid, _ranked(grid, chosen)) for chosen in (rising, falling))
+    if ways := trends({"rises": rises, "falls": falls}, MOST_VALUED):
+        yield f"With the other inputs' trends removed, {view.output} {ways}."
     if flat := grid.names(_ranked(grid, weak | ((values.low[0] <= 0) & (values.high[0] >= 0)))):
         yield f"No clear trend for {listing(flat)}. An input whose effect rises and then falls can still matter."
 
@@ -114,7 +114,7 @@ def _bound(view: Single, findings: Findings) -> Iterator[str]:
     high = grid.measure(grid.lead).high[0]
     small = high < min(SMALL, findings.threshold)
     if large := _ranked(grid, ~small & np.isfinite(grid.sizes(grid.lead)[0])):
-        yield f"The bounds on the total index leave room for {_valued(grid, large)} to matter, but do not rank them."
+        yield f"The bounds on the total index leave room for {_listed(grid, large)} to matter, but do not rank them."
     if inputs := _ranked(grid, small):
         yield (
             f"{listing(grid.names(inputs))} {agree(inputs, 'accounts', 'each account')} for at most "
@@ -127,16 +127,12 @@ def _units(view: Single, findings: Findings) -> Iterator[str]:
     size, noun = grid.measure(grid.lead), MEASURES[grid.lead].noun
     small = size.high[0] < SMALL * np.nanmax(size.estimate)
     large = _ranked(grid, ~small & np.isfinite(size.estimate[0]))
-    yield f"The inputs with the largest effects, by {noun}: {_valued(grid, large)}."
+    yield f"The inputs with the largest effects, by {noun}: {_listed(grid, large)}."
     yield from unsettled_order(grid, large)
     mu, mu_star, sigma = (grid.measure(name).estimate[0] for name in ("mu", "mu_star", "sigma"))
-    trends = [
-        f"{verb} as {listing(inputs)} {agree(inputs, 'rises', 'rise')}"
-        for verb, sign in (("rises", 1), ("falls", -1))
-        if (inputs := grid.names([i for i in large if sign * mu[i] > ONE_SIGNED * mu_star[i]]))
-    ]
-    if trends:
-        yield f"In nearly all the steps taken, {view.output} {', and '.join(trends)}."
+    rising, falling = (grid.names([i for i in large if sign * mu[i] > ONE_SIGNED * mu_star[i]]) for sign in (1, -1))
+    if ways := trends({"rises": rising, "falls": falling}):
+        yield f"In nearly all the steps taken, {view.output} {ways}."
     if uneven := grid.names([i for i in large if sigma[i] > UNEVEN * mu_star[i]]):
         varies = agree(uneven, "The effect of {} varies", "The effects of {} vary").format(listing(uneven))
         yield f"{varies} from place to place, which points to curvature or interactions."

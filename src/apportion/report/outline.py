@@ -9,12 +9,12 @@ import numpy as np
 from apportion.arrays import Floats
 from apportion.names import count_of
 from apportion.report.findings import Findings
-from apportion.report.glossary import MEASURES
+from apportion.report.glossary import CORRELATED, MEASURES, spoken_range, tabled
 from apportion.report.interpretation import FIXING_CAUTION, condition, interpret
 from apportion.report.sections import Outline, Row, Section, Table
 from apportion.report.tables import Grid
 from apportion.report.views import Series, Single, arrange
-from apportion.report.wording import CORRELATED, full_stop, inert, listing, percent_range, spoken_range, tabled
+from apportion.wording import full_stop, inert, listing, percent_range
 
 MOST_LEADERS = 6
 MOST_REASONS = 4

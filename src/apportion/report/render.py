@@ -17,8 +17,8 @@ from rich.text import Text
 from apportion.report.glossary import cited_in
 from apportion.report.sections import Exhibit, Outline, Reportable, Section, Table
 from apportion.report.tables import to_csv
-from apportion.report.wording import inert, shorten
 from apportion.storage import write_atomically
+from apportion.wording import inert, shorten
 
 DEFAULT_WIDTH = 80
 NARROWEST = 40

@@ -9,7 +9,7 @@ import pandas as pd
 
 from apportion.names import count_of
 from apportion.report.findings import NUMBERS, Provenance
-from apportion.report.wording import full_stop, inert, significant
+from apportion.wording import full_stop, inert, significant
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,18 +9,10 @@ import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.errors import InputError
+from apportion.intervals import Interval
 from apportion.report.findings import NUMBERS, Findings
 from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
-from apportion.report.wording import inert, listing, spreadsheet_cell
-
-
-@dataclass(frozen=True)
-class Intervals:
-    """Estimates with their 95% limits, in arrays of one shape. What is missing is NaN, and so supports no claim."""
-
-    estimate: Floats
-    low: Floats
-    high: Floats
+from apportion.wording import inert, listing, spreadsheet_cell
 
 
 @dataclass(frozen=True)
@@ -102,16 +94,16 @@ class Grid:
                 return [i, *rivals]
         return []
 
-    def measure(self, name: str) -> Intervals:
-        """One measure, by output and input."""
+    def measure(self, name: str) -> Interval:
+        """One measure, by output and input. What is missing is NaN, and so supports no claim."""
         if name not in self.measures:
-            return Intervals(*np.full(self.numbers.shape[:3], np.nan))
-        return Intervals(*self.numbers[..., self.measures.index(name)])
+            return Interval(*np.full(self.numbers.shape[:3], np.nan))
+        return Interval(*self.numbers[..., self.measures.index(name)])
 
-    def peak(self) -> Intervals:
+    def peak(self) -> Interval:
         """For each input, the largest estimate and limits of any variance index of any output."""
         variance = self.numbers[..., [MEASURES[name].is_variance_index for name in self.measures]]
-        return Intervals(*np.fmax.reduce(variance, axis=(1, 3), initial=np.nan))
+        return Interval(*np.fmax.reduce(variance, axis=(1, 3), initial=np.nan))
 
     def has_numbers(self) -> Bools:
         """For each output, whether there is anything to show."""

@@ -12,7 +12,7 @@ from apportion.names import count_of
 from apportion.report.findings import Findings
 from apportion.report.glossary import VARIANCE_INDICES
 from apportion.report.tables import Grid, locate, to_grid
-from apportion.report.wording import NUMBER
+from apportion.wording import NUMBER
 
 MOST_VIEWS_OF_A_KIND = 6
 SHORTEST_SERIES = 4

@@ -16,11 +16,11 @@ from apportion.errors import (
     as_budget,
     as_whole,
 )
-from apportion.storage import sha256
 from apportion.models.run_tables import RUN_ID, RunResults, runs_csv
 from apportion.names import Patterns, count_of, list_names
 from apportion.randomness import as_seed
 from apportion.results.outcome import Outcome
+from apportion.storage import sha256
 from apportion.study import receipts
 from apportion.study.external_files import RETRY, RUNS, Folder, Round, Terms, inert_rows, with_files
 from apportion.study.loop import Rounds

@@ -5,7 +5,6 @@ that is killed, or that runs beside another, loses nothing.
 """
 
 import hashlib
-import re
 import time
 import uuid
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from apportion.arrays import Bools, Ints
 from apportion.errors import InputError
 from apportion.models.run_tables import runs_csv
 from apportion.storage import read_archive, write_archive, write_atomically
+from apportion.wording import spreadsheet_cell
 
 # Every id fits a 32-bit integer, and is short enough for a spreadsheet to save in full.
 _LOWEST_ID, _HIGHEST_ID = 1_000_000_000, 2**31 - 1
@@ -66,8 +66,6 @@ class Round:
 RUNS, RETRY, SHARDS = "runs.csv", "retry.csv", "shards"
 
 _VERSION = 1
-# Labels such as `-` and `+/-` are data that the simulator needs as they are, and no spreadsheet can act on them.
-_FORMULA = re.compile(r"\s*([=@]|[-+].*[(|!])", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -165,7 +163,7 @@ def inert_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """With an apostrophe before any name or label that a spreadsheet would run as a formula."""
 
     def inert(text: object) -> object:
-        return f"'{text}" if isinstance(text, str) and _FORMULA.match(text) else text
+        return spreadsheet_cell(text, for_simulator=True) if isinstance(text, str) else text
 
     labels = {name: column.map(inert) for name, column in rows.items() if column.dtype.kind not in "fib"}
     return pd.DataFrame({inert(name): labels.get(name, column) for name, column in rows.items()})

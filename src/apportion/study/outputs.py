@@ -9,6 +9,7 @@ import pandas as pd
 from apportion.arrays import Bools, Floats
 from apportion.draws import list_names
 from apportion.errors import InputError
+from apportion.wording import percent
 
 Failures = Literal["stop", "drop"]
 
@@ -29,7 +30,7 @@ def describe_failures(table: pd.DataFrame, output_names: Sequence[str], outputs:
     names, missing = list(table.columns), np.isnan(outputs)
     rows = table.apply(lambda own: own if own.dtype.kind in "biuf" else pd.factorize(own)[0]).to_numpy(float)
     failed = np.asarray(missing.any(axis=1))
-    text = f"The model gave no number on {failed.sum():,} of {len(rows):,} runs ({_percent(failed.mean())})"
+    text = f"The model gave no number on {failed.sum():,} of {len(rows):,} runs ({percent(failed.mean(), 2)})"
     if not missing.any(axis=0).all():
         text += f", in {list_names([output_names[j] for j in np.flatnonzero(missing.any(axis=0)).tolist()])}"
     sentences = [f"{text}."]
@@ -49,8 +50,8 @@ def _region(names: Sequence[str], rows: Floats, failed: Bools) -> str:
     if fit < 0.3 or failed[inside].mean() < 1.5 * failed[~inside].mean():
         return "No one region of the inputs accounts for them."
     return (
-        f"Where {label} is {'above' if sign > 0 else 'below'} {sign * edge:.3g}, {_percent(failed[inside].mean())} of "
-        f"the runs failed; elsewhere {_percent(failed[~inside].mean())}."
+        f"Where {label} is {'above' if sign > 0 else 'below'} {sign * edge:.3g}, {percent(failed[inside].mean(), 2)} "
+        f"of the runs failed; elsewhere {percent(failed[~inside].mean(), 2)}."
     )
 
 
@@ -77,7 +78,3 @@ def _best_split(values: Floats, failed: Bools) -> tuple[float, float, Bools]:
     best = int(scores.argmax())
     edge = (values[order[best]] + values[order[best + 1]]) / 2
     return float(scores[best]), float(edge), values > edge
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 or share == 0 else f"{share:.2%}"

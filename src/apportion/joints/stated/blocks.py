@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import Draws, as_draws
-from apportion.draws.draws import Categories, coded
+from apportion.draws.draws import coded
 from apportion.draws.sample import resample
 from apportion.errors import InputError
 from apportion.joints.joint import Fitted, Joint, Stated, own_draws, supported
@@ -31,7 +31,7 @@ class Blocks(Stated):
         given = blocks[0] if len(blocks) == 1 and isinstance(blocks[0], list | tuple) else blocks
         if not given:
             raise InputError("Blocks needs at least one distribution.")
-        self.blocks = tuple(map(as_block, given))
+        self.blocks = self.parts = tuple(map(as_block, given))
         self.names = tuple(name for block in self.blocks for name in block.names)
         require_unique(self.names, "the blocks")
         self._places = tuple(self._columns(block.names) for block in self.blocks)
@@ -41,21 +41,9 @@ class Blocks(Stated):
         return Product(self._places, tuple(map(supported, self.blocks)))
 
     @property
-    def parts(self) -> tuple[Joint, ...]:
-        return self.blocks
-
-    @property
     def description(self) -> str:
         parts = ["draws" if isinstance(block, Fitted) else block.description for block in self.blocks]
         return f"independent blocks ({'; '.join(dict.fromkeys(parts))})"
-
-    @property
-    def discrete(self) -> tuple[str, ...]:
-        return tuple(name for block in self.blocks for name in block.discrete)
-
-    @property
-    def categories(self) -> Categories:
-        return {name: labels for block in self.blocks for name, labels in block.categories.items()}
 
     @property
     def dependent(self) -> tuple[str, ...]:

@@ -10,9 +10,9 @@ import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.draws import Draws
-from apportion.draws.draws import Categories, coded
+from apportion.draws.draws import coded
 from apportion.errors import InputError
-from apportion.joints.joint import SAMPLE_ROWS, Implied, Joint, own_draws, supported
+from apportion.joints.joint import SAMPLE_ROWS, Implied, own_draws, supported
 from apportion.joints.rejection import Generator
 from apportion.joints.sampler import Sampler
 from apportion.joints.scales import has_atoms
@@ -43,10 +43,11 @@ class Driven(Implied):
 
     def __init__(self, drivers: Any, build: Callable[[pd.DataFrame], Any]) -> None:
         self.drivers, self.build = as_block(drivers), build
+        self.parts = (self.drivers,)
         rows = self.drivers.sample(SAMPLE_ROWS, stream(0, "drivers"))
         built = self._built(rows)
         self.names = tuple(built.columns)
-        self._categories = {name: _labels(built[name]) for name in self.names if built[name].dtype.kind not in "iuf"}
+        self.categories = {name: _labels(built[name]) for name in self.names if built[name].dtype.kind not in "iuf"}
         values = self._coded(built, rows)
         again = self._inputs(rows.iloc[100:200].reset_index(drop=True))
         changed = ~np.isclose(again, values[100:200], rtol=1e-6, atol=1e-9 * np.ptp(values, axis=0)).all(axis=0)
@@ -55,7 +56,7 @@ class Driven(Implied):
                 f"`build` gave other values of {list_names(list(np.array(self.names)[changed]))} for the same drivers. "
                 "Each row must follow from its own drivers alone: state any random term as one more driver."
             )
-        self._discrete = tuple(name for name, column in zip(self.names, values.T, strict=True) if has_atoms(column))
+        self.discrete = tuple(name for name, column in zip(self.names, values.T, strict=True) if has_atoms(column))
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -65,24 +66,12 @@ class Driven(Implied):
         )
 
     @property
-    def parts(self) -> tuple[Joint, ...]:
-        return (self.drivers,)
-
-    @property
     def description(self) -> str:
         return f"a function of the drivers {list_names(self.drivers.names)}"
 
     @property
     def obstacle(self) -> str:
         return "inputs built from drivers"
-
-    @property
-    def discrete(self) -> tuple[str, ...]:
-        return self._discrete
-
-    @property
-    def categories(self) -> Categories:
-        return self._categories
 
     def draws(self) -> Draws | None:
         if (draws := own_draws(self.drivers)) is None:

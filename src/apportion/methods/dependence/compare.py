@@ -18,13 +18,13 @@ from apportion.methods.dependence import monte_carlo
 from apportion.methods.dependence.monte_carlo import DEFAULT_RUNS, multiplicative, table_of
 from apportion.models import ModelLike
 from apportion.report.findings import NUMBERS
-from apportion.report.wording import listing, significant
 from apportion.results.outcome import MOST_DESCRIBED, Outcome, Section
 from apportion.study.intake import as_inputs
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
 from apportion.study.outputs import Failures
 from apportion.study.sampling import Supply
+from apportion.wording import listing, significant
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -27,13 +27,13 @@ from apportion.models import ModelLike
 from apportion.names import count_of
 from apportion.randomness import repeatable
 from apportion.report.findings import NUMBERS
-from apportion.report.wording import listing, significant
 from apportion.results import untrusted
 from apportion.results.outcome import MOST_DESCRIBED, Outcome, Section
 from apportion.study.intake import as_inputs
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
 from apportion.study.sampling import Supply
+from apportion.wording import significant, trends
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -130,12 +130,9 @@ class Linearised(Outcome):
         slopes = self.slopes[self.slopes["output"] == output]
         effects = (slopes["slope"] * slopes["sd"]).abs()
         slopes = slopes.loc[effects[effects > 0.1 * effects.max()].nlargest(MOST_DESCRIBED).index]
-        ways = [
-            f"{verb} as {listing(names)} {'rises' if len(names) == 1 else 'rise'}"
-            for verb, sign in (("rises", 1), ("falls", -1))
-            if (names := list(slopes.loc[sign * slopes["slope"] > 0, "input"]))
-        ]
-        return [f"With the other inputs held still, {output} {', and '.join(ways)}."] if ways else []
+        rising, falling = (list(slopes.loc[sign * slopes["slope"] > 0, "input"]) for sign in (1, -1))
+        ways = trends({"rises": rising, "falls": falling})
+        return [f"With the other inputs held still, {output} {ways}."] if ways else []
 
 
 def _reliability(totals: pd.DataFrame, verdict: str) -> list[str]:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from apportion.report.figures.canvas import COLORS, MARGIN, TITLE_HEIGHT, Box, ReportFigure
 from apportion.report.figures.lettering import INK, QUIET, lettering
 from apportion.report.findings import NUMBERS
-from apportion.report.wording import percent_bound
+from apportion.wording import percent_bound
 
 _MOST_POINTS = 2_000
 

@@ -11,8 +11,8 @@ import pandas as pd
 from apportion.draws import match_names
 from apportion.names import count_of
 from apportion.report.findings import NUMBERS
-from apportion.report.wording import percent, percent_bound, percent_range, significant
 from apportion.results.outcome import MOST_DESCRIBED, Exhibit, Outcome, Section
+from apportion.wording import percent, percent_bound, percent_range, significant
 
 _SOURCES = {
     "variance_uncertainty": "Uncertainty",

@@ -17,7 +17,7 @@ from apportion.report.figures.panels import MOST_LINES, axis_limits
 from apportion.report.figures.sheet import NARROW, WIDE, Key, Panel, Request, Sheet
 from apportion.report.findings import NUMBERS
 from apportion.report.glossary import MEASURES
-from apportion.report.wording import significant
+from apportion.wording import significant
 
 MOST_EFFECT_OUTPUTS = 3
 MOST_EFFECT_INPUTS = 4

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from matplotlib.lines import Line2D
 
-from apportion.errors import InputError
+from apportion.errors import InputError, require_choice
 from apportion.report.figures import diagnostics
 from apportion.report.figures.canvas import ReportFigure
 from apportion.report.figures.lettering import QUIET
@@ -23,12 +23,11 @@ from apportion.report.figures.panels import (
     measure_style,
 )
 from apportion.report.figures.sheet import NARROW, WIDE, Key, Panel, Request, Sheet
-from apportion.report.glossary import MEASURES, VARIANCE_INDICES
+from apportion.report.glossary import MEASURES, NEGLIGIBLE, VARIANCE_INDICES
 from apportion.report.other_measures import noise_level
 from apportion.report.sections import Exhibit
 from apportion.report.tables import Grid, locate
 from apportion.report.views import Series, Single
-from apportion.report.wording import NEGLIGIBLE, listing
 
 # Each axis by its title, with the measures that share it.
 Axes = dict[str, list[str]]
@@ -225,8 +224,7 @@ _KINDS = {
 
 def plot(request: Request, kind: str) -> ReportFigure:
     """See `Result.plot`."""
-    if kind not in _KINDS:
-        raise InputError(f"There is no figure of the kind {kind!r}. Choose {listing([*map(repr, _KINDS)], 9, 'or')}.")
+    require_choice("kind", kind, _KINDS)
     if request.top < 1:
         raise InputError(f"`top` is the number of inputs to draw, so it must be at least 1, not {request.top}.")
     sheet = _KINDS[kind].plan(request)

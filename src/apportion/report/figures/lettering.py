@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
-from apportion.report.wording import escape_unless, inert, shorten
+from apportion.wording import escape_unless, inert, shorten
 
 FAMILY = "DejaVu Sans"  # ships with Matplotlib
 INK = "#222222"

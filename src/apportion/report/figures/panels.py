@@ -164,8 +164,7 @@ class IndexPanel:
         step = 0.76 / len(column.measures)
         for place, measure in enumerate(column.measures):
             rows = np.arange(len(shown)) + step * (place - (len(column.measures) - 1) / 2)
-            values = self.view.grid.measure(measure)
-            numbers = np.array([values.estimate, values.low, values.high])[:, 0, shown]
+            numbers = np.array(self.view.grid.measure(measure))[:, 0, shown]
             doubtful = self.view.status != "ok" and measure not in self.view.sound
             style = measure_style(measure) | ({"markerfacecolor": "white"} if doubtful else {})
             self._draw_intervals(axes, rows, numbers, style)

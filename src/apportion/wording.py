@@ -1,16 +1,12 @@
-"""Names, numbers and lists as they appear in a report."""
+"""Names, numbers and lists as they appear in reports, messages and spreadsheets."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from apportion.report.glossary import MEASURES
-
-ZERO = 0.0005  # prints as 0.000
-NEGLIGIBLE, SMALL = 0.02, 0.05  # the shares of the variance that sentences call "about 0" and "little"
-CORRELATED = 0.25  # a weaker rank correlation carries about a SMALL share, and goes unmentioned
 NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_CALCULATION = re.compile(r"[(|!]|\w\s*[-+*/^&]\s*\w")
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and Indic scripts
 
 
@@ -25,10 +21,16 @@ def escape_unless(text: str, keep: Callable[[str], bool]) -> str:
     return "".join(c if keep(c) else c.encode("unicode_escape").decode() for c in text)
 
 
-def spreadsheet_cell(text: str) -> str:
-    """`text` behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
-    text = inert(text)
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(f"[-+]{NUMBER}", text)
+def spreadsheet_cell(text: str, *, for_simulator: bool = False) -> str:
+    """`text` behind an apostrophe if a spreadsheet would otherwise run it as a formula.
+
+    A simulator must find its own labels, so it is given those that only start with a sign, such as `+ve` or `+/-`, as
+    they are. They hold no calculation.
+    """
+    text = text if for_simulator else inert(text)
+    bare = text.lstrip()
+    signed = bare.startswith(("+", "-")) and not re.fullmatch(f"[-+]{NUMBER}", text)
+    is_formula = bare.startswith(("=", "@")) or (signed and (not for_simulator or _CALCULATION.search(bare)))
     return f"'{text}" if is_formula else text
 
 
@@ -57,29 +59,12 @@ def significant(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
-def tabled(measure: str, value: float) -> str:
-    """A measure's value in a table."""
-    return significant(value) if MEASURES[measure].scale == "units" or abs(value) >= 100 else decimal(value)
-
-
-def spoken(measure: str, value: float) -> str:
-    """A measure's value in a sentence. Only a share of the variance is a percentage."""
-    scale = MEASURES[measure].scale
-    if scale == "share":
-        return percent(value)
-    return significant(value) if scale == "units" or abs(value) >= 10 else f"{value:z.{2 + (abs(value) < 0.0095)}f}"
-
-
-def spoken_range(measure: str, low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys([spoken(measure, low), spoken(measure, high)]))
-
-
-def percent(share: float) -> str:
-    """A share in words. Noise can push an estimate past 0 or 1, which no share can be."""
+def percent(share: float, places: int = 1) -> str:
+    """A share in words, with decimal `places` if it is under 1%. Noise can push an estimate past 0 or 1."""
     if math.isnan(share):
         return "unknown"
     share = min(max(share, 0.0), 1.0)
-    return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:.0%}"
+    return f"{share:.{places}%}" if 0.005 / 10**places <= share < 0.0095 else f"{share:.0%}"
 
 
 def percent_bound(share: float) -> str:
@@ -89,13 +74,19 @@ def percent_bound(share: float) -> str:
 
 
 def percent_range(low: float, high: float) -> str:
-    return spoken_range("shapley", low, high)
+    return " to ".join(dict.fromkeys([percent(low), percent(high)]))
 
 
 def listing(items: Sequence[str], most: int = 6, last: str = "and") -> str:
     """Such as "a, b and c", or "a, b and 7 more"."""
     words = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {last} {words[-1]}"
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def trends(inputs: Mapping[str, Sequence[str]], most: int = 6) -> str:
+    """Such as "rises as a and b rise, and falls as c rises", from the inputs of each verb; empty if there are none."""
+    clauses = (f"{verb} as {listing(own, most)} {agree(own, 'rises', 'rise')}" for verb, own in inputs.items() if own)
+    return ", and ".join(clauses)
 
 
 def agree(subjects: Sequence[object], singular: str, plural: str) -> str:
