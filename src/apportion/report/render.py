@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from rich.cells import cell_len
 from rich.console import Console
@@ -132,7 +132,9 @@ def _with_code(note: str) -> Markup:
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # which printing text does not need
+
     environment = Environment(
         loader=PackageLoader("apportion.report"),
         autoescape=True,
