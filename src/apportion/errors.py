@@ -8,7 +8,13 @@ from apportion.wording import listing
 
 
 class InputError(ValueError):
-    """Bad input. The command line prints the message and exits with status 2."""
+    """Bad input. The command line prints the message and exits with status 2.
+
+    Attributes:
+        runs: if it stopped an analysis, the inputs and outputs of the finished runs, which `Model(store=...)` accepts.
+    """
+
+    runs: Any = None
 
 
 class ModelError(InputError):

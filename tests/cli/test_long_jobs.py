@@ -1,5 +1,6 @@
 """The commands for models that are slow, or that run elsewhere."""
 
+import math
 import os
 import shlex
 import signal
@@ -62,7 +63,8 @@ def test_by_default_a_killed_analysis_goes_on_where_it_stopped(cli, folder, name
     )
     assert f"Took {sum(before[:-1]):,} runs" in resumed.err
     spot_check, *new = after
-    assert (spot_check, sum(before[:-1]) + sum(new)) == (4, ap.load("out").runs)
+    assert spot_check == math.ceil(sum(before[:-1]) ** 0.5)
+    assert sum(before[:-1]) + sum(new) == ap.load("out").runs
 
 
 def test_design_and_collect(cli, folder):

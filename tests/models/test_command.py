@@ -105,6 +105,17 @@ def test_stored_runs_last_until_the_script_a_helper_or_a_declared_file_changes(c
     assert run.reused == reused
 
 
+def test_an_edit_to_a_script_that_the_program_sources_from_elsewhere_is_seen():
+    Path("lib").mkdir()
+    Path("sim.py").write_text(
+        f"{HEAD}exec(open('lib/k.py').read())\nprint('y')\nfor r in rows: print(k * float(r['a']))"
+    )
+    for k in (2, 3):
+        Path("lib/k.py").write_text(f"k = {k}")
+        with ap.command([*PYTHON, "sim.py"], store="runs", batch_size=100).running() as run:
+            assert list(run(ROWS)["y"]) == pytest.approx(list(k * ROWS["a"]))
+
+
 @pytest.mark.parametrize(
     ("words", "options", "message"),
     [

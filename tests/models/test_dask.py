@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 
 import apportion as ap
 from apportion.cli import main
-from apportion.models.cluster import connected
+from apportion.models.workers import connected
 from apportion.study.external import collect, design
 
 VALUES = np.random.default_rng(0).multivariate_normal(np.zeros(3), [[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1]], 1_500)

@@ -9,7 +9,7 @@ import pytest
 
 from apportion import InputError, Model, ModelError
 from apportion.models import as_model
-from apportion.models.batches import Pace
+from apportion.models.runner import Pace
 
 
 def rows(count=100):

@@ -11,7 +11,7 @@ import pytest
 
 import apportion as ap
 from apportion.cli.user_code import load_function
-from apportion.models.stored.fingerprint import fingerprint
+from apportion.models.same_model import code_digest
 
 ode = ap.ode
 SCALE = 1.0
@@ -107,15 +107,15 @@ def test_a_study_takes_the_model_and_it_pickles_after_use():
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(model))(rows), before, check_exact=True)
 
 
-def test_the_fingerprint_follows_the_equations_and_so_does_the_compiled_code(monkeypatch):
+def test_the_code_digest_follows_the_equations_and_so_does_the_compiled_code(monkeypatch):
     model, row = make(), pd.DataFrame({"rate": [1], "start": [1]})
-    first = fingerprint(model)
+    first = code_digest(model)
     model(row)
-    assert fingerprint(model) == first == fingerprint(make())
+    assert code_digest(model) == first == code_digest(make())
     others = [make(rtol=1e-7), make(lambda t, y, p: {"amount": 0}), make(doses=[ode.dose("amount", 1)])]
-    assert len({first, *map(fingerprint, others)}) == 4
+    assert len({first, *map(code_digest, others)}) == 4
     monkeypatch.setattr(sys.modules[__name__], "SCALE", 2.0)
-    assert fingerprint(model) != first
+    assert code_digest(model) != first
     assert model(row).iloc[0, 0] == pytest.approx(math.exp(-4), rel=1e-5)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,6 @@ import saved_cases as cases
 import apportion as ap
 
 HERE = Path(__file__).parent
-SPOT_CHECK = 4  # runs
-same_bytecode = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the fingerprint holds 3.11's bytecode")
 
 
 @pytest.fixture
@@ -102,20 +99,16 @@ def test_design_is_collected_to_the_end(name, saved):
     assert_agrees(cases.finished(folder, standing, first), earlier["estimates"])
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[same_bytecode] if name == "permutations" else []) for name in cases.DESIGNS]
-)
+@pytest.mark.parametrize("name", cases.DESIGNS)
 def test_design_can_be_asked_for_again(name, saved):
     first, options = cases.DESIGNS[name]
     standing = ap.design(first, saved / "designs" / name, rng=0, **options)
     assert standing.received == expected(saved / "designs", name)["received"]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[same_bytecode] if name == "code" else []) for name in cases.STORES]
-)
+@pytest.mark.parametrize("name", cases.STORES)
 def test_stored_runs_are_reused(name, saved):
     (analysis, version), calls = cases.STORES[name], []
     result = analysis(ap.Model(cases.counting(calls), store=saved / "stores" / name, version=version))
-    assert sum(calls) <= SPOT_CHECK < result.runs
+    assert 0 < sum(calls) <= result.runs**0.5 + 1  # the rows that are checked
     assert_agrees(result, expected(saved / "stores", name)["estimates"])

@@ -40,7 +40,7 @@ def test_a_larger_budget_reuses_every_run():
     study.extend(3_000)
     second = study.run(model)
     assert first.runs <= 300 < second.runs == len(model.rows) <= 3_000
-    assert model.rows.duplicated().sum() <= 8  # the deliberate repeats
+    assert model.rows.duplicated().sum() <= 8 + 18  # the deliberate repeats, and the check of the model
     assert half_width(second) < half_width(first) / 2
 
 
@@ -110,3 +110,38 @@ def test_a_design_of_gigabytes_is_never_held_at_once():
     tracemalloc.stop()
     assert result.runs >= 50_000 * 67 and peak < 1.7e9 / 2
     assert_agrees(result, {"total": slopes**2 / (slopes @ slopes)}, widest=0.002)
+
+
+PAIR = ap.Gaussian(mean={"a": 0, "b": 0}, cov=[[1, 0.5], [0.5, 1]])
+
+
+@pytest.mark.parametrize("event", [False, True])
+def test_a_study_never_pools_two_models(event, tmp_path):
+    def model(slope, calls):
+        return lambda x: calls.append(len(x)) or (slope * x.a + x.b > 2 if event else np.sin(slope * x.a) * x.b)
+
+    study, calls = ap.Study(PAIR, measures="shapley", budget=400, rng=0), []
+    study.run(model(1, calls))
+    study.extend(600)
+    study.save(tmp_path / "study.npz")
+    for each in (study, ap.Study.load(tmp_path / "study.npz")):
+        with pytest.raises(ap.ModelError, match="two models cannot share"):
+            each.run(model(0.8, []))
+    assert study.run(model(1, calls)).runs == sum(calls) <= 600
+
+
+def test_a_stochastic_study_goes_on_with_the_same_function_or_on_the_users_word(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def noisy(x):
+        return x.a + rng.normal(size=len(x))
+
+    study = ap.Study(PAIR, measures="shapley", budget=400, rng=0)
+    first = study.run(noisy)
+    study.extend(800)
+    study.save(tmp_path / "study.npz")
+    assert study.run(noisy).runs > first.runs
+    loaded = ap.Study.load(tmp_path / "study.npz")
+    with pytest.raises(ap.ModelError, match="unchanged=True"):
+        loaded.run(noisy)
+    assert loaded.run(ap.Model(noisy, unchanged=True)).runs > first.runs

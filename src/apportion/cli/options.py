@@ -14,7 +14,7 @@ from apportion.cli.user_code import load_function
 from apportion.draws import Draws
 from apportion.joints import Joint
 from apportion.models import Model, as_model
-from apportion.models.cluster import connected
+from apportion.models.workers import connected
 from apportion.study.intake import split_off_outputs
 
 _READING = ("weights", "burn_in", "part")
@@ -56,8 +56,9 @@ def running(function: Any, arguments: Namespace, out: Path) -> Iterator[Model | 
         yield None
         return
     model = as_model(function)
-    settings = given(arguments, "takes", "workers", "batch_size")
-    settings["store"] = None if arguments.no_store else arguments.store or model.store or out / "runs"
+    settings = given(arguments, "takes", "workers", "batch_size", "unchanged")
+    own = out / "runs" if model.store is None else model.store
+    settings["store"] = None if arguments.no_store else arguments.store or own
     with ExitStack() as stack:
         if arguments.scheduler is not None:
             settings["executor"] = stack.enter_context(connected(arguments.scheduler))

@@ -121,6 +121,8 @@ def _add_running(parser: ArgumentParser) -> None:
     add = running.add_mutually_exclusive_group().add_argument
     add("--store", type=Path, metavar="DIR", help="where finished runs are kept, to resume from (default: OUT/runs)")
     add("--no-store", action="store_true", help="neither keep runs nor reuse them")
+    vouch = "your word that the stored runs hold for this model, if it is stochastic or has been edited"
+    running.add_argument("--unchanged", action="store_const", const=True, help=vouch)
 
 
 def _add_analysis(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from apportion.errors import InputError
 from apportion.models import Model
-from apportion.models.blame import describe
+from apportion.models.tracebacks import describe
 from apportion.wording import listing
 
 

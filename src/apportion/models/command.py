@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 
 from apportion.errors import InputError, ModelError
-from apportion.models import reads
 from apportion.models.model import Model
 from apportion.models.run_tables import read_results, require_same_inputs, runs_csv
 from apportion.names import Patterns, count_of
+from apportion.storage import sha256
 
 INPUTS, OUTPUTS = "{inputs}", "{outputs}"
 
@@ -55,7 +55,7 @@ def command(
         depends_on: files that the program reads, so that stored runs are not reused once they change. The program,
             the files named in `words`, and the scripts beside them that they mention count already.
         folder: where the program runs. Relative paths in `words` and `depends_on` start there.
-        options: `workers`, `executor`, `batch_size`, `store` or `version`, as for `Model`.
+        options: `workers`, `executor`, `batch_size`, `store`, `version` or `unchanged`, as for `Model`.
     """
     parts = _split(words) if isinstance(words, str) else [os.fspath(word) for word in words]
     if not parts:
@@ -84,16 +84,15 @@ class Program:
     timeout: float | None
 
     def stored_as(self) -> object:
-        """A longer time limit leaves the model as it was. The files are checked by their content."""
-        return self.words, str(self.folder), self.outputs
+        """A longer time limit leaves the model as it was."""
+        return self.words, self.outputs
+
+    def file_hashes(self) -> tuple[str | None, ...]:
+        return tuple(map(sha256, self.files))
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
-        for file in self.files:
-            reads.note(file)
         with TemporaryDirectory(prefix="apportion-", ignore_cleanup_errors=True) as scratch:
             given, written, log = (Path(scratch) / name for name in ("inputs.csv", "outputs.csv", "log.txt"))
-            for path in (given, written, log):
-                reads.note(str(path), written=True)
             try:
                 given.write_bytes(runs_csv(np.arange(1, len(rows) + 1), rows))
                 problem = self._run(given, written, log, len(rows))

@@ -11,10 +11,13 @@ import pandas as pd
 
 from apportion.arrays import Floats
 from apportion.errors import ModelError
-from apportion.models.blame import OTHER_FORMS
 from apportion.wording import listing
 
 UNNAMED = "y"
+OTHER_FORMS = (
+    'If it is written for one run at a time, use `ap.Model(f, takes="row")`; for an (n, d) array, '
+    '`ap.Model(f, takes="array")`; for a DataFrame, `ap.Model(f, takes="frame")`. On the command line, use --takes.'
+)
 
 
 class Outputs(NamedTuple):

@@ -135,8 +135,8 @@ class Rounds(Generic[T]):
     def result(self) -> T:
         return self._result[0]
 
-    def run(self, model: Model, progress: bool | None) -> T:
-        with model.running(progress) as run:
+    def run(self, model: Model, progress: bool | None, loop: Loop) -> T:
+        with model.running(progress, None if loop.budget is None else loop.budget - loop.runs, loop.seed) as run:
             while (request := self._request) is not None:
                 try:
                     outputs = run(*request)

@@ -57,7 +57,7 @@ def method(
             rounds = Rounds(steps(loop, *args, **kwargs))
             if loop.model is ELSEWHERE:
                 return cast(R, rounds)
-            return rounds.result() if loop.model is None else rounds.run(loop.model, given.get("progress"))
+            return rounds.result() if loop.model is None else rounds.run(loop.model, given.get("progress"), loop)
 
         function.__signature__ = signature  # type: ignore[attr-defined]
         _METHODS[name] = Method(function, study)
@@ -92,4 +92,5 @@ def _loop(name: str, given: Mapping[str, Any], takes: Collection[str]) -> Loop:
     if model is None and given.get("budget") is not None:
         raise InputError("`budget` plans model runs, and `outputs` makes none. Leave it out.")
     budget, runnable = as_budget(given.get("budget"), least=0), None if model is None else as_model(model)
-    return Loop(name, as_seed(given.get("rng")), budget, failures, runnable)
+    rng = runnable.seed if runnable and given.get("rng") is None else given.get("rng")
+    return Loop(name, as_seed(rng), budget, failures, runnable)

@@ -12,7 +12,7 @@ from scipy import special
 from apportion.arrays import Floats
 from apportion.errors import InputError
 from apportion.models.ode import Ode
-from apportion.models.ode.terms import label, series
+from apportion.models.ode.system import label, series
 from apportion.names import list_names, quote, suggestion
 
 _Function = Callable[[Floats, Floats, Floats], Floats]  # of the observed value, the prediction and the noise

@@ -11,7 +11,7 @@ import pandas as pd
 
 from apportion.arrays import Bools, Seed
 from apportion.draws import Draws
-from apportion.errors import FailedRunsError, InputError, as_budget
+from apportion.errors import FailedRunsError, InputError, ModelError, as_budget
 from apportion.joints import Fitted
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
@@ -26,8 +26,10 @@ from apportion.methods.variance.saving import read, write
 from apportion.methods.variance.sources import DrawSource
 from apportion.methods.variance.summary import summarise
 from apportion.methods.variance.surrogate_error import Fit, SurrogateError
-from apportion.models import ModelLike, as_model
-from apportion.models.outputs import as_table
+from apportion.models import Model, ModelLike, as_model
+from apportion.models.outputs import Outputs, as_table
+from apportion.models.same_model import code_digest, compare, rows_needed
+from apportion.models.store import undecided
 from apportion.randomness import as_seed, repeatable, stream
 from apportion.results.result import Result
 from apportion.study import intake
@@ -84,6 +86,8 @@ class Study:
     It takes the arguments of `analyze`, and `measures` to choose among the indices. With `fewest_rounds`, the first
     round takes as much of the budget as can be planned without any outputs.
     """
+
+    _model: object = None  # the function that `run` was last given, with its code's digest
 
     def __init__(
         self,
@@ -167,8 +171,32 @@ class Study:
         self._pending = None
 
     def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
-        """Run `model` on every round that is left, and return the result."""
-        return Rounds(self.steps()).run(as_model(model), progress)
+        """Run `model` on every round that is left, and return the result. It must be the model of any earlier runs."""
+        model = as_model(model)
+        known = model.f, code_digest(model.f)
+        if self.runs and self.plan() is not None:
+            self._require_same(model, progress, trusted=model.unchanged or known == self._model)
+        self._model = known
+        return Rounds(self.steps()).run(model, progress, self._loop)
+
+    def _require_same(self, model: Model, progress: bool | None, trusted: bool) -> None:
+        """Run some earlier rows again, at the budget's expense. `trusted` settles what that cannot."""
+        log, budget = self._log, self._problem.settings.budget or np.inf
+        points = log.known[np.isfinite(log.known.values).all(axis=1)]
+        rows, old = self._problem.joint.frame(points.rows), Outputs(log.output_names, points.values)
+        count = int(min(rows_needed(old, len(rows)), len(rows), max(2, (budget - self.runs) / 2)))
+        with replace(model, store=None).running(progress) as run:
+            verdict = compare(rows, old, lambda picks: run.run_again(rows.iloc[picks]), count, budget - self.runs)
+        if verdict == "changed":
+            raise ModelError(
+                "This model does not give the outputs of the study's earlier runs, and two models cannot share a "
+                "study. Go on with the earlier model, or start a new study."
+            )
+        if verdict == "unknown" and not trusted:
+            raise undecided("If not, start a new study.")
+        log.runs = self._loop.runs = log.runs + run.calls
+        if self.runs + sum(len(batch.planned) for batch in self._pending or ()) > budget:
+            self._pending = None
 
     def steps(self) -> Steps[Result]:
         """The rounds that are left, as the loop takes them from any method."""

@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array
 
 from apportion.errors import InputError
-from apportion.models.ode.system import System
-from apportion.models.ode.terms import Quantity, Value
+from apportion.models.ode.system import Quantity, System, Value
 
 
 class Lanes:

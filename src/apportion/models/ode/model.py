@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from apportion.errors import InputError, ModelError
-from apportion.models.ode import terms
-from apportion.models.ode.system import System
-from apportion.models.ode.terms import Dose, Output, Value
+from apportion.models.ode import system
+from apportion.models.ode.system import Dose, Output, System, Value
 from apportion.names import list_names, suggestion
 
 if TYPE_CHECKING:
@@ -43,13 +42,13 @@ class Ode:
         device: "cpu" uses every core. "gpu" solves in blocks of 16,384 runs, so it suits only large calls.
     """
 
-    dose = staticmethod(terms.dose)
-    series = staticmethod(terms.series)
-    final = staticmethod(terms.final)
-    integral = staticmethod(terms.integral)
-    peak = staticmethod(terms.peak)
-    time_of_peak = staticmethod(terms.time_of_peak)
-    time_when = staticmethod(terms.time_when)
+    dose = staticmethod(system.dose)
+    series = staticmethod(system.series)
+    final = staticmethod(system.final)
+    integral = staticmethod(system.integral)
+    peak = staticmethod(system.peak)
+    time_of_peak = staticmethod(system.time_of_peak)
+    time_when = staticmethod(system.time_when)
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from jax import Array
 
 from apportion.models.ode.lanes import Lanes
 from apportion.models.ode.steppers import NODES, TO_QUARTIC, combine, derivative, polynomial
-from apportion.models.ode.terms import Output
+from apportion.models.ode.system import Output
 
 T = TypeVar("T")
 

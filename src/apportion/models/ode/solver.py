@@ -11,11 +11,11 @@ from loky import cpu_count
 
 from apportion.arrays import Floats, Ints
 from apportion.errors import InputError, ModelError
-from apportion.models.blame import describe
 from apportion.models.ode.kernel import RUNNING, STIFF, advance, begun, packed
 from apportion.models.ode.lanes import Lanes
 from apportion.models.ode.readings import Readings
 from apportion.models.ode.system import System
+from apportion.models.tracebacks import describe
 
 _LANES = {"cpu": 128, "gpu": 16_384}
 _MOST_NUMBERS = 2**24  # of runs in progress, and of one block's Jacobians

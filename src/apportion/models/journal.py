@@ -30,7 +30,7 @@ class Entry(NamedTuple):
         keys: a hash of each run's inputs.
         places: each run's number in its analysis.
         seconds: the model's time since the previous entry.
-        files: the SHA-256 of each data file that the model has read since the previous entry, by path.
+        files: the SHA-256 of files that the model read, by path. Only release 0.1.0 wrote any.
     """
 
     keys: Ints
@@ -38,10 +38,6 @@ class Entry(NamedTuple):
     outputs: Outputs
     seconds: float
     files: dict[str, str]
-
-    @property
-    def size(self) -> int:
-        return self.keys.nbytes + self.places.nbytes + self.outputs.values.nbytes
 
 
 class Journal:
@@ -52,7 +48,6 @@ class Journal:
         with storing(folder):
             folder.mkdir(parents=True, exist_ok=True)
             self._file = self._path.open("xb", buffering=0)
-        self.started_ns = os.fstat(self._file.fileno()).st_mtime_ns  # by the clock that stamps files
         self._synced = time.monotonic()
 
     def append(self, entry: Entry) -> None:

@@ -1,1 +1,0 @@
-"""Keeping finished runs on disk, so that an analysis can be killed and resumed."""
