@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,19 @@ from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats
 from apportion.errors import InputError, ModelError
-from apportion.models.sbml_document import (
-    OUTPUT,
-    START,
-    add_outputs,
-    initial_values,
-    output_formulas,
-    read_document,
-    route_starts_through_parameters,
-)
 from apportion.names import Patterns, list_names, match_names, quote, suggestion
 
 _MOST_STEPS = 200_000
+
+
+class _Simulation(NamedTuple):
+    """The rewritten document, and the ids in it of the initial values' parameters, the outputs and `add_switch`'s."""
+
+    document: str
+    starts: tuple[tuple[str, str], ...]
+    outputs: tuple[str, ...]
+    switch: str | None
+    tolerances: tuple[float, float]
 
 
 @final
@@ -41,30 +42,33 @@ class SbmlModel:
         computed: What the model works out for itself, and so cannot be an input.
     """
 
-    document: str
+    simulation: _Simulation
     parameters: dict[str, float]
     initial_values: dict[str, float]
     outputs: tuple[str, ...]
     times: tuple[float, ...]
     computed: tuple[str, ...]
     ignore: tuple[str, ...]
-    tolerances: tuple[float, float]
 
     def __call__(self, inputs: pd.DataFrame) -> pd.DataFrame:
         """A row for each row of `inputs`, and a column `name[t=time]` for each output and time. NaN marks failure."""
         names = self._varied(list(map(str, inputs.columns)))
-        targets = [f"init({START.format(name) if name in self.initial_values else name})" for name in names]
+        starts, switch = dict(self.simulation.starts), self.simulation.switch
+        targets = [f"init({starts.get(name, name)})" for name in names]
         grid = self.times if self.times[0] == 0 else (0.0, *self.times)
         results = np.full((len(inputs), len(self.outputs), len(self.times)), np.nan)
         with _quiet():
-            simulator = _simulator(
-                self.document, len(self.outputs), self.tolerances, frozenset(names), threading.get_ident()
-            )
+            simulator = _kept_simulator(self.simulation, frozenset(names), threading.get_ident())
             for result, row in zip(results, inputs[names].to_numpy(float).tolist(), strict=True):
-                for target, value in zip(targets, row, strict=True):
-                    simulator.model.setValue(target, value)
+                if switch:  # No reset empties the queue of delayed events.
+                    simulator = _simulator(self.simulation)
                 try:
-                    simulator.resetAll()  # This also works out the initial assignments afresh.
+                    for target, value in zip(targets, row, strict=True):
+                        simulator.model.setValue(target, value)
+                    simulator.resetAll()  # This works out the initial assignments afresh.
+                    if switch:
+                        simulator.model.setValue(f"init({switch})", 1.0)
+                    simulator.resetAll()  # The first still carries the last run's rounding.
                     result[:] = np.asarray(simulator.simulate(times=list(grid)))[-len(self.times) :].T
                 except RuntimeError:
                     continue
@@ -101,14 +105,15 @@ def sbml(
     """A model for any study, from an SBML file. It needs the `sbml` extra.
 
     An input is named by the id of a parameter, of a compartment (its size) or of a species (its initial amount or
-    concentration, whichever the file gives). The parameter `k` local to the reaction `J1` is `J1_k`. In the outputs a
-    species is its concentration, or its amount if it has only substance units, as in SBML's own formulas.
+    concentration, whichever the file gives). The parameter `k` local to the reaction `J1` is `J1_k`, and that of the
+    submodel `liver` is `liver__k`. In the outputs a species is its concentration, or its amount if it has only
+    substance units, as in SBML's own formulas.
 
     Args:
         path: The SBML file.
         times: When to report the outputs, in increasing order. The simulation starts at 0.
-        outputs: Ids, or a mapping from names to formulas such as `"100 * A / (A + B)"`. By default, the
-            species that change.
+        outputs: Ids, or a mapping from names to formulas such as `"100 * A / (A + B)"`, which may use
+            PEtab's functions. By default, the species that change.
         fixed: Values to use in place of the file's.
         ignore: Patterns for the inputs that the model does not use, such as noise levels.
         rtol: The solver's relative tolerance.
@@ -117,53 +122,51 @@ def sbml(
     try:
         import libsbml
         import roadrunner  # noqa: F401
+
+        from apportion.models import sbml_document as edit
     except ImportError as error:
         raise InputError(f"SBML models need `{error.name}`: pip install 'apportion[sbml]'") from error
     if not (0 < rtol < 1 and atol > 0):
         raise InputError(f"`rtol` and `atol` must be small positive numbers; got {rtol!r} and {atol!r}.")
     grid = _checked_times(times)
-    document = read_document(libsbml, Path(path))
+    document = edit.read_document(Path(path))
     model = document.getModel()
-    formulas = output_formulas(model, outputs)
-
-    rules = [rule.getVariable() for rule in model.getListOfRules() if rule.isAssignment()]
-    computed = (*rules, *(assignment.getSymbol() for assignment in model.getListOfInitialAssignments()))
-    parameters = {
-        part.getId(): part.getValue() if part.isSetValue() else np.nan
-        for part in model.getListOfParameters()
-        if part.getId() not in computed
-    }
-    starts = {name: value for name, value in initial_values(model).items() if name not in computed}
+    formulas, computed = edit.output_formulas(model, outputs), edit.computed_ids(model)
+    parameters = {name: value for name, value in edit.parameter_values(model).items() if name not in computed}
+    starts = {name: value for name, value in edit.initial_values(model).items() if name not in computed}
     _require_settable(list(fixed or {}), [*parameters, *starts], computed, "")
     for name, value in (fixed or {}).items():
         (parameters if name in parameters else starts)[name] = float(value)
 
     for name, value in parameters.items():
         model.getParameter(name).setValue(value)
-    route_starts_through_parameters(libsbml, model, starts)
-    add_outputs(libsbml, model, formulas)
-
-    text, patterns = libsbml.writeSBMLToString(document), (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    start_ids = tuple((name, edit.add_start(model, name, value)) for name, value in starts.items())
+    output_ids, switch = edit.add_outputs(model, formulas), edit.add_switch(model)
+    simulation = _Simulation(libsbml.writeSBMLToString(document), start_ids, output_ids, switch, (rtol, atol))
     try:
         with _quiet():
-            _simulator(text, len(formulas), (rtol, atol), frozenset(), threading.get_ident())
+            _simulator(simulation)
     except RuntimeError as error:
         raise InputError(f"libRoadRunner cannot simulate {path}: {error}") from error
-    return SbmlModel(text, parameters, starts, tuple(formulas), tuple(grid.tolist()), computed, patterns, (rtol, atol))
+    patterns = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    return SbmlModel(simulation, parameters, starts, tuple(formulas), tuple(grid.tolist()), computed, patterns)
+
+
+def _simulator(simulation: _Simulation) -> Any:
+    """A new one. libRoadRunner compiles each document only once."""
+    import roadrunner
+
+    simulator = roadrunner.RoadRunner(simulation.document)
+    simulator.timeCourseSelections = list(simulation.outputs)
+    simulator.integrator.relative_tolerance, simulator.integrator.absolute_tolerance = simulation.tolerances
+    simulator.integrator.maximum_num_steps = _MOST_STEPS
+    return simulator
 
 
 @lru_cache(maxsize=32)
-def _simulator(
-    document: str, outputs: int, tolerances: tuple[float, float], varied: frozenset[str], thread: int
-) -> Any:
+def _kept_simulator(simulation: _Simulation, varied: frozenset[str], thread: int) -> Any:
     """A simulator remembers the values it was given, so each set of inputs and each thread has its own."""
-    import roadrunner
-
-    simulator = roadrunner.RoadRunner(document)
-    simulator.timeCourseSelections = [OUTPUT.format(position) for position in range(outputs)]
-    simulator.integrator.relative_tolerance, simulator.integrator.absolute_tolerance = tolerances
-    simulator.integrator.maximum_num_steps = _MOST_STEPS
-    return simulator
+    return _simulator(simulation)
 
 
 @contextmanager
