@@ -74,8 +74,8 @@ def quote(text: str) -> str:
 
 
 def list_names(names: Sequence[str], limit: int = 8) -> str:
-    """Names as a phrase, "`a`, `b` and `c`", of at most `limit` items."""
-    return listing([quote(name) for name in names], limit)
+    """Names as a phrase, "`a`, `b` and `c`", with two or more past `limit` only counted."""
+    return listing([quote(name) for name in names], limit + 1)
 
 
 def count_of(number: int, noun: str) -> str:

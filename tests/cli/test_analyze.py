@@ -86,7 +86,7 @@ def test_failed_runs_stop_the_analysis_unless_dropped(cli, folder):
 @pytest.mark.parametrize(
     ("body", "status", "message"),
     [
-        ("return x['z']", 2, "The columns are a, b, c"),
+        ("return x['z']", 2, "The columns are a, b and c"),
         ("return x['a'][1:]", 2, "one row per run"),
         ("raise KeyboardInterrupt", 130, "interrupted"),
     ],

@@ -48,7 +48,7 @@ def test_an_error_names_the_users_line_and_not_the_librarys():
 @pytest.mark.parametrize("takes", ["frame", "row"])
 @pytest.mark.parametrize("f", [lambda x: x["CL"], lambda x: x.CL])
 def test_an_unknown_column_lists_the_known_ones(f, takes):
-    assert "The columns are cl, v." in str(error_of(f, takes=takes))
+    assert "The columns are cl and v." in str(error_of(f, takes=takes))
 
 
 def test_a_one_row_models_error_shows_the_row():

@@ -56,7 +56,7 @@ def test_one_pool_serves_every_round_and_then_ends():
 def test_a_standard_process_pool_takes_a_lambda_and_is_left_running():
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         assert run_once(lambda x: x["a"], executor=pool)["y"].equals(ROWS["a"])
-        with pytest.raises(ModelError, match="The columns are a, b"):
+        with pytest.raises(ModelError, match="The columns are a and b"):
             run_once(lambda x: x["c"], executor=pool)
         assert pool.submit(abs, -1).result() == 1
 

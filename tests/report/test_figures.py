@@ -173,7 +173,7 @@ def test_figure_displays_and_saves_without_changing_settings():
         ({"outputs": []}, "at least one output"),
         ({"measures": "total_full"}, "no measure 'total_full'"),
         ({"top": 0}, "at least 1"),
-        ({"kind": "pie"}, "no figure of the kind 'pie'.*'fidelity'"),
+        ({"kind": "pie"}, "must be .*fidelity.*got 'pie'"),
         ({"kind": "fidelity"}, "learned from draws"),
         ({"kind": "pairs"}, "second-order"),
     ],
