@@ -12,6 +12,7 @@ plugins:
         python:
           paths: [src]
           options:
+            force_inspection: true  # a method's public signature is made when it is registered
             show_source: false
             heading_level: 3
             show_root_heading: true

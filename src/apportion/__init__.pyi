@@ -33,6 +33,7 @@ from .methods.dependence.linearised import linearised as linearised
 from .methods.given_data.api import delta as delta
 from .methods.given_data.api import optimal_transport as optimal_transport
 from .methods.given_data.api import pawn as pawn
+from .methods.given_data.hsic import hsic as hsic
 from .methods.given_data.prcc import prcc as prcc
 from .methods.given_data.two_stage import two_stage_delta as two_stage_delta
 from .methods.independent.efast import efast as efast

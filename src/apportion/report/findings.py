@@ -50,6 +50,7 @@ DETAILS = {
     "fidelity_rows": ["source"],
     "fidelity_outputs": ["output", "source", "probability", "quantile"],
     "noise": ["output", "measure", "level"],
+    "tests": ["output", "input", "p_value", "dependent"],
     "verdicts": ["output", "input", "verdict", "dependence"],
     "pairs": ["output", "input", "other", *NUMBERS],
 }

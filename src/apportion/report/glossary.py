@@ -110,6 +110,8 @@ _REFERENCES = [
     "Management Science 71, 3809-3828.",
     "Campolongo, Cariboni and Saltelli (2007). An effective screening design for sensitivity analysis of large "
     f"models. {_EMS} 22, 1509-1518.",
+    "Da Veiga (2015). Global sensitivity analysis with dependence measures. "
+    "Journal of Statistical Computation and Simulation 85, 1283-1305.",
     "De Carlo, Tosca, Melillo and Magni (2023). A two-stages global sensitivity analysis by using the delta "
     "sensitivity index in presence of correlated inputs. Journal of Pharmacokinetics and Pharmacodynamics 50, 395-409.",
     "Del Moral, Doucet and Jasra (2006). Sequential Monte Carlo samplers. "

@@ -80,6 +80,8 @@ def _distance(view: Single, findings: Findings) -> Iterator[str]:
     grid = view.grid
     values, level = grid.measure(grid.lead), noise_level(findings, view.output, grid.lead)
     null = (values.estimate[0] <= level) | (values.low[0] < ZERO)
+    if len(tests := findings.detail("tests", view.output)):
+        null = ~np.isin(grid.inputs, tests.loc[tests["dependent"], "input"].tolist())
     verdicts = findings.detail("verdicts", view.output)
     null |= np.isin(grid.inputs, verdicts.loc[verdicts["verdict"] == "none", "input"].tolist())
     if found := _ranked(grid, ~null & np.isfinite(values.estimate[0])):

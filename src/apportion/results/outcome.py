@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
@@ -23,16 +24,7 @@ __all__ = ["MOST_DESCRIBED", "Exhibit", "Outcome", "Section", "load"]
 
 MOST_DESCRIBED = 6  # outputs that get a section each
 
-# The module whose import defines each kind. A saved file chooses among these, and can name no other.
-_HOMES = {
-    "indices": "apportion.results.result",
-    "nested": "apportion.methods.nested.result",
-    "linearised": "apportion.methods.dependence.linearised",
-    "comparison": "apportion.methods.dependence.compare",
-    "check": "apportion.methods.dependence.check",
-    "calibration": "apportion.methods.calibration.result",
-}
-_CLASSES: dict[str, type["Outcome"]] = {}
+_KINDS: list[type["Outcome"]] = []
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -50,7 +42,7 @@ class Outcome(Provenance, ABC):
 
     def __init_subclass__(cls) -> None:
         if "KIND" in vars(cls):
-            _CLASSES[cls.KIND] = cls
+            _KINDS.append(cls)
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
@@ -122,14 +114,22 @@ def load(folder: str | PathLike[str]) -> Any:
     """
     path = Path(folder) if Path(folder).is_file() else Path(folder) / FILE_NAME
     document = read_document(path)
-    kind = str(document.get("kind"))
-    if kind in _HOMES:
-        import_module(_HOMES[kind])
-    if kind not in _CLASSES:
+    package = import_module("apportion")
+    with suppress(InputError):
+        return _outcome(document, path, [package.Result])
+    # Methods are loaded on first use, and each brings its own kind of result and its own measures.
+    for name in package.__all__:
+        getattr(package, name)
+    return _outcome(document, path, _KINDS)
+
+
+def _outcome(document: dict[str, Any], path: Path, kinds: Sequence[type[Outcome]]) -> Outcome:
+    classes, kind = {own.KIND: own for own in kinds}, str(document.get("kind"))
+    if kind not in classes:
         raise InputError(
             f"{path} holds a kind of result, {kind!r}, that this apportion cannot read. Upgrade apportion."
         )
-    outcome = _CLASSES[kind](**read_fields(_CLASSES[kind], document, path))
+    outcome = classes[kind](**read_fields(classes[kind], document, path))
     if fault := outcome._fault():
         raise damaged(path, fault)
     return outcome

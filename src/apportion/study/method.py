@@ -60,6 +60,7 @@ def method(
             return rounds.result() if loop.model is None else rounds.run(loop.model, given.get("progress"), loop)
 
         function.__signature__ = signature  # type: ignore[attr-defined]
+        del function.__wrapped__  # or documentation tools would show the generator's signature
         _METHODS[name] = Method(function, study)
         MEASURES.update(measures or {})
         return function

@@ -34,6 +34,12 @@ _MOST_RESAMPLES, _MOST_SLICES = 100_000, 100
 _HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 
 
+def as_false_positives(rate: Any) -> float:
+    if not isinstance(rate, Real) or not 0.001 <= float(rate) <= 0.5:
+        raise InputError(f"`false_positives` is a probability, from 0.001 to 0.5; got {rate!r}.")
+    return float(rate)
+
+
 @dataclass(frozen=True)
 class Estimator:
     """An index, in words too, and how its intervals and its noise level are found."""
@@ -48,8 +54,7 @@ class Estimator:
         resamples = as_whole("resamples", self.resamples, least=20, most=_MOST_RESAMPLES)
         object.__setattr__(self, "resamples", resamples)
         require_choice("null", self.null, Null)
-        if not isinstance(self.false_positives, Real) or not 0.001 <= self.false_positives <= 0.5:
-            raise InputError(f"`false_positives` is a probability, from 0.001 to 0.5; got {self.false_positives!r}.")
+        as_false_positives(self.false_positives)
 
     def paragraph(self) -> str:
         rule = (
