@@ -72,6 +72,13 @@ def test_the_result_is_saved_with_its_draws_and_loaded(tmp_path):
     assert (tmp_path / "indices.png").stat().st_size > 5_000
 
 
+def test_a_users_own_draws_are_not_replaced(tmp_path):
+    (tmp_path / "draws.csv").write_text("chain,a\n1,2\n")
+    with pytest.raises(ap.InputError, match="did not write it"):
+        fitted_line().save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["chain,a\n1,2\n"]
+
+
 def test_chains_that_disagree_are_refused_and_their_draws_not_saved(tmp_path):
     fit = fitted_line()
     stray = replace(fit, samples=fit.samples.assign(b=fit.samples["b"] + 0.2 * (fit.draws.chains == 0)))

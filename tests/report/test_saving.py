@@ -74,7 +74,7 @@ def test_version_1_stays_readable():
 
 
 def test_a_drawing_failure_loses_no_numbers_and_leaves_no_stale_figure(tmp_path, monkeypatch):
-    (tmp_path / "indices.png").write_bytes(b"an earlier study")
+    mixed().save(tmp_path)
     monkeypatch.setattr(Sheet, "draw", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         mixed().save(tmp_path)

@@ -7,25 +7,30 @@ import sys
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import apportion as ap
 from apportion.cli.options import code_options, given, read_inputs, read_with_outputs, running, study_options
-from apportion.cli.results import hand_over, require_writable
+from apportion.cli.results import hand_over, replacing, require_writable
 from apportion.cli.study_file import StudyFile
 from apportion.cli.terminal import ExitStatus, as_typed, say
 from apportion.cli.user_code import load_function
 from apportion.errors import InputError
 from apportion.examples import copy_example, run_example
+from apportion.results.folder import saved_files
 from apportion.study.method import find
 
 
 def carry_out(arguments: Namespace) -> ExitStatus:
     commands = {command.__name__: command for command in (analyze, run, inspect, design, collect, example)}
-    with _as_a_program(quiet=getattr(arguments, "quiet", False)):
+    gives_result = arguments.verb in ("analyze", "run", "collect")
+    with (
+        _as_a_program(quiet=getattr(arguments, "quiet", False)),
+        replacing(arguments.out.absolute()) if gives_result else nullcontext(),
+    ):
         return commands[arguments.verb](arguments)
 
 
@@ -109,6 +114,7 @@ def collect(arguments: Namespace) -> ExitStatus:
 
 def example(arguments: Namespace) -> ExitStatus:
     require_writable(arguments.out)
+    saved_files(arguments.out)
     script = copy_example(arguments.name, arguments.out, arguments.seed)
     with redirect_stdout(io.StringIO() if arguments.quiet else sys.stdout):
         run_example(arguments.name, arguments.out, arguments.seed)

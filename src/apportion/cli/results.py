@@ -2,7 +2,8 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from apportion.cli.terminal import ExitStatus, say
 from apportion.errors import InputError
+from apportion.results.folder import OUT_OF_DATE, set_aside
+from apportion.results.result_json import FILE_NAME
 from apportion.storage import sha256
 
 if TYPE_CHECKING:
@@ -24,6 +27,17 @@ def require_writable(folder: Path) -> None:
     except OSError as error:
         reason = "it is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror
         raise InputError(f"Cannot write to {folder}: {reason}. Choose another --out.") from error
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[None]:
+    """Keep the folder's earlier result out of sight until a new one is saved, even if this process is killed."""
+    moved = set_aside(folder)
+    try:
+        yield
+    finally:
+        if moved and (folder / OUT_OF_DATE / FILE_NAME).exists():
+            say(f"apportion: the earlier result is now in {folder / OUT_OF_DATE}", sys.stderr)
 
 
 def hand_over(result: "Outcome", arguments: Namespace, out: Path, sources: Iterable[Path]) -> ExitStatus:

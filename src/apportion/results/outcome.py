@@ -14,6 +14,7 @@ import pandas as pd
 from apportion.errors import InputError
 from apportion.report.findings import Provenance
 from apportion.report.sections import Exhibit, Outline, Section
+from apportion.results.folder import remove_out_of_date, saved_files
 from apportion.results.result_json import FILE_NAME, damaged, encode, read_document, read_fields, to_document
 from apportion.storage import write_atomically
 
@@ -69,14 +70,16 @@ class Outcome(Provenance, ABC):
         return Outline(self.TITLE, self.sections(), self, facts=self.facts())
 
     def save(self, folder: str | PathLike[str], withheld: bool = False) -> None:
-        """Write result.json, indices.csv, indices.png and report.html, in that order, replacing earlier ones.
+        """Write result.json, indices.csv, indices.png and report.html. They replace an earlier result's, and no others.
 
         result.json always holds everything, so that `load` gives this result back. The other files show withheld
         estimates only with `withheld=True`.
         """
         from apportion.report.render import write_reports
 
+        saved_files(Path(folder))
         write_atomically(Path(folder) / FILE_NAME, encode(self._document()))
+        remove_out_of_date(Path(folder))
         table, exhibits = self._shown(withheld)
         write_reports(Path(folder), table, self.outline(withheld), exhibits)
 

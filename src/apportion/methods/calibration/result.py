@@ -13,7 +13,9 @@ from apportion.draws import Draws
 from apportion.errors import InputError
 from apportion.joints.rules import LogDensity
 from apportion.names import count_of, quote
+from apportion.results.folder import OUT_OF_DATE, has_mark, in_the_way
 from apportion.results.outcome import Exhibit, Outcome, Section
+from apportion.results.result_json import FILE_NAME
 from apportion.storage import write_atomically
 
 if TYPE_CHECKING:
@@ -104,8 +106,11 @@ class Calibration(Outcome):
 
     def save(self, folder: str | PathLike[str], withheld: bool = False) -> None:
         """Write the report, and draws.csv. Draws that a study would refuse are written only with `withheld=True`."""
-        super().save(folder, withheld)
         path = Path(folder) / "draws.csv"
+        earlier = (Path(folder, place, FILE_NAME) for place in (".", OUT_OF_DATE))
+        if path.exists() and not (has_mark(path, "chain,") and any(has_mark(e, f'"{self.KIND}"') for e in earlier)):
+            raise in_the_way(path)
+        super().save(folder, withheld)
         if withheld or not self._problems():
             write_atomically(path, self.to_csv().encode())
         else:
