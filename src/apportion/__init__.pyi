@@ -14,6 +14,7 @@ from .joints.stated.blocks import Blocks as Blocks
 from .joints.stated.copula import Copula as Copula
 from .joints.stated.correlation_repair import complete_correlation as complete_correlation
 from .joints.stated.correlation_repair import nearest_correlation as nearest_correlation
+from .joints.stated.dirichlet import Dirichlet as Dirichlet
 from .joints.stated.driven import Driven as Driven
 from .joints.stated.families import Categorical as Categorical
 from .joints.stated.families import Empirical as Empirical

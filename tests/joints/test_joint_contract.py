@@ -26,6 +26,7 @@ STATED = {
     "copula": copula,
     "t copula": lambda: copula(df=4),
     "independent": lambda: ap.Copula(SKEWED),
+    "dirichlet": lambda: ap.Dirichlet({"a": 3, "b": 0.7, "c": 12}, rest=2),
     "blocks": lambda: ap.Blocks(
         {"c": stats.uniform()}, ap.Copula({"b": stats.beta(2, 3), "a": stats.norm()}, 0.7, scale="kendall", df=5)
     ),

@@ -15,6 +15,7 @@ from apportion.joints.learned.samplers import known_method
 from apportion.joints.stated import marginals
 from apportion.joints.stated.blocks import Blocks
 from apportion.joints.stated.copula import Copula
+from apportion.joints.stated.dirichlet import Dirichlet
 from apportion.joints.stated.gaussian import Gaussian, LogNormal
 from apportion.storage import Record, read_archive
 
@@ -49,6 +50,8 @@ def to_record(joint: Joint) -> Record:
         return joint.to_record()
     if isinstance(joint, Gaussian):
         return {"kind": "gaussian", "names": joint.names, "mean": joint.mean, "cov": joint.cov}
+    if isinstance(joint, Dirichlet):
+        return {"kind": "dirichlet", "names": joint.names, "counts": joint.counts, "rest": joint.rest}
     if isinstance(joint, Blocks):
         return {"kind": "blocks", "blocks": [to_record(block) for block in joint.blocks]}
     if isinstance(joint, Copula):
@@ -74,6 +77,8 @@ def from_record(record: Record) -> Joint:
         return joint
     if record["kind"] == "gaussian":
         return Gaussian(dict(zip(record["names"], record["mean"], strict=True)), record["cov"])
+    if record["kind"] == "dirichlet":
+        return Dirichlet(dict(zip(record["names"], record["counts"], strict=True)), record["rest"])
     if record["kind"] == "blocks":
         return Blocks(*map(from_record, record["blocks"]))
     stated = {name: _MARGINALS[own["kind"]](**_with_tuples(own["fields"])) for name, own in record["marginals"]}

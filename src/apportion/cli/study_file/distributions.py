@@ -19,6 +19,7 @@ _KINDS = {
     "lognormal": "LogNormal",
     "copula": "Copula",
     "vine": "Vine",
+    "dirichlet": "Dirichlet",
     "blocks": "Blocks",
     "driven": "Driven",
     "estimates": "read_estimates",
@@ -31,7 +32,7 @@ def distribution(entry: Entry) -> Draws | Joint:
     if not isinstance(entry.value, dict):
         raise entry.expected("a table, or the paths of files")
     keys = entry.table()
-    told = {"files": "files", "marginals": "copula", "blocks": "blocks", "drivers": "driven"}
+    told = {"files": "files", "marginals": "copula", "blocks": "blocks", "drivers": "driven", "counts": "dirichlet"}
     kind = entry.choice("kind", [*_KINDS, "files"], next((told[key] for key in told if key in keys), None))
     build: Callable[..., Any] = read_inputs if kind == "files" else getattr(ap, _KINDS[kind])
     allowed = parameters(build)

@@ -99,8 +99,10 @@ def _student(df: float) -> tuple[Tabulated, float]:
 
 @lru_cache(512)
 def chi_squared(df: float) -> Tabulated:
-    def quantile(scores: Floats) -> Floats:
-        tail = ndtr(-np.abs(scores))
-        return 2 * np.where(scores < 0, gammaincinv(df / 2, tail), gammainccinv(df / 2, tail))
+    return Tabulated.of(lambda scores: 2 * gamma_quantile(df / 2, scores), (0, np.inf), "chi-squared")
 
-    return Tabulated.of(quantile, (0, np.inf), "chi-squared")
+
+def gamma_quantile(shape: float, scores: Floats) -> Floats:
+    """At normal scores, with full precision in both tails."""
+    tail = ndtr(-np.abs(scores))
+    return np.where(scores < 0, gammaincinv(shape, tail), gammainccinv(shape, tail))
