@@ -17,6 +17,9 @@ from apportion.joints.learned.directed.family import Family, Moments
 
 _MOST_STEPS = 12
 _FIRST_REACH, _SHRINKING = 2.5, 0.8  # the longest step in any one noise, which shrinks so that no row can cycle
+_RELAXATION = 0.1, 1.5  # the least and the most of a step to take
+# At first a large score means that the mean is still far off, not that the spread is wide. Its cap rises by this factor.
+_TRUSTED_SQUARE = 3.0
 _SETTLED = 0.3  # the squared length of a step, in conditional standard deviations, that may be the last
 _FURTHEST = 5.0  # in standard deviations; polynomials are not to be trusted beyond
 
@@ -100,15 +103,24 @@ class Conditioner:
         result = rows.noise[: self.inner].clip(-_FURTHEST, _FURTHEST)
         moving = np.flatnonzero(((self.descendants @ rows.kept) * (1 - rows.kept[: self.inner])).any(axis=0))
         rows, noise = rows.take(moving), result.take(moving, axis=1)
+        before, taken = np.zeros_like(noise), np.ones_like(noise[0])
         for count in range(_MOST_STEPS if len(moving) else 0):
-            step, length = self._step(rows, noise)
-            longest = np.abs(step).max(axis=0)
-            noise += step * np.minimum(_FIRST_REACH * _SHRINKING**count / (longest + 1e-9), 1)
-            result[:, moving] = noise.clip(-_FURTHEST, _FURTHEST, out=noise)
-            going = np.flatnonzero((length > _SETTLED) | (longest > self._short))
-            if not len(going) or self._short == np.inf:
+            step, length = self._step(rows, noise, _TRUSTED_SQUARE ** min(count + 1, 3))
+            if self._short == np.inf:
+                result[:, moving] = noise + step
                 break
-            rows, noise, moving = rows.take(going), noise.take(going, axis=1), moving[going]
+            if count:  # Aitken's relaxation, against the swings that the neglected curvature causes
+                change = before - step
+                taken *= np.einsum("kr,kr->r", before, change) / (np.einsum("kr,kr->r", change, change) + 1e-12)
+                taken = np.where(taken > 0, taken.clip(*_RELAXATION), 1)
+            longest = np.abs(step).max(axis=0)
+            taken = np.minimum(_FIRST_REACH * _SHRINKING**count / (longest + 1e-9), taken)
+            result[:, moving] = noise = (noise + step * taken).clip(-_FURTHEST, _FURTHEST)
+            going = np.flatnonzero((length > _SETTLED) | (longest > self._short))
+            if not len(going):
+                break
+            rows, moving, taken = rows.take(going), moving[going], taken[going]
+            noise, before = noise.take(going, axis=1), step.take(going, axis=1)
         return result
 
     def descend(self, rows: Rows, noise: Floats) -> None:
@@ -118,7 +130,7 @@ class Conditioner:
             means += spreads * (noise if k < self.inner else rows.noise)[part]
             _replace(rows.values[part], means, rows.kept[part])
 
-    def linearised(self, rows: Rows, noise: Floats) -> tuple[Floats, list[Floats], list[Moments]]:
+    def linearised(self, rows: Rows, noise: Floats, trusted: float) -> tuple[Floats, list[Floats], list[Moments]]:
         """The Hessian and gradient, once the inner inputs are eliminated; each one's own row; and all the moments."""
         hessian = np.zeros((self._entries, noise.shape[1]), noise.dtype)
         own_rows, moments = [], []
@@ -145,7 +157,7 @@ class Conditioner:
                 own_rows.append(equations[:-1, 0])
             block = np.einsum("inr,jnr->ijr", equations[:-1], equations)
             if spread_slopes is not None:
-                squares = np.square(scores) * kept
+                squares = np.minimum(np.square(scores), trusted) * kept
                 # Between Fisher's curvature and the observed one, so that a spread far out is reached in a few steps.
                 curvature = 2 * (squares.sum(axis=0) + 1) / (kept.sum(axis=0) + 1)
                 block[:count, :count] += np.einsum("inr,jnr->ijr", spread_slopes * kept, spread_slopes) * curvature
@@ -161,9 +173,9 @@ class Conditioner:
             hessian[front.row[0]], hessian[front.row[1:]] = variance, gains
         return hessian, own_rows, moments
 
-    def _step(self, rows: Rows, noise: Floats) -> tuple[Floats, Floats]:
+    def _step(self, rows: Rows, noise: Floats, trusted: float) -> tuple[Floats, Floats]:
         """The step in the inner inputs' noise, and its squared length in conditional standard deviations."""
-        factor, own_rows, _ = self.linearised(rows, noise)
+        factor, own_rows, _ = self.linearised(rows, noise, trusted)
         changes, step, length = np.empty_like(noise), np.empty_like(noise), np.zeros_like(noise[0])
         for k, front in enumerate(self._fronts):
             row = factor[front.row]
@@ -177,7 +189,7 @@ class Conditioner:
         zeros = np.zeros_like(values)
         rows = Rows(values.copy(), zeros + kept[:, None], zeros, zeros)
         noise = self.solve(rows)
-        factor, _, moments = self.linearised(rows, noise)
+        factor, _, moments = self.linearised(rows, noise, _TRUSTED_SQUARE**3)
         covariance, variances = np.zeros_like(factor), np.empty_like(values)
         for k, front in enumerate(self._fronts):  # the entries of the inverse that lie in the factor's pattern
             row = factor[front.row]

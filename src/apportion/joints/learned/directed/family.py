@@ -37,6 +37,7 @@ class Family:
         means: (children, terms), their coefficients in the mean.
         log_spreads: the same for the log of the standard deviation.
         limits: (2, children), the least and the greatest log spread.
+        reach: the same for the mean. Polynomials are not to be trusted beyond what the draws show.
     """
 
     children: Ints
@@ -45,6 +46,7 @@ class Family:
     means: Floats
     log_spreads: Floats
     limits: Floats
+    reach: Floats
 
     @cached_property
     def steady(self) -> bool:
@@ -63,11 +65,11 @@ class Family:
         for part, lower, factor in steps:
             np.multiply(monomials[lower], parents[factor], out=monomials[part])
         found = (coefficients.reshape(-1, len(monomials)) @ monomials).reshape(*coefficients.shape[:3], -1)
-        low, high = self.limits[..., None].astype(parents.dtype)
+        means = _within(found[0, 0], self.reach) if self.curved else found[0, 0]
         if self.steady:
-            return Moments(found[0, 0], np.exp(low), found[1:, 0], None)
-        logs = np.minimum(np.maximum(found[0, 1], low, out=found[0, 1]), high, out=found[0, 1])
-        return Moments(found[0, 0], np.exp(logs, out=logs), found[1:, 0], found[1:, 1])
+            return Moments(means, np.exp(self.limits[0, :, None], dtype=means.dtype), found[1:, 0], None)
+        logs = _within(found[0, 1], self.limits)
+        return Moments(means, np.exp(logs, out=logs), found[1:, 0], found[1:, 1])
 
     @cached_property
     def _basis(self) -> _Basis:
@@ -89,6 +91,11 @@ class Family:
             part = slice(place[these[0]], place[these[-1]] + 1)
             steps.append((part, np.array([place[term[:-1]] for term in these]), np.array([t[-1] for t in these])))
         return _Basis(steps, coefficients)
+
+
+def _within(values: Floats, bounds: Floats) -> Floats:
+    low, high = bounds[..., None].astype(values.dtype)
+    return np.minimum(np.maximum(values, low, out=values), high, out=values)
 
 
 def _without(term: Term, j: int) -> Term:

@@ -16,6 +16,7 @@ from apportion.joints.scales import NormalScores, Scaled
 
 _SEARCHED_ROWS, _FITTED_ROWS = 8_000, 32_000
 _BATCHES = 100
+_REACH = 1.25  # how far a mean may go, over how far the draws do
 _LEAST_CURVATURE = 0.01  # nats per draw
 
 
@@ -49,10 +50,11 @@ class Search:
         weights = sample.weights[rows]
         whole = refitted(structure.fits, weights, steps=2)
         folds = [refitted(whole, weights * (sample.folds[rows] != fold), steps=1) for fold in range(FOLDS)]
+        reach = _REACH * np.stack([columns.min(axis=1), columns.max(axis=1)])
         groups, scales = _grouped(whole), tuple(option.scale for option in self._plan)
         offsets, units = np.array([_moments(option, sample) for option in self._plan]).T
         first, *others = (
-            Scaled(scales, Directed(offsets, units, tuple(_family(children, fits) for children in groups)))
+            Scaled(scales, Directed(offsets, units, tuple(_family(children, fits, reach) for children in groups)))
             for fits in (whole, *folds)
         )
         most = max(len(fit.parents) for fit in whole.values())
@@ -116,7 +118,7 @@ def _grouped(fits: Mapping[int, Regression]) -> list[list[int]]:
     return [*([j] for j in fits if j in inner), *leaves.values()]
 
 
-def _family(children: list[int], fits: Mapping[int, Regression]) -> Family:
+def _family(children: list[int], fits: Mapping[int, Regression], reach: Floats) -> Family:
     own = [fits[j] for j in children]
     parents = sorted({j for fit in own for j in fit.parents})
     terms = sorted({term for fit in own for term in fit.mean_terms + fit.spread_terms})
@@ -126,4 +128,4 @@ def _family(children: list[int], fits: Mapping[int, Regression]) -> Family:
         log_spreads[row, [place[term] for term in fit.spread_terms]] = fit.log_spreads
     powers = np.array([[term.count(j) for j in parents] for term in terms], int)
     limits = np.array([fit.limits for fit in own]).T
-    return Family(np.array(children), np.array(parents, int), powers, means, log_spreads, limits)
+    return Family(np.array(children), np.array(parents, int), powers, means, log_spreads, limits, reach[:, children])
