@@ -74,7 +74,7 @@ def test_integers_become_floats_and_constants_stay():
 
 
 def test_a_counter_under_another_name_is_pointed_out():
-    assert "`id` as an input, though it only counts" in as_draws({"id": range(20), "a": np.arange(20) ** 2}).notes[-1]
+    assert "`t` as an input, though it only counts" in as_draws({"t": range(20), "a": np.arange(20) ** 2}).notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_counter_under_another_name_is_pointed_out():
 )
 def test_sampler_columns_are_inputs_only_when_named(select, names):
     frame = pd.DataFrame(ROWS.reshape(3, 4), columns=["logP", "weight", "lp__", "Log Likelihood"])
-    draws = as_draws(frame, select=select)
+    draws = as_draws(frame, select=select, weights=False)
     assert (draws.names, draws.weights) == (names, None)
 
 

@@ -87,7 +87,7 @@ def test_a_conflict_is_refused_and_nothing_is_taken(folder, results, tmp_path):
         (lambda table: table.drop(columns="run_id"), "order of rows is not trusted"),
         (lambda table: table.drop(columns="y"), "no outputs"),
         (lambda table: table.assign(u1=1 - table["y"] / 3), "moved apart"),
-        (lambda table: table.assign(host="node7"), "name the outputs"),
+        (lambda table: table.assign(host=["node7", *range(len(table) - 1)]), "name the outputs"),
     ],
 )
 def test_results_that_cannot_be_trusted(folder, results, tmp_path, spoil, message):
@@ -183,3 +183,10 @@ def test_a_users_own_runs_csv_is_not_overwritten(tmp_path):
     with pytest.raises(ap.InputError, match="not part of a design"):
         design(UNIFORM, tmp_path, **OPTIONS)
     assert (tmp_path / "runs.csv").read_text() == "mine"
+
+
+def test_remarks_and_summaries_are_passed_over_and_a_spreadsheets_error_is_a_failed_run(tmp_path):
+    (tmp_path / "y.csv").write_text("run_id,y,check,Notes\n1,0.5,,\n2,#DIV/0!,did not converge,\n3,0.7,,\nMean,0.6,,\n")
+    results = read_results(tmp_path / "y.csv", pd.DataFrame({"a": [0.1]}), None)
+    assert results.ids.tolist() == [1, 2, 3]
+    assert_frame_equal(results.outputs, pd.DataFrame({"y": [0.5, np.nan, 0.7]}))

@@ -56,8 +56,8 @@ def test_outputs_at_the_draws_save_stage_two():
         ap.two_stage_delta(x, outputs=outputs)
 
 
-def test_stage_one_of_chains_in_separate_modes_is_independent():
-    x = normal(8_000, 3) + np.repeat([[0, 0, 0], [6, 6, 0]], 4_000, axis=0)
+def test_stage_one_of_chains_that_favour_separate_modes_is_independent():
+    x = normal(8_000, 3) + np.outer(np.random.default_rng(1).random(8_000) < np.repeat([0.28, 0.72], 4_000), [6, 6, 0])
     draws = ap.Draws(tuple(x), x.to_numpy(), np.arange(8_000) // 2_000)
     result = ap.two_stage_delta(draws, lambda x: x.x1, rng=0)
     assert stage(result, "delta_independent").estimate.iloc[1] < 0.02 and stage(result, "delta").estimate.iloc[1] > 0.45

@@ -14,16 +14,15 @@ TABLE = "a,b\n1.5,2\n2.5,7\n"
     ("contents", "message"),
     [
         ([""], "fit-1.csv is empty"),
-        ([gzip.compress(TABLE.encode())], "not UTF-8 text"),
-        ([TABLE.encode("utf-16-le")], "not UTF-8 text"),
-        (["é,b\n1,2\n".encode("latin-1")], "save it as CSV in UTF-8"),
+        ([gzip.compress(TABLE.encode())], "end its name in .gz"),
+        ([TABLE.encode("utf-16-le")], "save it as CSV in UTF-8"),
         (["1," * MOST_COLUMNS], "more than 200,000 columns on line 1"),
         ([TABLE, TABLE], "fit-2.csv is a copy of .*fit-1.csv"),
         ([TABLE, "a\n3.5\n"], "fit-1.csv has `b`, which .*fit-2.csv lacks"),
         (["a\n3.5\n", TABLE], "fit-2.csv has `b`, which .*fit-1.csv lacks"),
         ([], "No file"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_bad_files(read, contents, message):
     with pytest.raises(InputError, match=message):

@@ -146,7 +146,7 @@ def test_heavy_tails_get_no_confident_interval(seed):
 
 def test_chains_that_disagree_widen_the_intervals():
     draws = normal_draws(CANCELLING, 4_000).assign(chain=np.arange(4_000) // 1_000)
-    apart = draws.assign(X3=draws.X3 + 2 * (draws.chain == 3))
+    apart = draws.assign(X3=draws.X3 + (draws.chain == 3))
     agreeing, disagreeing = (ap.shapley(rows, total, rng=0) for rows in (draws, apart))
     assert "chains disagree" in words(disagreeing)
     widths = [np.ptp(table(result, "shapley").iloc[2][["low", "high"]]) for result in (agreeing, disagreeing)]

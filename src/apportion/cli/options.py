@@ -7,15 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from apportion import readers
 from apportion.cli.user_code import load_function
 from apportion.draws import Draws
 from apportion.joints import Joint
 from apportion.models import Model, as_model
 from apportion.models.workers import connected
-from apportion.study.intake import split_off_outputs
+from apportion.study.intake import names_a_file, split_off_outputs
 
 _READING = ("weights", "burn_in", "part")
 
@@ -28,7 +26,11 @@ def read_inputs(arguments: Namespace) -> Draws | Joint:
     return readers.read_inputs(*arguments.draws, select=arguments.inputs, **given(arguments, *_READING))
 
 
-def read_with_outputs(arguments: Namespace) -> tuple[Draws, pd.DataFrame]:
+def read_with_outputs(arguments: Namespace) -> tuple[Draws, Any]:
+    if names_a_file(arguments.outputs):
+        return readers.read_draws(
+            *arguments.draws, select=arguments.inputs, **given(arguments, *_READING)
+        ), arguments.outputs
     select = [*(arguments.inputs or ["*"]), *arguments.outputs]
     draws = readers.read_draws(*arguments.draws, select=select, **given(arguments, *_READING))
     return split_off_outputs(draws, arguments.outputs)

@@ -50,7 +50,7 @@ def _analyze(parser: ArgumentParser) -> None:
     add("--model", **_FUNCTION, help="a function of the inputs, or an ap.Model")
     add("--command", metavar="TEXT", help="a program to run on each batch, as in 'Rscript m.R {inputs} {outputs}'")
     add = model.add_argument
-    add("--outputs", **_PATTERNS, help="in place of a model, the columns that hold its outputs; or those of --command")
+    add("--outputs", **_PATTERNS, help="in place of a model, the columns or the file of its outputs; or --command's")
     add("--takes", choices=["frame", "array", "row"], help="what the function is given (default: frame)")
     add("--timeout", type=float, metavar="SECONDS", help="the command's time limit for one batch")
     add("--depends-on", action="append", metavar="FILE", help="a file that the command reads; a change voids its runs")
@@ -108,6 +108,7 @@ def _add_draws(parser: ArgumentParser, *, or_study: bool = False) -> None:
     add("draws", nargs="+", type=Path, metavar="DRAWS", help=f"{files}; or a study file" if or_study else files)
     add("--inputs", **_PATTERNS, help="the input columns, as in 'theta*,sigma' (default: all)")
     add("--weights", metavar="COLUMN", help="the column that holds the draws' weights")
+    add("--no-weights", dest="weights", action="store_const", const=False, help="no column holds weights")
     add("--burn-in", type=float, metavar="B", help="the draws to drop from each chain: a count, or a share below 1")
     add("--part", metavar="NAME", help="the sheet, group or table to read, in a file that has several")
 

@@ -9,36 +9,48 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.draws import Draws
-from apportion.draws.roles import LOG_WEIGHT, Roles
+from apportion.draws.draws import Draws, Origin
+from apportion.draws.order import interleaved_walkers, is_nested_run
+from apportion.draws.roles import Roles, log_base
+from apportion.draws.rows import only_draws
 from apportion.draws.tables import LEAVE_OUT, Table, float_column, input_column
 from apportion.errors import InputError
 from apportion.names import count_of, list_names, quote
+from apportion.randomness import stream
 
 _FEWEST_ROWS_OF_A_COUNTER = 10
 
 
 def assemble(tables: Sequence[Table], burn_in: float = 0) -> Draws:
     """Check the tables and stack them, each as one or more chains of its own."""
+    for table in tables:
+        if table.frame.empty:
+            raise InputError(f"There are no draws in {table.source}: it has column names but no rows.")
+    tables = [only_draws(table) for table in tables]
     first = tables[0]
     for table in tables:
         _require_same_columns(first, table)
-        if table.frame.empty:
-            raise InputError(f"There are no draws in {table.source}: it has column names but no rows.")
     draws = _stacked(tables)
     notes = list(draws.notes)
     if burn_in:
         draws, note = _without_burn_in(draws, burn_in)
         notes.append(note)
     elif first.has_burn_in:
-        notes.append("Burn-in is not marked in this format, and none was dropped. Use `burn_in=` (`--burn-in`).")
+        notes.append("Burn-in is not marked in this format. If you know its length, use `burn_in=` (`--burn-in`).")
+    if first.roles.chain is None and (walkers := interleaved_walkers(draws.values[draws.chains == 0])) > 1:
+        draws = _by_walker(draws, walkers)
+        notes.append(f"The rows of {walkers:,} chains take turns, as emcee's walkers do. Took them as chains.")
     if first.roles.weight:
-        weights = _weights(tables, slice(None) if draws.source_rows is None else draws.source_rows)
+        weights = _weights(tables, draws.source_rows)
+        notes.append(f"Weighted the draws by {quote(first.roles.weight)}.")
         if weightless := int((weights == 0).sum()):
             draws = draws.take(weights > 0)
             notes.append(f"Dropped {count_of(weightless, 'row')} of zero weight.")
         draws = replace(draws, weights=weights[weights > 0])
-    draws = _renumbered(draws)
+        if not draws.chains[-1] and is_nested_run(draws.values, weights[weights > 0]):
+            draws = _reordered(draws, stream(0, "nested run").permutation(len(draws)), draws.chains)
+            notes.append("The rows follow their weights, as a nested sampler's do, and are no chain. Shuffled them.")
+    draws = _with_origin(_renumbered(draws), tables)
     sources = first.source if len(tables) == 1 else count_of(len(tables), "file")
     summary = f"Read {draws.describe()} from {sources}."
     return replace(draws, notes=(summary, *dict.fromkeys(notes), *_column_notes(draws)))
@@ -83,11 +95,35 @@ def _stacked(tables: Sequence[Table]) -> Draws:
         np.concatenate(chains),
         notes=tuple(notes),
         chain_labels=tuple(labels),
-        source_rows=source_rows if moved else None,
+        source_rows=source_rows,
         categories=categories,
         files={name: digest for table in tables for name, digest in table.files.items()},
-        ensemble=len(tables) == 1 and tables[0].ensemble,
+        ensemble=len(tables) == 1 and (tables[0].ensemble or str(tables[0].roles.chain).lower() == "walker"),
     )
+
+
+def _reordered(draws: Draws, order: Ints, chains: Ints) -> Draws:
+    weights, rows = (None if part is None else part[order] for part in (draws.weights, draws.source_rows))
+    return replace(draws, values=draws.values[order], chains=chains, weights=weights, source_rows=rows)  # type: ignore[arg-type]
+
+
+def _by_walker(draws: Draws, walkers: int) -> Draws:
+    steps = np.arange(len(draws)) - np.searchsorted(draws.chains, draws.chains)
+    chains = np.unique(draws.chains * walkers + steps % walkers, return_inverse=True)[1]
+    order = np.argsort(chains, kind="stable")
+    return replace(_reordered(draws, order, chains[order]), chain_labels=(), ensemble=not draws.chains[-1])
+
+
+def _with_origin(draws: Draws, tables: Sequence[Table]) -> Draws:
+    """So far, `source_rows` has counted only the rows that the tables kept."""
+    starts = np.cumsum([0, *(len(table.source_index) for table in tables)])
+    kept = np.concatenate([table.source_rows + start for table, start in zip(tables, starts, strict=False)])
+    origin = Origin(pd.RangeIndex(starts[-1]), pd.DataFrame(index=pd.unique(kept)))
+    if len(tables) == 1:
+        labels = tables[0].frame.filter(tables[0].roles.labels).set_axis(pd.Index(kept))
+        origin = Origin(tables[0].source_index, labels[~labels.index.duplicated()])
+    rows = kept[draws.source_rows]
+    return replace(draws, origin=origin, source_rows=None if np.array_equal(rows, np.arange(starts[-1])) else rows)
 
 
 def _require_same_columns(first: Table, other: Table) -> None:
@@ -116,21 +152,21 @@ def _without_burn_in(draws: Draws, burn_in: float) -> tuple[Draws, str]:
     ), f"Dropped the first {amount} of each chain as burn-in."
 
 
-def _weights(tables: Sequence[Table], rows: slice | np.ndarray) -> Floats:
+def _weights(tables: Sequence[Table], rows: Ints | None) -> Floats:
     name = str(tables[0].roles.weight)
-    logged = name == LOG_WEIGHT
-    least = -np.inf if logged else 0.0
+    base = log_base(name)
+    least = -np.inf if base else 0.0
     columns = [float_column(table, name) for table in tables]
     for table, column in zip(tables, columns, strict=True):
         if (bad := np.flatnonzero(~((column >= least) & (column < np.inf)))).size:
             raise InputError(
                 f"The weight {quote(name)} is {column[bad[0]]} on {table.locate(int(bad[0]))}. Weights must be finite "
-                f"and not negative. If these are logarithms of weights, name the column `{LOG_WEIGHT}`."
+                "and not negative. If these are logarithms of weights, name the column `log_weight`."
             )
     weights = np.concatenate(columns)[rows]
     if weights.max() == least:
         raise InputError(f"Every weight in {quote(name)} is zero. Check that this is the right column.")
-    return np.exp(weights - weights.max()) if logged else weights
+    return np.exp(np.log(base) * (weights - weights.max())) if base else weights
 
 
 def _renumbered(draws: Draws) -> Draws:

@@ -11,8 +11,9 @@ import pandas as pd
 
 from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.draws import Draws
-from apportion.draws.roles import assign_roles, is_label
-from apportion.draws.tables import ChooseColumns, Table, divergence_notes, require_room, widen
+from apportion.draws.long_form import widen
+from apportion.draws.roles import Weights, assign_roles, is_label, roles_by_name
+from apportion.draws.tables import ChooseColumns, Table, divergence_notes, require_room
 from apportion.errors import InputError
 from apportion.names import Patterns, list_names, numbered_names, quote
 
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def as_draws(
-    inputs: object, *, select: Patterns | None = None, weights: str | None = None, burn_in: float = 0
-) -> Draws:
+def as_draws(inputs: object, *, select: Patterns | None = None, weights: Weights = None, burn_in: float = 0) -> Draws:
     """Draws from a DataFrame, a mapping of columns, an array, an xarray or ArviZ object, or a calibration.
 
     An array has shape (draw, input) or (chain, draw, input), and its inputs are named x1, x2, ...
@@ -31,14 +30,14 @@ def as_draws(
     Args:
         inputs: The object that holds the draws.
         select: The columns to keep (see `match_names`). By default, all but the labels and the sampler's own.
-        weights: The name of a column that holds the draws' weights.
+        weights: The column that holds the draws' weights, where its name does not say so. False for none.
         burn_in: How many draws to drop from the start of each chain or, if below 1, what share of them.
     """
     require_burn_in(burn_in)
     if (converged := getattr(type(inputs), "as_inputs", None)) is not None:  # a calibration
         inputs = converged(inputs)[0]
     if isinstance(inputs, Draws):
-        if weights is not None or burn_in:
+        if weights or burn_in:
             raise InputError("These are already `Draws`. Pass `weights=` and `burn_in=` where they are first read.")
         return inputs if select is None else inputs.select(select)
     if isinstance(inputs, str | os.PathLike):
@@ -62,7 +61,8 @@ def as_table(inputs: Any, file: str | None, choose: ChooseColumns) -> Table:
         place = f"row {row}" if str(label) == str(row) else f"row {row} (index {label})"
         return f"{place} of {file}" if file else place
 
-    return widen(source, frame, locate, choose) or Table(source, frame, choose(list(frame.columns), source), locate)
+    wide = widen(source, frame, locate, choose)
+    return wide or Table(source, frame, choose(list(frame.columns), source), locate, index=row_labels)
 
 
 def _as_frame(inputs: Any, source: str) -> pd.DataFrame:
@@ -71,14 +71,17 @@ def _as_frame(inputs: Any, source: str) -> pd.DataFrame:
     if isinstance(inputs, Mapping):
         if any(hasattr(column, "ppf") for column in inputs.values()):
             raise InputError("These are marginal distributions, not draws. Join them with `Copula(marginals)`.")
-        return _mapping_frame(inputs, source)
+        return mapping_frame(inputs, source)
     if hasattr(inputs, "columns"):  # Polars and the like, whose names an array would lose.
-        return _mapping_frame({name: inputs[name] for name in getattr(inputs, "column_names", inputs.columns)}, source)
+        return mapping_frame({name: inputs[name] for name in getattr(inputs, "column_names", inputs.columns)}, source)
     return _array_frame(inputs, source)
 
 
-def _mapping_frame(variables: Mapping[Any, Any], source: str) -> pd.DataFrame:
-    """Each variable has the axes (draw, ...) or, as NumPyro groups them, (chain, draw, ...)."""
+def mapping_frame(variables: Mapping[Any, Any], source: str, first: int = 0) -> pd.DataFrame:
+    """Each variable has the axes (draw, ...) or, as NumPyro groups them, (chain, draw, ...).
+
+    The indices in the names of elements start at `first`.
+    """
     arrays = {str(name): _array(values) for name, values in variables.items()}
     starts = {array.shape[:2] for array in arrays.values()}
     by_chain = len(starts) == 1 and all(len(start) == 2 and start[0] < start[1] for start in starts)
@@ -93,7 +96,7 @@ def _mapping_frame(variables: Mapping[Any, Any], source: str) -> pd.DataFrame:
     columns = {}
     for name, array in arrays.items():
         for element in np.ndindex(array.shape[axes:]):
-            full_name = f"{name}[{','.join(map(str, element))}]" if element else name
+            full_name = f"{name}[{','.join(str(index + first) for index in element)}]" if element else name
             columns[full_name] = array[(..., *element)].ravel()
     return pd.DataFrame(columns, index=_chains_and_draws(*starts.pop()) if by_chain else None)
 
@@ -136,7 +139,7 @@ def _with_label_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with text for column names, and with its chain and draw index levels as columns."""
     unnamed = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     frame = frame.set_axis(numbered_names(frame.shape[1]) if unnamed else [str(name) for name in frame.columns], axis=1)
-    levels = [name for name in frame.index.names if is_label(str(name)) and name not in frame.columns]
+    levels = [name for name in roles_by_name([str(name) for name in frame.index.names]) if name not in frame.columns]
     labels = pd.DataFrame({name: frame.index.get_level_values(str(name)) for name in levels})
     return pd.concat([labels, frame.reset_index(drop=True)], axis=1) if levels else frame
 

@@ -11,10 +11,19 @@ from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.diagnostics import Diagnostics, diagnose
+from apportion.draws.order import WarmUp, find_warm_up
 from apportion.errors import InputError
 from apportion.names import Patterns, count_of, list_names, match_names, require_unique
 
 Categories: TypeAlias = Mapping[str, Sequence[str | int | float | bool]]
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The table that draws came from: the index of all its rows and, by position, the chain and draw of those used."""
+
+    index: pd.Index
+    labels: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +41,7 @@ class Draws:
         categories: The labels of each categorical input, in order of first appearance. `values` numbers them from 0.
         files: The SHA-256 of each file that the draws were read from, by its name.
         ensemble: Whether the chains are an ensemble's walkers, which are not independent of each other.
+        origin: What matching outputs to the draws needs to know of their table. It is not saved.
     """
 
     names: tuple[str, ...]
@@ -44,6 +54,7 @@ class Draws:
     categories: Categories = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     ensemble: bool = False
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         require_unique(self.names, "the draws")
@@ -104,16 +115,19 @@ class Draws:
         )
 
     @cached_property
+    def warm_up(self) -> WarmUp:
+        """The rows of warm-up that nothing marks, but that the chains' paths give away. Analyses leave them out."""
+        numeric = [place for place, name in enumerate(self.names) if name not in self.categories]
+        values = self.values[:, numeric] if self.categories else self.values
+        return find_warm_up(values, [self.names[place] for place in numeric], self.chains)
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
-        """How much the draws are worth, and whether their chains agree."""
-        return diagnose(
-            labelled(self.values, self.names, {}),
-            self.chains,
-            self.weights,
-            self._labels(),
-            self.categories,
-            self.ensemble,
-        )
+        """How much the draws are worth without `warm_up`, and whether their chains agree."""
+        used = self.take(~self.warm_up.rows) if self.warm_up.rows.any() else self
+        frame = labelled(used.values, used.names, {})
+        found = diagnose(frame, used.chains, used.weights, used._labels(), used.categories, used.ensemble)
+        return replace(found, notes=(*self.warm_up.notes, *found.notes))
 
     def _labels(self) -> tuple[str, ...]:
         return self.chain_labels or tuple(str(chain + 1) for chain in range(self.chains[-1] + 1))

@@ -1,37 +1,100 @@
-"""What each column of a table is for, judged by its name."""
+"""What each column of a table is for. All that is known about columns' names is in `RULES`."""
 
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal, NamedTuple, TypeAlias
 
 from apportion.errors import InputError
 from apportion.names import Patterns, list_names, match_names, matches_by_pattern, quote, require_unique
 
-LOG_WEIGHT = ".log_weight"
-_CHAIN = re.compile(r"\.?chain(__|_id)?", re.IGNORECASE)
-_COUNTER = re.compile(r"\.?(draw|iter|iteration)(__)?", re.IGNORECASE)
-_ROW_NAMES = re.compile(
-    r"Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_0__"
-)  # What pandas, readr and Arrow call a saved index.
-# `logP` and `Lp` are not here: in pharmacology and physiology they are parameters.
-_SAMPLER = re.compile(
-    r".+__|lp|(?i:(log|ln)[ _.-]?(post(erior)?|lik(e|elihood)?|prior|joint|density|prob(ability)?|data)"
-    r"|accepted|is_accept|acceptance_rate|deviance|diverging|numerical_error|n_steps|tree_depth|(nom_)?step_size"
-    r"|(max_)?hamiltonian_energy(_error)?)"
+# A role that ends in ? is settled by what the column holds. If that does not fit, the column is an input.
+Role: TypeAlias = Literal[
+    "chain", "counter", "row name", "temperature", "sampler", "weight", "counter?", "warm-up?", "weight?"
+]
+Weights: TypeAlias = str | Literal[False] | None
+
+
+class Rule(NamedTuple):
+    """A column that `names` matches has the `role`, provided that another matches `beside`.
+
+    In these regular expressions letter case is free, and a space stands for a space, `_`, `.`, `-` or nothing.
+    """
+
+    role: Role
+    names: str
+    beside: str = ""
+
+
+_DENSITY = "(post(erior)?|lik(e|elihood)?|lkl|prior|joint|density|prob(ability)?|data|evidence)"
+_COUNTED = (
+    "((mcmc|psa|mc|model) )?(sample|sim(ulation)?|run|rep(licat(e|ion))?|trial|step|sweep|gen(eration)?|state|particle"
+    "|reali[sz]ation|row|draw|iter(ation)?)"
 )
-# Turing's adaptive Metropolis writes these three together. Alone, the first two may well be parameters.
-_ADAPTIVE_METROPOLIS = {"logα", "η", "accepted"}  # noqa: RUF001
+_NUMBER = "(id|no|nr|num(ber)?|index|idx|#)"
+
+# The first rule that applies holds.
+RULES = (
+    Rule("chain", r"\.?chain(__| (id|idx))?|walker|replicate_id"),  # The last is RevBayes'.
+    Rule("counter", r"\.?(draw|iter|iteration)(__)?"),
+    Rule("row name", r"unnamed: 0(\.\d+)?|\.\.\.1|__index_level_0__|real_name"),  # pandas, readr, Arrow, PEST++
+    Rule("counter?", rf"{_COUNTED}( {_NUMBER}\.?)?|{_NUMBER}|draws"),  # BEAST, MrBayes, PyStan 3, spreadsheets
+    Rule("warm-up?", r"\.?(is )?(warm up|burn in|tune|tuning)(__)?|is_adapt|phase|stage"),  # PyStan 2, PyMC, Turing
+    Rule("temperature", "indext", beside="lnposterior|lnpseudoprior.+"),  # MCSim
+    # In pharmacology, `logWT` is the logarithm of a body weight.
+    Rule("weight", r"\.?(log|ln) (importance )?weights?|(?-i:logwt|log_?w)"),  # posterior, dynesty
+    Rule("weight", r"\.weight|(importance|sample|sampling|posterior|particle) weights?"),
+    Rule("weight", "weight", beside="minuslogpost|logl|like|post"),  # cobaya, UltraNest, getdist, CosmoSIS
+    Rule("weight?", "weights?|w|wts?|wgt|multiplicity"),  # pyABC writes `w`.
+    Rule("sampler", ".+__|(?-i:lp|logp)|lprior|model_logp"),  # Stan, brms, PyMC. `Lp` and `logP` are parameters.
+    Rule("sampler", rf"(-|(minus|neg(ative)?) )?(log|ln) {_DENSITY}|(log|ln) l|lnpr?|nll|deviance"),
+    Rule("sampler", "(minuslogprior|chi2)_.+|chi 2|chi sq(uared?)?"),  # cobaya, getdist
+    Rule("sampler", "lnpseudoprior.+"),  # MCSim
+    Rule("sampler", "prior_.+", beside="lprior|b_intercept"),  # brms' draws from the prior
+    Rule("sampler", "log(z|zerr|vol)|information|ncall", beside="logwt"),  # dynesty
+    Rule("sampler", "lp|ll|lpr", beside="lpr"),  # BayesianTools
+    Rule("sampler", "prior|like(lihood)?", beside="post(erior)?|joint"),  # BEAST, RevBayes, CosmoSIS
+    Rule("sampler", "post(erior)?|joint|like", beside="prior|likelihood|weight"),
+    Rule(  # BEAST's terms of the likelihood and of the tree's prior
+        "sampler",
+        r".+likelihood.*|(coalescent(constant|exponential)?|yulemodel|birthdeath|bayesianskyline)(\.t:.*)?"
+        "|speciation|skyline|skygrid|branchrates",
+        beside="posterior|joint",
+    ),
+    Rule(  # Hamiltonian and Metropolis steps, as ArviZ, PyMC, NumPyro and Turing report them
+        "sampler",
+        "accepted|is_accept|accept(ance)?_(rate|prob|stat)|mean_tree_accept|diverging|numerical_error|n_steps"
+        "|n_leapfrog|tree_depth|reached_max_treedepth|(nom_)?step_size(_bar)?"
+        "|(max_)?hamiltonian_energy(_error)?"
+        "|(max_)?energy_error|index_in_trajectory|(largest|smallest)_eigval|(perf_counter|process_time)_(diff|start)",
+    ),
+    Rule("sampler", "(potential_)?energy|num_steps|tree_size|depth|divergences", beside="diverging"),
+    Rule("sampler", "accept|scaling", beside="accepted"),
+    Rule("sampler", "logα|η", beside="accepted"),  # noqa: RUF001  # Turing's adaptive Metropolis
+    # The groups other than the posterior, in ArviZ's `to_dataframe`
+    Rule("sampler", r"\('(sample_stats\w*|log_(likelihood|prior)|prior|\w+_(predictive|posterior)|predictions)',.+"),
+)
+_LABELS = ("chain", "counter", "row name", "temperature")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that matter, and notes on those that do not."""
+    """The columns that matter, and notes on those that do not.
+
+    Attributes:
+        unsure: The columns whose role depends on what they hold. Until then, those that are selected are inputs.
+        temperature: The column that says how far a row was tempered, and its value for none, if the names tell.
+    """
 
     inputs: tuple[str, ...]
     chain: str | None
     counters: tuple[str, ...]
     weight: str | None
     notes: tuple[str, ...]
+    unsure: Mapping[str, Role] = field(default_factory=dict)
+    temperature: tuple[str, int | None] | None = None
 
     @property
     def numbers(self) -> list[str]:
@@ -39,67 +102,94 @@ class Roles:
 
     @property
     def labels(self) -> list[str]:
-        return [self.chain, *self.counters] if self.chain else list(self.counters)
+        return [name for name in (self.chain, *self.counters, self.temperature and self.temperature[0]) if name]
+
+    @property
+    def texts(self) -> list[str]:
+        """What a table of unknown origin must give besides the numbers. A sampler's own format needs only `labels`."""
+        return [*self.labels, *(name for name in self.unsure if name not in self.inputs)]
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r" (?![^\[]*\])", "[ _.-]?", pattern), re.IGNORECASE)
+
+
+def roles_by_name(names: Sequence[str]) -> dict[str, Role]:
+    """The columns that a rule applies to."""
+    found: dict[str, Role] = {}
+    for rule in RULES:
+        if not rule.beside or any(map(_compiled(rule.beside).fullmatch, names)):
+            found = dict.fromkeys(filter(_compiled(rule.names).fullmatch, names), rule.role) | found
+    return {name: found[name] for name in names if name in found}
 
 
 def is_label(name: str) -> bool:
-    return bool(_CHAIN.fullmatch(name) or _COUNTER.fullmatch(name))
+    return roles_by_name([name]).get(name) in ("chain", "counter")
 
 
-def is_row_name(name: str) -> bool:
-    return bool(_ROW_NAMES.fullmatch(name))
+def log_base(weight: str) -> float | None:
+    """The base of the logarithms in a column of weights, or None if its name does not say that they are such."""
+    found = re.search(r"(?:^|[\W_])(?:log(10|2)?|ln|lw$)", weight, re.IGNORECASE)
+    return found and float(found[1] or math.e)
 
 
-def assign_roles(names: Sequence[str], source: str, select: Patterns | None, weights: str | None) -> Roles:
+def assign_roles(names: Sequence[str], source: str, select: Patterns | None, weights: Weights) -> Roles:
     """Sort the columns of `source` into inputs, labels, a weight, and those to set aside."""
     require_unique(names, source)
-    chains = [name for name in names if _CHAIN.fullmatch(name)]
+    roles = roles_by_name(names)
+    weight = _named_weight(names, weights)
+    labels = [name for name, role in roles.items() if role in _LABELS and name != weight]
+    chains, counters, tempered = (
+        [name for name in labels if roles[name] == role] for role in ("chain", "counter", "temperature")
+    )
     if len(chains) > 1:
         raise InputError(f"In {source}, {list_names(chains)} each label the chains. Remove or rename all but one.")
-    counters = [name for name in names if _COUNTER.fullmatch(name)]
-    row_names = [name for name in names if is_row_name(name)]
-    labels = chains + counters + row_names
-    weight = _weight_column(names, weights)
     candidates = [name for name in names if name not in labels and name != weight]
+    aside = {name for name in candidates if roles.get(name) in ("sampler", "weight")}
 
-    sampler = {name for name in candidates if _SAMPLER.fullmatch(name)}
-    if _ADAPTIVE_METROPOLIS.issubset(candidates):
-        sampler |= _ADAPTIVE_METROPOLIS
-    chosen = set(candidates) - sampler if select is None or not candidates else _selected(candidates, sampler, select)
+    # A pattern overrules the names' meaning only when it matches nothing else, so `*` leaves `lp__` out.
+    matches = [candidates] if select is None or not candidates else matches_by_pattern(candidates, select)
+    named = {
+        name for found in matches if select is not None and (len(found) == 1 or aside >= set(found)) for name in found
+    }
+    chosen = {name for found in matches for name in found if name in named or name not in aside}
     if not chosen:
         found = f"only {list_names(names)}, which describe the sampling" if names else "no columns"
         raise InputError(f"There are no inputs in {source}: it has {found}. Give a table with a column for each input.")
+    if weights is None:
+        weight = next((name for name in roles if roles[name] == "weight" and name not in chosen), None)
+    settled = ("weight?",) if weights is not None else ()
+    unsure = {name: role for name, role in roles.items() if role[-1] == "?" and role not in settled}
 
-    others = [name for name in candidates if name not in chosen]
+    others = [name for name in candidates if name not in chosen and name != weight]
     notes = [
         template.format(list_names(group))
         for template, group in [
             ("Used only to label the rows: {}.", labels),
-            ("Set aside the sampler's own columns: {}.", [name for name in others if name in sampler]),
-            ("Left out the columns not selected: {}.", [name for name in others if name not in sampler]),
-            ("Weighted the draws by {}.", [weight] if weight else []),
-            (
-                "Kept {} as an input. If it holds the draws' weights, name it with `weights=` (`--weights`).",
-                [name for name in candidates if name in chosen and name.lower() in ("weight", "weights")],
-            ),
+            ("Set aside the sampler's own columns: {}.", [name for name in others if name in aside]),
+            ("Left out the columns not selected: {}.", [name for name in others if name not in aside]),
         ]
         if group
     ]
-    inputs = tuple(name for name in candidates if name in chosen)
-    return Roles(inputs, chains[0] if chains else None, tuple(counters), weight, tuple(notes))
+    temperatures = sum(name.lower().startswith("lnpseudoprior") for name in names)
+    return Roles(
+        tuple(name for name in candidates if name in chosen),
+        chains[0] if chains else None,
+        tuple(counters),
+        weight,
+        tuple(notes),
+        {name: role for name, role in unsure.items() if name not in named and name != weight},
+        (tempered[0], temperatures - 1 if temperatures else None) if tempered else None,
+    )
 
 
-def _weight_column(names: Sequence[str], weights: str | None) -> str | None:
-    if weights is None:
-        return LOG_WEIGHT if LOG_WEIGHT in names else None
+def _named_weight(names: Sequence[str], weights: Weights) -> str | None:
+    if weights is None or weights is False:
+        return None
     if not isinstance(weights, str):
         raise InputError("`weights` is the name of a column. Add the weights to the table, and pass that name.")
     found = match_names(names, weights)
     if len(found) > 1:
         raise InputError(f"The weights must be one column, but {quote(weights)} matches {list_names(found)}.")
     return found[0]
-
-
-def _selected(candidates: Sequence[str], sampler: set[str], select: Patterns) -> set[str]:
-    """A pattern takes sampler columns only when it matches nothing else, so `*` leaves `lp__` out."""
-    return {name for found in matches_by_pattern(candidates, select) for name in set(found) - sampler or found}

@@ -29,7 +29,7 @@ def rank_correlations(left: Floats, right: Floats, weights: Floats) -> Floats:
 
 FOLDS = 8
 MOST_ROWS = 200_000  # more would narrow no interval enough to see
-_LEAST_EFFECTIVE = 20
+_LEAST_EFFECTIVE = 20  # Intervals from draws that are worth fewer cover too seldom.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +71,24 @@ class Sample:
                 f"There are only {diagnostics.distinct:,} distinct draws, and {size} inputs need at least {least:,}. "
                 "Run the sampler for longer, or select fewer columns as inputs."
             )
-        if diagnostics.ess < _LEAST_EFFECTIVE and not diagnostics.disagreeing:
-            raise InputError(
-                f"The draws are worth only {diagnostics.ess:.0f} independent ones, "
-                f"in `{diagnostics.table.ess.idxmin()}`. "
-                "Leave that column out if it is not an input. Otherwise drop the warm-up and run the sampler for "
+        if draws.warm_up.doubt:
+            raise InputError(draws.warm_up.doubt)
+        if diagnostics.ess < _LEAST_EFFECTIVE:
+            cause = (
+                "The chains disagree there, so the draws do not show how much of the distribution lies where. "
+                "Drop the warm-up, run the sampler for longer, or analyse each mode's chains by themselves."
+                if diagnostics.disagreeing
+                else "Leave that column out if it is not an input. Otherwise drop the warm-up and run the sampler for "
                 "longer or, if independent draws were sorted, shuffle them."
             )
-        label = draw_labels(draws.values)
-        sources, weights = np.unique(label, return_index=True)[1], np.bincount(label, draws.weights).astype(float)
+            raise InputError(
+                f"The draws are worth only {diagnostics.ess:.0f} independent ones, "
+                f"in `{diagnostics.table.ess.idxmin()}`. {cause}"
+            )
+        settled = np.flatnonzero(~draws.warm_up.rows)
+        label = draw_labels(draws.values[settled])
+        sources = settled[np.unique(label, return_index=True)[1]]
+        weights = np.bincount(label, None if draws.weights is None else draws.weights[settled]).astype(float)
         stride = -(-len(sources) // MOST_ROWS)
         sources, weights = sources[::stride], weights[::stride] / weights[::stride].mean()
         effective = min(diagnostics.ess, len(sources))

@@ -269,7 +269,7 @@ class Fitted(Joint):
         write_archive(Path(path), KIND, VERSION, self.to_record())
 
     def to_record(self) -> Record:
-        draws = {field.name: getattr(self.draws, field.name) for field in fields(Draws)}
+        draws = {field.name: getattr(self.draws, field.name) for field in fields(Draws) if field.name != "origin"}
         return {"kind": "fitted", "draws": draws, "seed": self.seed, **pack(method=self.method, learned=self.learned)}
 
 

@@ -15,12 +15,14 @@ from apportion.draws.tables import LEAVE_OUT, ChooseColumns, Table, float_column
 from apportion.errors import InputError
 from apportion.names import Patterns, list_names, match_names, quote, require_unique
 from apportion.readers.delimited import find_layout, read_columns
+from apportion.readers.fields import is_word
 from apportion.readers.formats import PLAIN, format_of
 from apportion.readers.source import Source, open_source
 
 RUN_ID = "run_id"
 
 _RUN_ID = re.compile(r"run[ _.-]?id", re.IGNORECASE)
+_REMARKS = re.compile(r"(remark|note|comment|message|warning)s?", re.IGNORECASE)
 _ROW_NAMES = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.1")
 _NAME_THE_OUTPUTS = "If it is not an output, name the outputs with `outputs=` (`--outputs` on the command line)."
 
@@ -64,7 +66,9 @@ def read_results(
     choose = partial(_choose, inputs=inputs, outputs=outputs)
     try:
         table = _from_frame(given, choose) if isinstance(given, pd.DataFrame) else _from_file(given, choose, finished)
-        columns = {name: float_column(table, name) for name in table.roles.inputs}
+        remarks = [name for name in table.roles.inputs if outputs is None and _is_remarks(table.frame[name])]
+        remarks *= any(name not in (*remarks, *inputs) and not _RUN_ID.fullmatch(name) for name in table.roles.inputs)
+        columns = {name: float_column(table, name) for name in table.roles.inputs if name not in remarks}
     except InputError as error:
         message = str(error).replace(LEAVE_OUT, _NAME_THE_OUTPUTS).replace("no draws", "no results")
         raise InputError(message.replace("; a categorical input must be text throughout", ", or write NA")) from None
@@ -72,7 +76,15 @@ def read_results(
     echoes = _echoes(list(columns), inputs)
     echoed = pd.DataFrame({echoes[name]: columns.pop(name) for name in echoes})
     values = pd.DataFrame({name: np.where(np.isfinite(column), column, np.nan) for name, column in columns.items()})
-    return RunResults(table.source, ids, values, echoed, table.locate, (*table.notes, *table.roles.notes))
+    left_out = [f"Left out the columns of text: {list_names(remarks)}."] if remarks else []
+    return RunResults(table.source, ids, values, echoed, table.locate, (*table.notes, *table.roles.notes, *left_out))
+
+
+def _is_remarks(column: pd.Series) -> bool:
+    cells = column.dropna()
+    if cells.empty:
+        return bool(_REMARKS.fullmatch(str(column.name)))
+    return column.dtype.kind not in "biuf" and all(isinstance(cell, str) and is_word(cell) for cell in cells)
 
 
 def require_same_inputs(results: RunResults, at: Ints, planned: pd.DataFrame) -> None:

@@ -12,35 +12,20 @@ from zipfile import ZipFile
 import numpy as np
 
 from apportion.draws.convert import as_table, flatten_posterior
-from apportion.draws.tables import ChooseColumns, Table, long_columns, require_room
+from apportion.draws.long_form import MOST_COLUMNS, long_columns
+from apportion.draws.tables import ChooseColumns, Table, require_room
 from apportion.errors import InputError
 from apportion.names import count_of, list_names
 from apportion.readers.delimited import read_table
-from apportion.readers.source import Source
+from apportion.readers.source import Source, decoding
+from apportion.readers.workspaces import is_matlab, is_r
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 MOST_BYTES = 200_000_000  # A sheet is loaded whole, at some twenty times the size of its file.
 
 
 def is_binary(source: Source) -> bool:
-    return any(recognises(source) for recognises in (is_hdf5, is_parquet, is_numpy, is_workbook))
-
-
-@contextmanager
-def decoding(source: Source, kind: str, extra: str | None = None) -> Iterator[None]:
-    """Turn whatever a format's library raises for a damaged file, or for not being installed, into an `InputError`."""
-    try:
-        yield
-    except InputError:
-        raise
-    except ImportError as error:
-        package = f"'apportion[{extra}]'" if extra else "apportion"
-        raise InputError(f"Reading {source}, which is {kind}, needs `{error.name}`: pip install {package}") from error
-    except Exception as error:
-        raise InputError(
-            f"Cannot read {source} as {kind} ({str(error).strip() or type(error).__name__}). "
-            "If it was cut short or is still being written, copy or save it again."
-        ) from error
+    return any(recognises(source) for recognises in (is_r, is_matlab, is_hdf5, is_parquet, is_numpy, is_workbook))
 
 
 def is_numpy(source: Source) -> bool:
@@ -126,8 +111,8 @@ def read_parquet(source: Source, choose: ChooseColumns) -> Table:
 
         with ParquetFile(source.path) as file:
             names = file.schema_arrow.names
-            roles = None if long_columns(names) else choose(names, str(source))
-            wanted = [*roles.numbers, *roles.labels] if roles else names
+            roles = None if long_columns(names) or len(names) <= MOST_COLUMNS else choose(names, str(source))
+            wanted = [*roles.numbers, *roles.texts] if roles else names
             require_room(str(source), file.metadata.num_rows, len(wanted))
             frame = file.read(wanted).to_pandas(ignore_metadata=True)
     if roles is None:
@@ -145,8 +130,9 @@ class _Sheet(Source):
     def at(self, line: int) -> str:
         return f"row {line} of {self}"
 
-    def open(self) -> TextIO:
-        return StringIO(self.text)
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        yield StringIO(self.text)
 
 
 def is_workbook(source: Source) -> bool:
@@ -157,7 +143,7 @@ def read_workbook(source: Source, choose: ChooseColumns) -> Table:
     """A sheet is read as the table it would give if saved as CSV at full precision."""
     if source.path.stat().st_size > MOST_BYTES:
         raise InputError(f"{source} is over the limit of {MOST_BYTES / 1e6:.0f} MB for a workbook. Save it as CSV.")
-    with decoding(source, "a workbook (a .zip of other files must be unpacked first)", "excel"):
+    with decoding(source, "a workbook", "excel"):
         from python_calamine import CalamineWorkbook
 
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:

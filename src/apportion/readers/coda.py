@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from glob import escape
 from pathlib import Path
 
@@ -64,16 +64,13 @@ def read(index: Source, chains: Sequence[Source], choose: ChooseColumns) -> list
                 "of numbers. Check that the run finished, and that both files come from it."
             )
         frame = _side_by_side(source, stacked, wanted)
-        table = source.table(frame, roles, notes)
-        where = frame["iteration"].to_numpy()
-        tables.append(
-            replace(
-                table,
-                locate=lambda row, where=where, source=source: f"iteration {where[row]:.0f} of {source}",  # type: ignore[misc]
-                files=index.files | source.files,
-            )
-        )
+        locate = partial(_iteration_at, source, frame["iteration"])
+        tables.append(Table(str(source), frame, roles, locate, tuple(notes), index.files | source.files))
     return tables
+
+
+def _iteration_at(source: Source, iterations: pd.Series, row: int) -> str:
+    return f"iteration {iterations[row]:.0f} of {source}"
 
 
 def _is_index(source: Source) -> bool:

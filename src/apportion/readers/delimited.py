@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from operator import itemgetter
@@ -14,8 +15,10 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Ints
-from apportion.draws.roles import is_label
-from apportion.draws.tables import ChooseColumns, Table, long_columns, not_a_number, require_room, widen
+from apportion.draws.long_form import MOST_COLUMNS, long_columns, widen
+from apportion.draws.roles import is_label, roles_by_name
+from apportion.draws.rows import is_summary_label
+from apportion.draws.tables import ChooseColumns, Table, not_a_number, require_room
 from apportion.errors import InputError
 from apportion.names import count_of, list_names, numbered_names, quote, rejoin_brackets, require_unique
 from apportion.readers.fields import (
@@ -40,26 +43,6 @@ _FEWEST_BATCH_ROWS = 100
 _WIDE, _WIDE_PER_COLUMN = 200, 30
 
 
-def read_table(source: Source, choose: ChooseColumns, separator: str | None = None) -> Table:
-    first = source.head[0][1].lstrip() if source.head else ""
-    if first.startswith(("<?xml", "<sbml")):
-        raise InputError(f"{source} is XML, not a table of draws. If it is an SBML model, load it with `sbml`.")
-    if first.startswith(('{"', "{\n")):
-        raise InputError(f"{source} is JSON, not a table. If it holds draws, load it with `json` and pass the mapping.")
-    layout = find_layout(source, separator=separator)
-    names = [name for name in layout.names if name]
-    if long_columns(names):
-        require_unique(names, str(source))
-        frame, notes = read_columns(source, layout, [n for n in names if not is_label(n)], [*filter(is_label, names)])
-        if wide := widen(str(source), frame, source.locator(frame.index), choose):
-            return replace(wide, notes=(*layout.notes, *notes, *wide.notes))
-    roles = choose(names, str(source))
-    frame, notes = read_columns(source, layout, roles.numbers, roles.labels)
-    if "stepsize__" in names:
-        notes.append("These are Stan's draws without Stan's comments, so any saved warm-up is still among them.")
-    return source.table(frame, roles, [*layout.notes, *notes])
-
-
 @dataclass(frozen=True)
 class Layout:
     separator: str
@@ -68,6 +51,64 @@ class Layout:
     row_names: int | None  # The position of R's row names or pandas' index.
     first: int | None  # The number of the first line below the header, if there is one.
     notes: tuple[str, ...]
+    first_rows: Sequence[Fields] = ()
+
+
+def read_table(source: Source, choose: ChooseColumns, separator: str | None = None) -> Table:
+    first = source.head[0][1].lstrip() if source.head else ""
+    if first.startswith(("<?xml", "<sbml")):
+        raise InputError(f"{source} is XML, not a table of draws. If it is an SBML model, load it with `sbml`.")
+    if first.startswith(('{"', "{\n")):
+        raise InputError(f"{source} is JSON, not a table. If it holds draws, load it with `json` and pass the mapping.")
+    layout = find_layout(source, separator=separator)
+    names = [name for name in layout.names if name]
+    if separator is None and not layout.header and layout.separator == " " and names[:1] == ["x1"]:
+        _refuse_unnamed_weights(source, layout)
+    if long_columns(names) or _may_be_long(layout):
+        require_unique(names, str(source))
+        frame = None
+        with suppress(
+            *() if long_columns(names) else (InputError,)
+        ):  # Columns that are not selected may hold anything.
+            labels = [name for name in names if is_label(name)]
+            frame, notes = read_columns(source, layout, [name for name in names if name not in labels], labels)
+        if frame is not None and (wide := widen(str(source), frame, source.locator(frame.index), choose)):
+            return replace(wide, notes=(*layout.notes, *notes, *wide.notes))
+    roles = choose(names, str(source))
+    frame, notes = read_columns(source, layout, roles.numbers, roles.texts)
+    if "stepsize__" in names and "warm-up?" not in roles.unsure.values():
+        notes.append("These are Stan's draws without Stan's comments, so any saved warm-up is still among them.")
+    return source.table(frame, roles, [*layout.notes, *notes])
+
+
+def _may_be_long(layout: Layout) -> bool:
+    """Whether the first rows have a column that could number the draws, and another that could be an index."""
+    names, rows = layout.names, layout.first_rows
+    if len(names) > MOST_COLUMNS:
+        return False
+    columns = {name: {row.cell(place) for row in rows} for place, name in enumerate(names) if name}
+    counting = {name for name, cells in columns.items() if is_label(name) or all(map(str.isdigit, cells))}
+    counting |= {name for name, role in roles_by_name(names).items() if role == "counter?"}
+    indices = {
+        name
+        for name, cells in columns.items()
+        if 2 * len(cells) <= len(rows) or not any(map(_FRACTION.fullmatch, cells))
+    }
+    return any(counting - {name} for name in indices if not is_label(name))
+
+
+def _refuse_unnamed_weights(source: Source, layout: Layout) -> None:
+    """The first column of a getdist chain counts repeats or, from a nested sampler, rises from almost nothing."""
+    first = np.array([parse_number(row.cell(0)) for row in layout.first_rows], float)
+    if len(layout.names) > 2 and len(first) >= _FEWEST_BATCH_ROWS // 2 and 0 <= first.min() < first.max():
+        counts_repeats = (first % 1 == 0).all() and Counter(first).most_common(1)[0][0] == first.min() == 1
+        if (counts_repeats and first.max() > 2 and len(set(first)) < len(first) / 2) or (
+            first.min() < 1e-30 < 1 - first.max() and np.median(first) < 1e-6
+        ):
+            raise InputError(
+                f"{source} has no column names, and its first column looks like the weights of a getdist or "
+                "MontePython chain. Put the .paramnames file beside it, or start it with a line of names."
+            )
 
 
 def find_layout(
@@ -100,7 +141,7 @@ def find_layout(
         if len(above) > 1:
             notes.append(f"Skipped {count_of(len(above) - 1, 'line')} above the header of {source}.")
     elif names := _commented_names(source, draws[0].line, separator, width):
-        notes.append(f"Took the column names from the comment on {source.at(draws[0].line - 1)}.")
+        notes.append(f"Took the column names from a comment in {source}.")
     used = [position for position in range(width) if any(row.cell(position) for row in draws)]
     if not names:
         numbered = dict(zip(used, numbered_names(len(used)), strict=True))
@@ -112,7 +153,7 @@ def find_layout(
     row_names = used[0] if used[0] < len(names) and not names[used[0]] else None
     if row_names is not None:
         notes.append("Took the unnamed first column as row names, not an input.")
-    return Layout(separator, names, above[-1].cells if above else [], row_names, draws[0].line, tuple(notes))
+    return Layout(separator, names, above[-1].cells if above else [], row_names, draws[0].line, tuple(notes), draws)
 
 
 def _filled(row: Fields) -> int:
@@ -170,11 +211,13 @@ def _require_one_header(source: Source, above: Sequence[Fields], width: int) -> 
 
 
 def _commented_names(source: Source, first_line: int, separator: str, width: int) -> list[str]:
-    """The names in a comment just above the draws, where `numpy.savetxt` puts its header."""
-    comment = source.comments.get(first_line - 1, "")
-    cells = comment.split(None if separator == " " else separator)
-    names = _names(Fields.of(first_line - 1, [cell.strip().strip('"') for cell in cells]), separator)
-    return names if len(names) == width and not any(map(_is_number, names)) else []
+    """The names in a comment just above the draws, as from `numpy.savetxt`, or on the first line, as from CosmoSIS."""
+    for line in (first_line - 1, 1):
+        cells = source.comments.get(line, "").split(None if separator == " " else separator)
+        names = _names(Fields.of(line, [cell.strip().strip('"') for cell in cells]), separator)
+        if len(names) == width and not any(map(_is_number, names)) and (line == first_line - 1 or roles_by_name(names)):
+            return names
+    return []
 
 
 def _starts_with_row_names(source: Source, draws: Sequence[Fields]) -> bool:
@@ -199,11 +242,12 @@ def read_columns(
     row_names = [] if layout.row_names is None else [layout.row_names]
     wanted = [position[name] for name in (*values, *labels)] + row_names
     require_room(str(source), source.path.stat().st_size // _line_length(source), len(wanted))
+    summaries: list[int] = []
     reader = NumberReader(source)
     parts: list[list[np.ndarray]] = [[] for _ in wanted]
     all_lines: list[int] = []
 
-    rows = _checked_rows(source, layout, wanted, whole)
+    rows = _checked_rows(source, layout, wanted, whole, summaries)
     while batch := list(islice(rows, max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // len(wanted)))):
         lines, cells = zip(*batch, strict=True)
         for index, (part, column) in enumerate(zip(parts, zip(*cells, strict=True), strict=False)):
@@ -212,6 +256,7 @@ def read_columns(
             else:
                 part.append(reader.convert(values[index], column, lines))
         all_lines.extend(lines)
+        require_room(str(source), len(all_lines), len(wanted))
 
     numbers = np.array(all_lines, dtype=np.intp)
     columns = [np.concatenate(part) if part else np.empty(0) for part in parts]
@@ -220,7 +265,13 @@ def read_columns(
     named: dict[str, Any] = dict(zip((*values, *labels), columns, strict=True))
     named |= {name: _words(source, name, named[name], numbers) for name in values if named[name].dtype == object}
     named |= {name: _missing_as_none(named[name]) for name in labels}
-    return pd.DataFrame(named, index=numbers, copy=False), reader.finish()
+    source.row_lines = np.sort(np.array([*all_lines, *summaries], dtype=np.intp))
+    notes = reader.finish()
+    if summaries:
+        notes.append(
+            f"Dropped {count_of(len(summaries), 'row')} labelled as summaries, from {source.at(summaries[0])}."
+        )
+    return pd.DataFrame(named, index=numbers, copy=False), notes
 
 
 def _line_length(source: Source) -> int:
@@ -228,8 +279,9 @@ def _line_length(source: Source) -> int:
 
 
 def _checked_rows(
-    source: Source, layout: Layout, wanted: list[int], whole: bool
+    source: Source, layout: Layout, wanted: list[int], whole: bool, summaries: list[int]
 ) -> Iterator[tuple[int, Sequence[str]]]:
+    """The wanted cells of each row. The lines of those that are labelled as summaries go to `summaries`."""
     names, header = layout.names, layout.header
     width = len(names)
     unnamed = [index for index, name in enumerate(names) if not name and index != layout.row_names]
@@ -241,7 +293,16 @@ def _checked_rows(
     if is_wide and (rows := _cut_by_pandas(source, layout, wanted, whole)):
         yield from rows
         return
+    # Where rows start with a category, or with names such as P1, a word like `max` is no sign of a summary.
+    words = [word for row in layout.first_rows if parse_number(word := next(filter(None, row.cells))) is None]
+    labelled = len(set(words)) == len(words) and (
+        2 * len(words) <= len(layout.first_rows) or not is_summary_label(words[len(words) // 2])
+    )
     for line, cells in records(source, source.lines(layout.first, whole=whole), layout.separator):
+        lead = next(filter(None, cells))
+        if labelled and (lead[0].isalpha() or not lead[-1].isdigit()) and is_summary_label(lead) and lead not in header:
+            summaries.append(line)
+            continue
         if len(cells) >= len(header) > 0 and cells[len(header) - 1].strip() == last_name:
             _require_not_header(source, line, cells, header)
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
@@ -267,7 +328,13 @@ def _cut_by_pandas(source: Source, layout: Layout, wanted: list[int], whole: boo
     odd_starts, lines = tuple(cell + layout.separator for cell in ("", *layout.header[:1])), []
     for line, text in source.lines(layout.first or 1, whole=whole):
         cells = np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(layout.separator)) + 1
-        if cells != len(layout.names) or '"' in text or "#" in text or text.startswith(odd_starts):
+        if (
+            cells != len(layout.names)
+            or '"' in text
+            or "#" in text
+            or text.startswith(odd_starts)
+            or is_summary_label(text[:40].partition(layout.separator)[0])
+        ):
             return []
         lines.append(line)
     options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False, "comment": "#", "usecols": wanted}
@@ -309,8 +376,8 @@ def _missing_as_none(cells: np.ndarray) -> np.ndarray:
 
 
 def _require_no_summary_row(source: Source, row_names: np.ndarray, lines: Ints) -> None:
-    """Among numbered rows, one called `mean` or `Total` is not a draw."""
-    text = [row for row, name in enumerate(row_names) if not name.isdigit() and parse_number(name) is None]
+    """Among numbered rows, one with a name may not be a draw. PEST++ does call one of its own `base`."""
+    text = [row for row, name in enumerate(row_names) if parse_number(name) is None and name.lower() != "base"]
     if 0 < len(text) <= len(row_names) / 2:
         raise InputError(
             f"The rows are numbered, but the one on {source.at(lines[text[0]])} is called {quote(row_names[text[0]])}. "

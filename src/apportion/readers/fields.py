@@ -20,7 +20,8 @@ from apportion.readers.source import Line, Source
 MOST_BYTES = 200_000_000
 MOST_COLUMNS = 200_000
 _SEPARATORS = "\t;,| "  # In order of preference, when several fit equally well.
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "missing", ".")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+MISSING = ("", "na", "n/a", "nan", "null", "none", "missing", ".", *_SPREADSHEET_ERRORS)
 TRUTH = {"true": True, "false": False}
 _WORDS = dict.fromkeys(MISSING, np.nan) | {word: float(value) for word, value in TRUTH.items()}
 _RESPELL = str.maketrans({",": ".", "\N{MINUS SIGN}": "-", "d": "e"})  # Fortran writes 1.5D+00.
@@ -77,9 +78,7 @@ def split_fields(source: Source, lines: Iterable[Line], separator: str | None = 
 
 def read_fields(source: Source, separator: str | None = None, *, whole: bool = False) -> list[Fields]:
     """Every row of a small file. With `whole`, a last line that has no end is left out."""
-    if source.path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{source} is over {MOST_BYTES / 1e6:.0f} MB, too large for its kind. Check the name.")
-    return split_fields(source, source.lines(whole=whole), separator)
+    return split_fields(source, source.lines(whole=whole, most=MOST_BYTES), separator)
 
 
 def records(

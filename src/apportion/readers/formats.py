@@ -1,16 +1,20 @@
 """Choosing each file's reader by its content."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import pandas as pd
+
 from apportion.draws import Draws, Patterns
 from apportion.draws.assemble import assemble, require_burn_in
-from apportion.draws.roles import assign_roles
-from apportion.draws.tables import ChooseColumns, Table
+from apportion.draws.roles import Weights, assign_roles
+from apportion.draws.rows import only_draws
+from apportion.draws.tables import ChooseColumns, Table, float_column
 from apportion.errors import InputError
-from apportion.readers import binary, cmdstan, coda, mcsim, monolix, nonmem, parameter_lists, psn
+from apportion.names import list_names, numbered_names
+from apportion.readers import binary, cmdstan, coda, getdist, mcsim, monolix, nonmem, parameter_lists, psn, workspaces
 from apportion.readers.binary import is_binary
 from apportion.readers.delimited import read_table
 from apportion.readers.source import PathName, Source, as_paths, open_sources
@@ -29,12 +33,15 @@ class Format(NamedTuple):
 
 # The first that recognises a file reads it. Any other file is a plain table.
 FORMATS = (
+    Format(workspaces.is_r, workspaces.read_r, has_parts=True),
+    Format(workspaces.is_matlab, workspaces.read_matlab, has_parts=True),
     Format(binary.is_hdf5, binary.read_hdf5, has_parts=True),
     Format(binary.is_parquet, binary.read_parquet),
     Format(binary.is_numpy, binary.read_numpy, has_parts=True),
     Format(binary.is_workbook, binary.read_workbook, has_parts=True),
     Format(cmdstan.recognises, cmdstan.read),
     Format(nonmem.recognises, nonmem.read, has_parts=True),
+    Format(getdist.recognises, getdist.read),
     Format(mcsim.recognises, mcsim.read),
     Format(psn.recognises, psn.read),
     Format(monolix.recognises, monolix.read),
@@ -46,23 +53,23 @@ PLAIN = Format(lambda source: True, read_table)
 def read_draws(
     *paths: PathName | Iterable[PathName],
     select: Patterns | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     burn_in: float = 0,
     part: str | int | None = None,
 ) -> Draws:
     """Read draws from files, whose format is told by their content. The `notes` say what was left out, and why.
 
-    It reads plain and long-form tables, Parquet, Excel and NumPy files, and the output of CmdStan, ArviZ and PyMC
-    (NetCDF), emcee, JAGS and BUGS (CODA), MCSim, PsN's bootstrap and SIR, and NONMEM's Bayesian steps.
+    It reads plain and long-form tables, Parquet, Excel, NumPy, R and MATLAB files, and the output of CmdStan, ArviZ
+    and PyMC (NetCDF), emcee, JAGS and BUGS (CODA), MCSim, getdist, cobaya, MontePython, PsN and NONMEM.
 
     Args:
         paths: The files, or a list of them. Each holds one chain, or several that a `chain` column tells apart.
         select: The columns to read, such as `"theta*"` or `["a", "b[1]"]`. The others may hold anything.
             By default, every column but the chain and draw labels and the sampler's own.
-        weights: The name of a column that holds the draws' weights.
+        weights: The column that holds the draws' weights, where its name does not say so. False for none.
         burn_in: How many draws to drop from the start of each chain or, if below 1, what share of them.
             Warm-up that the file marks is dropped first.
-        part: The sheet, NetCDF group, emcee run, .npz array or NONMEM table to read, where a file has several.
+        part: The sheet, NetCDF group, emcee run, variable or NONMEM table to read, where a file has several.
 
     Raises:
         InputError: A file cannot be read without guessing. The message names the file, the line and the remedy.
@@ -85,13 +92,26 @@ def _read(source: Source, choose: ChooseColumns) -> Table:
     if source.part is not None and not reader.has_parts:
         raise InputError(f"{source} holds one table, so it has no part {source.part!r}. Leave out `part`.")
     with source.hashing() as files:
-        return replace(reader.read(source, choose), files=files())
+        table = reader.read(source, choose)
+        return replace(table, files={**files(), **table.files})
+
+
+def read_outputs(path: PathName, inputs: Collection[str], select: Patterns | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A file of outputs at the draws: its columns that are not among `inputs`, and those that label its rows."""
+    table = only_draws(_read(open_sources(as_paths([path]))[0], partial(assign_roles, select=select, weights=False)))
+    names = table.roles.inputs
+    if list(names) == numbered_names(len(names)):  # It has no header.
+        columns = {name.replace("x", "y") if len(names) > 1 else "y": float_column(table, name) for name in names}
+    elif not (columns := {name: float_column(table, name) for name in names if name not in inputs}):
+        raise InputError(f"There are no outputs in {table.source}: it has only the inputs {list_names(names)}.")
+    outputs = pd.DataFrame(columns, index=table.source_index[table.source_rows])
+    return outputs, table.frame.filter(table.roles.labels)
 
 
 def read_inputs(
     *paths: PathName | Iterable[PathName],
     select: Patterns | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     burn_in: float = 0,
     part: str | int | None = None,
 ) -> "Draws | Joint":
@@ -111,7 +131,7 @@ def read_inputs(
             if len(others) > int(estimates):
                 allowed = "at most its covariance matrix" if estimates else "no other file"
                 raise InputError(f"{first} states a distribution, not a chain of draws. Give it with {allowed}.")
-            if weights is not None or burn_in:
+            if weights or burn_in:
                 raise InputError(f"{first} states a distribution, so it has no weights or burn-in. Leave them out.")
             # Imported here because distributions load SciPy, which reading draws does not need.
             from apportion.readers.estimates import read_estimates

@@ -7,21 +7,25 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from io import TextIOWrapper
 from pathlib import Path
 from threading import Event
-from typing import TextIO, TypeAlias
+from typing import IO, TextIO, TypeAlias
 
+import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
+from apportion.arrays import Ints
 from apportion.draws.roles import Roles
 from apportion.draws.tables import Table
 from apportion.errors import InputError
 from apportion.names import list_names, quote
 
 MOST_BYTES = 20_000_000_000
-_LONGEST_LINE = 20_000_000
+_LONGEST_LINE, _START_BYTES = 20_000_000, 2**18
 _HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 200, 200_000, 12
 
 Line: TypeAlias = tuple[int, str]
@@ -40,12 +44,14 @@ class Source:
         part: What the user chose among its sheets, groups or tables, if anything.
         comments: The text of each comment that reading has passed so far, by line number.
         unfinished: The number of the last line, once reading has found it to have no line end.
+        row_lines: The number of each row's line, summaries included, once the table has been read.
     """
 
     path: Path
     part: str | int | None = None
     comments: dict[int, str] = field(default_factory=dict, init=False)
     unfinished: int | None = field(default=None, init=False)
+    row_lines: Ints | None = field(default=None, init=False)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -59,13 +65,25 @@ class Source:
 
     def table(self, frame: pd.DataFrame, roles: Roles, notes: Sequence[str]) -> Table:
         """From a frame that is indexed by line number."""
-        return Table(str(self), frame, roles, self.locator(frame.index), tuple(notes))
+        table = Table(str(self), frame, roles, self.locator(frame.index), tuple(notes))
+        if self.row_lines is None:
+            return table
+        return replace(
+            table, index=pd.RangeIndex(len(self.row_lines)), rows=np.searchsorted(self.row_lines, frame.index)
+        )
 
     @cached_property
     def start(self) -> bytes:
-        """The first bytes, where binary formats put their signature."""
-        with _reading(self.path), self.path.open("rb") as file:
-            return file.read(512)
+        """The first bytes, once unpacked. They hold a binary format's signature, and show how text is encoded."""
+        with self._unpacked() as file:
+            return file.read(_START_BYTES)
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[IO[bytes]]:
+        with decoding(self, "a table"), _reading(self.path):
+            opened = get_handle(self.path.resolve(), "rb", compression="infer", is_text=False)
+            with opened:
+                yield opened.handle
 
     @cached_property
     def files(self) -> dict[str, str]:
@@ -100,34 +118,53 @@ class Source:
                 break
         return lines
 
-    def lines(self, first: int = 1, *, whole: bool = False) -> Iterator[Line]:
+    def lines(self, first: int = 1, *, whole: bool = False, most: int = MOST_BYTES) -> Iterator[Line]:
         """The number and text of each line that is neither blank nor a comment.
 
         Args:
             first: The number of the line to start at.
             whole: Leave out a last line that has no end. A program was stopped there, perhaps inside a number.
+            most: The size to stop at, which a compressed file does not show beforehand.
         """
-        with _reading(self.path), self.open() as file:
+        size = 0
+        with self.open() as file:
             for number, text in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), start=1):
                 if "\0" in text:
                     raise _not_text(self.path)
+                if (size := size + len(text)) > most:
+                    raise InputError(f"{self} holds over {most / 1e6:,.0f} MB, too much for its kind. Check the name.")
+                text = text.removeprefix("\N{BYTE ORDER MARK}")
                 if len(text) == _LONGEST_LINE:
                     raise InputError(
                         f"There are more than {_LONGEST_LINE:,} characters on {self.at(number)}. Save one draw per row."
                     )
                 if "#" in text and _COMMENT.match(text):
                     self.comments[number] = text.replace("#", "", 1).strip()
-                elif number >= first and not text.isspace() and not (number == 1 and _EXCEL_HINT.fullmatch(text)):
+                elif (
+                    number >= first
+                    and text
+                    and not text.isspace()
+                    and not (number == 1 and _EXCEL_HINT.fullmatch(text))
+                ):
                     if text[-1] != "\n":
                         self.unfinished = number
                         if whole:
                             return
                     yield number, text
 
-    def open(self) -> TextIO:
-        file = self.path.open(encoding="utf-8-sig")
-        file._CHUNK_SIZE = 2**18  # type: ignore[attr-defined]  # Reads long lines twice as fast as the default.
-        return file
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        with self._unpacked() as packed, TextIOWrapper(packed, self.encoding) as file:
+            file._CHUNK_SIZE = 2**18  # type: ignore[attr-defined]  # Reads long lines twice as fast as the default.
+            yield file
+
+    @cached_property
+    def encoding(self) -> str:
+        """That of a byte-order mark, or else UTF-8, or else Excel's Windows-1252."""
+        from bs4 import UnicodeDammit
+
+        whole_characters = self.start if len(self.start) < _START_BYTES else self.start.rstrip(bytes(range(128, 256)))
+        return UnicodeDammit(whole_characters, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
 
     def chosen(self, parts: Sequence[str], kind: str) -> str:
         """The part that the user named, or else the only one."""
@@ -199,17 +236,36 @@ def _checked_size(path: Path) -> int:
 
 
 @contextmanager
+def decoding(source: Source, kind: str, extra: str | None = None) -> Iterator[None]:
+    """Turn whatever a format's library raises for a damaged file, or for not being installed, into an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ImportError as error:
+        remedy = f"pip install 'apportion[{extra}]'" if extra else str(error)
+        raise InputError(f"Reading {source}, which is {kind}, needs `{error.name}`: {remedy}") from error
+    except Exception as error:
+        raise InputError(
+            f"Cannot read {source} as {kind} ({str(error).strip() or type(error).__name__}). "
+            "If it was cut short or is still being written, copy or save it again."
+        ) from error
+
+
+@contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
         raise _not_text(path) from None
     except OSError as error:
+        if error.errno is None:  # A decompressor's complaint.
+            raise
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the name and the file's permissions.") from None
 
 
 def _not_text(path: Path) -> InputError:
     return InputError(
-        f"{path} is not UTF-8 text, nor NetCDF, HDF5, Parquet, Excel or NumPy data. "
-        "If it is a table, save it as CSV in UTF-8. If it is compressed, unpack it."
+        f"{path} is not text, nor NetCDF, HDF5, Parquet, Excel, NumPy, R or MATLAB data. If it is a table, save it as "
+        "CSV in UTF-8. If it is compressed, end its name in .gz, .bz2, .xz or .zip."
     )

@@ -1,17 +1,19 @@
 """Checking what a user hands to a study."""
 
+import os
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from apportion.draws import Draws, Patterns, as_draws, list_names, match_names
+from apportion.draws.alignment import output_rows, row_index, split_labels
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint, LogDensity, satisfies
 from apportion.models.outputs import as_table
+from apportion.readers.formats import read_outputs
 
 MOST_INPUTS = 500
 THRESHOLD = 0.1  # the share of the variance above which an input is called influential
@@ -54,6 +56,12 @@ def as_joint(inputs: Any, sampler: Any, constraint: Constraint | None, seed: int
     return joint
 
 
+def names_a_file(outputs: Any) -> bool:
+    """Whether `outputs` is a file, or a file and then the patterns of its columns to use."""
+    first = outputs[0] if isinstance(outputs, list | tuple) and outputs else outputs
+    return isinstance(first, os.PathLike) or (isinstance(first, str) and "." in first and os.path.isfile(first))  # noqa: PTH113
+
+
 def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> pd.DataFrame:
     """The outputs that came with the draws, at each distinct draw."""
     if not isinstance(joint, Fitted) or (isinstance(inputs, Joint) and inputs is not joint):
@@ -61,15 +69,15 @@ def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> pd.DataFrame:
             "`outputs` belong to draws. Pass the rows that they were computed at as `inputs`, or give a model."
         )
     draws = joint.draws
-    if isinstance(outputs, Draws):
-        outputs = outputs.to_frame()
-    # Draws are sorted by chain. Outputs of a raw table follow that table; outputs of a `Draws` follow its own rows.
-    raw = not isinstance(inputs, Draws | Joint) and draws.source_rows is not None
-    index = inputs.index if isinstance(inputs, pd.DataFrame) else pd.RangeIndex(len(draws))
-    if isinstance(outputs, np.ndarray | pd.Series | pd.DataFrame) and outputs.ndim and len(outputs) != len(index):
-        raise InputError(f"`outputs` has {len(outputs):,} rows, and there are {len(index):,} draws. Give one for each.")
+    if names_a_file(outputs):
+        path, *patterns = outputs if isinstance(outputs, list | tuple) else [outputs]
+        outputs, labels = read_outputs(path, draws.names, patterns or None)
+    else:
+        outputs, labels = split_labels(outputs, draws)
+    index = row_index(outputs, len(draws))
     table = as_table(outputs, index, joint.names)
-    return table.iloc[np.arange(len(table))[draws.source_rows if raw else slice(None)][joint.data.sources]]
+    rows = output_rows(draws, table.to_numpy(float), index, labels, unread=not isinstance(inputs, Draws | Joint))
+    return table.iloc[rows[joint.data.sources]]
 
 
 def require_few_inputs(given: Inputs) -> Inputs:
@@ -89,7 +97,7 @@ def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataF
         raise InputError(f"The outputs take every column ({list_names(outputs)}), which leaves no inputs. Name fewer.")
     notes = (*draws.notes, f"Took {list_names(outputs)} as outputs, not inputs.")
     # The outputs were put in order with the inputs, so the rows' places in the files no longer matter.
-    return replace(draws.select(inputs), notes=notes, source_rows=None), draws.to_frame()[outputs]
+    return replace(draws.select(inputs), notes=notes, source_rows=None, origin=None), draws.to_frame()[outputs]
 
 
 def require_one(model: object, outputs: Any) -> None:
@@ -100,4 +108,7 @@ def require_one(model: object, outputs: Any) -> None:
 def split_named(inputs: Any, outputs: Any) -> tuple[Any, Any]:
     """As given, unless `outputs` names columns of `inputs`."""
     named = isinstance(outputs, str) or (isinstance(outputs, list | tuple) and set(map(type, outputs)) == {str})
-    return split_off_outputs(as_draws(inputs), outputs) if named else (inputs, outputs)
+    if not named or names_a_file(outputs):
+        return inputs, outputs
+    patterns = [outputs] if isinstance(outputs, str) else outputs
+    return split_off_outputs(as_draws(inputs, select=["*", *patterns]), patterns)
