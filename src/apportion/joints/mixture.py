@@ -55,7 +55,7 @@ class Mixture(Sampler):
         return self.weights @ self.means
 
     def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
-        factors = self._factors(orders)
+        factors = self.factors(orders)
         scores = (rows - self.centre)[:, None] @ factors.whiten - factors.offsets[:, :, None]
         fresh, free = noise[..., : self.size], 1.0 - kept_inputs(orders, cuts)
         if len(self.weights) == 1:
@@ -100,7 +100,7 @@ class Mixture(Sampler):
         """Cyclic orders, and all orders of a few inputs, come up again and again."""
         return {}
 
-    def _factors(self, orders: Ints) -> _Factors:
+    def factors(self, orders: Ints) -> _Factors:
         keys, known = [order.tobytes() for order in orders.astype(np.int16)], self._remembered
         if missing := {key: place for place, key in enumerate(keys) if key not in known}:
             room = max(2, min(max(24, 2 * self.size), _REMEMBERED_VALUES // self.roots.size))
@@ -123,7 +123,7 @@ class Mixture(Sampler):
 
     def _scores(self, rows: Floats, order: Ints) -> tuple[Floats, Floats, Floats]:
         """By component and position in `order`: the rows' scores, the map from scores to inputs, and the spreads."""
-        whiten, colour, offsets, spreads = (part[0] for part in self._factors(order[None]))
+        whiten, colour, offsets, spreads = (part[0] for part in self.factors(order[None]))
         scores = whiten.mT[:, order] @ (rows - self.centre).T
         scores -= offsets[:, order, None]
         return scores, colour[:, order], spreads[:, order]

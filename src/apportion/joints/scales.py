@@ -183,6 +183,11 @@ class Scaled(Sampler):
         rows[:, kept] = onto[:, kept]
         return rows
 
+    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
+        moved = self._inverse(self.latent.carry(self._forward(rows), self._forward(onto), order, start))
+        moved[:, order[:start]] = onto[:, order[:start]]
+        return moved
+
     def log_density(self, rows: Floats) -> Floats | None:
         latent = self.latent.log_density(self._forward(rows))
         slopes = (scale.log_slope(rows[:, columns]).sum(axis=1) for scale, columns in self._columns.items())

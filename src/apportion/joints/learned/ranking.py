@@ -25,9 +25,9 @@ def quick_fits(mixtures: Iterator[Learned], sample: Sample, rng: np.random.Gener
     if size <= _FEW_INPUTS or not (search := Search(sample, rng)).curved:
         yield from mixtures
         return
-    directed = search.learned()
+    directed, gain = search.learned()
     intact = _keeps_exact_relations(directed, sample, rng)
-    if size > _MANY_INPUTS and intact and search.gain_over_gaussian() > _DECISIVE:
+    if size > _MANY_INPUTS and intact and gain > _DECISIVE:
         yield directed
         yield replace(next(mixtures), last_quick=True)
         return

@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.joints.learned.directed.family import Family, Moments
+from apportion.joints.learned.directed.family import Family, Moments, Whitening
 
 _MOST_STEPS = 12
 _FIRST_REACH, _SHRINKING = 2.5, 0.8  # the longest step in any one noise, which shrinks so that no row can cycle
 _RELAXATION = 0.1, 1.5  # the least and the most of a step to take
-# At first a large score means that the mean is still far off, not that the spread is wide. Its cap rises by this factor.
+# At first a large score says that the mean is far off, not that the spread is wide. Its cap rises by this factor.
 _TRUSTED_SQUARE = 3.0
 _SETTLED = 0.3  # the squared length of a step, in conditional standard deviations, that may be the last
+_CALLS = 30  # nanoseconds a row: what NumPy's calls for one family add, at the usual number of rows
 _FURTHEST = 5.0  # in standard deviations; polynomials are not to be trusted beyond
 
 
@@ -31,9 +32,11 @@ class Rows(NamedTuple):
     kept: Floats
     noise: Floats
     spread_noise: Floats
+    whitening: Whitening | None  # for the last family, if its children are correlated
 
     def take(self, rows: Ints) -> "Rows":
-        return Rows(*(part.take(rows, axis=1) for part in self))
+        values, kept, noise, spread_noise = (part.take(rows, axis=1) for part in self[:4])
+        return Rows(values, kept, noise, spread_noise, self.whitening and self.whitening.take(rows))
 
 
 class _Front(NamedTuple):
@@ -60,9 +63,9 @@ class Conditioner:
             if part.start < inner:
                 self.descendants[parents] = np.maximum(self.descendants[parents], self.descendants[part])
         self._lay_out()
-        curved = [float(family.limits.mean(axis=0).min()) for family in families if family.curved]
+        curved = [family.typical_spreads.min() for family in families if family.curved]
         # A step along a sheet leaves it by about the step's square.
-        self._short = np.exp(min(curved) / 2) if curved else np.inf
+        self._short = np.sqrt(min(curved)) if curved else np.inf
 
     def _lay_out(self) -> None:
         """The entries that eliminating the inner inputs, the last first, fills in. Column `inner` is the gradient."""
@@ -91,7 +94,10 @@ class Conditioner:
         """Roughly the nanoseconds of one step for one row."""
         blocks = sum(block.size for block in self._blocks) + sum(front.block.size for front in self._fronts)
         slopes = sum(len(f.children) * (3 + len(f.parents)) * (2 - f.steady) for f in self.families)
-        return 0.7 * blocks + 0.8 * slopes + 15 * self.inner + sum(family.powers.shape[0] for family in self.families)
+        last = self.families[-1]
+        whitening = 0 if last.root is None else (2 + len(last.parents)) * (last.root.size / 50 + len(last.root))
+        terms = sum(len(family.powers) for family in self.families)
+        return 0.7 * blocks + 0.8 * slopes + whitening + terms + _CALLS * len(self.families)
 
     def draw(self, rows: Rows) -> Floats:
         """`rows.values`, overwritten where they are not kept."""
@@ -127,7 +133,12 @@ class Conditioner:
         """Set the free values from the inner inputs' `noise`, and the leaves' own."""
         for k, (family, part, parents) in enumerate(zip(self.families, self.parts, self.parents, strict=True)):
             means, spreads, _, _ = family.at(rows.values[parents])
-            means += spreads * (noise if k < self.inner else rows.noise)[part]
+            scores = (noise if k < self.inner else rows.noise)[part]
+            if family.root is not None and rows.whitening:
+                given = rows.whitening.whitened((rows.values[part] - means) / spreads * rows.kept[part])
+                _replace(given, scores, rows.kept[part])
+                scores = rows.whitening.coloured(given)
+            means += spreads * scores
             _replace(rows.values[part], means, rows.kept[part])
 
     def linearised(self, rows: Rows, noise: Floats, trusted: float) -> tuple[Floats, list[Floats], list[Moments]]:
@@ -149,6 +160,8 @@ class Conditioner:
             # One least-squares equation for each child: how its score moves with each unknown, and its target.
             equations = np.empty((count + 1 + (k < self.inner), *scores.shape), scores.dtype)
             np.multiply(mean_slopes, -inverse, out=equations[:count])
+            if family.root is not None and rows.whitening:
+                scores, spread_slopes = _decorrelate(equations, scores, spread_slopes, kept, rows.whitening)
             np.subtract(rows.noise[part], scores, out=equations[-1])
             if k < self.inner:
                 equations[count] = inverse
@@ -157,9 +170,12 @@ class Conditioner:
                 own_rows.append(equations[:-1, 0])
             block = np.einsum("inr,jnr->ijr", equations[:-1], equations)
             if spread_slopes is not None:
-                squares = np.minimum(np.square(scores), trusted) * kept
+                squares, seen = np.square(scores) * kept, kept.sum(axis=0)
+                if family.root is not None:
+                    squares = kept * (squares.sum(axis=0) / np.maximum(seen, 1))
+                np.minimum(squares, trusted, out=squares)
                 # Between Fisher's curvature and the observed one, so that a spread far out is reached in a few steps.
-                curvature = 2 * (squares.sum(axis=0) + 1) / (kept.sum(axis=0) + 1)
+                curvature = 2 * (squares.sum(axis=0) + 1) / (seen + 1)
                 block[:count, :count] += np.einsum("inr,jnr->ijr", spread_slopes * kept, spread_slopes) * curvature
                 squares += (2**0.5 * rows.spread_noise[part] - 1) * kept
                 block[:count, -1] += np.einsum("inr,nr->ir", spread_slopes, squares)
@@ -184,10 +200,10 @@ class Conditioner:
             length += np.square(row[-1]) / (row[0] + 1e-30)
         return np.nan_to_num(step, posinf=0, neginf=0) * (1 - rows.kept[: self.inner]), length
 
-    def laplace(self, values: Floats, kept: Bools) -> tuple[Floats, Floats]:
+    def laplace(self, values: Floats, kept: Bools, whitening: Whitening | None) -> tuple[Floats, Floats]:
         """The mode of the free inputs given the kept ones, and their standard deviations about it."""
         zeros = np.zeros_like(values)
-        rows = Rows(values.copy(), zeros + kept[:, None], zeros, zeros)
+        rows = Rows(values.copy(), zeros + kept[:, None], zeros, zeros, whitening)
         noise = self.solve(rows)
         factor, _, moments = self.linearised(rows, noise, _TRUSTED_SQUARE**3)
         covariance, variances = np.zeros_like(factor), np.empty_like(values)
@@ -198,10 +214,33 @@ class Conditioner:
             variances[k] = covariance[front.row[0]] = row[0] - np.einsum("ir,ir->r", with_scope, row[1:-1])
         for k in range(self.inner, len(self.families)):
             means, spreads, slopes, _ = moments[k]
+            if self.families[k].root is not None and whitening:
+                own = rows.kept[self.parts[k]]
+                stacked = np.concatenate([-slopes, (values[self.parts[k]] - means)[None]]) / spreads * own
+                pulls = whitening.coloured(whitening.whitened(stacked) * own) * spreads
+                means, slopes = means + pulls[-1], slopes + pulls[:-1]
+                spreads = spreads * np.sqrt(np.square(whitening.colour[0]) @ (1 - own[:, :1]))
             through = np.einsum("ijr,jnr->inr", covariance[self._blocks[k][:, :-1]], slopes)
             variances[self.parts[k]] = np.square(spreads) + np.einsum("inr,inr->nr", through, slopes)
             rows.values[self.parts[k]] = means
         return rows.values, np.sqrt(np.maximum(variances, 1e-30))
+
+
+def _decorrelate(
+    equations: Floats, scores: Floats, spread_slopes: Floats | None, kept: Floats, whitening: Whitening
+) -> tuple[Floats, Floats | None]:
+    """Turn the `equations` of correlated children, in place, into independent ones. Gives their scores and slopes.
+
+    A change that all the spreads share scales the independent scores alike. What differs between them moves the scores.
+    """
+    if spread_slopes is not None:
+        shared = np.einsum("inr,nr->ir", spread_slopes, kept)[:, None] / np.maximum(kept.sum(axis=0), 1)
+        differences = spread_slopes - shared
+        equations[:-1] -= differences * scores
+        spread_slopes = shared + differences * 0.5**0.5
+    equations[-1] = scores
+    np.multiply(whitening.whitened(equations), kept, out=equations)
+    return equations[-1].copy(), spread_slopes
 
 
 def _replace(values: Floats, fresh: Floats, kept: Floats) -> None:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, final
 
 import numpy as np
 
 from apportion.arrays import Floats, Ints
 from apportion.joints.learned.directed.regression import Term
+from apportion.joints.mixture import Mixture
 
 
 class Moments(NamedTuple):
@@ -22,6 +24,30 @@ class Moments(NamedTuple):
     log_spread_slopes: Floats | None
 
 
+class Whitening(NamedTuple):
+    """Between a family's correlated scores and independent ones, in each row's own order. Rows are sorted by that."""
+
+    whiten: Floats
+    colour: Floats
+    orders: Ints
+
+    def take(self, rows: Ints) -> "Whitening":
+        return self._replace(orders=self.orders[rows])
+
+    def whitened(self, scores: Floats) -> Floats:
+        """Child j's result rests only on the children up to j in the order."""
+        return self._applied(self.whiten, scores)
+
+    def coloured(self, scores: Floats) -> Floats:
+        return self._applied(self.colour, scores)
+
+    def _applied(self, matrices: Floats, scores: Floats) -> Floats:
+        result, starts = np.empty_like(scores), np.flatnonzero(np.diff(self.orders, prepend=-1, append=-1))
+        for start, stop in pairwise(starts):
+            np.matmul(matrices[self.orders[start]], scores[..., start:stop], out=result[..., start:stop])
+        return result
+
+
 class _Basis(NamedTuple):
     steps: list[tuple[slice, Ints, Ints]]  # for each degree: its monomials, as a lower one times a parent
     coefficients: Floats  # (1 + parents, mean or log spread, children, monomials): the values, then each slope
@@ -30,7 +56,7 @@ class _Basis(NamedTuple):
 @final
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Given its `parents`, each of the `children` is normal, and independent of the others.
+    """Given its `parents`, each of the `children` is normal.
 
     Attributes:
         powers: (terms, parents), the monomials.
@@ -38,6 +64,7 @@ class Family:
         log_spreads: the same for the log of the standard deviation.
         limits: (2, children), the least and the greatest log spread.
         reach: the same for the mean. Polynomials are not to be trusted beyond what the draws show.
+        root: of the covariance of the children's scores; None where those are independent standard normals.
     """
 
     children: Ints
@@ -47,6 +74,7 @@ class Family:
     log_spreads: Floats
     limits: Floats
     reach: Floats
+    root: Floats | None = None
 
     @cached_property
     def steady(self) -> bool:
@@ -56,6 +84,11 @@ class Family:
     @cached_property
     def curved(self) -> bool:
         return not self.steady or self.powers.sum(axis=1).max() > 1
+
+    @cached_property
+    def typical_spreads(self) -> Floats:
+        """Of each child, given the parents and the children before it."""
+        return np.exp(self.limits.mean(axis=0)) * (1 if self.root is None else self.root.diagonal())
 
     def at(self, parents: Floats, *, slopes: bool = False) -> Moments:
         steps, coefficients = self._basis
@@ -70,6 +103,18 @@ class Family:
             return Moments(means, np.exp(self.limits[0, :, None], dtype=means.dtype), found[1:, 0], None)
         logs = _within(found[0, 1], self.limits)
         return Moments(means, np.exp(logs, out=logs), found[1:, 0], found[1:, 1])
+
+    def whitening(self, positions: Ints, precision: type) -> Whitening | None:
+        """For orders in which the children stand at these `positions`, (orders, children). It has no rows yet."""
+        if self.root is None:
+            return None
+        whiten, colour, _, _ = self._scores.factors(np.argsort(positions, axis=1))
+        return Whitening(whiten[:, 0].mT.astype(precision), colour[:, 0].mT.astype(precision), np.zeros(0, int))
+
+    @cached_property
+    def _scores(self) -> Mixture:
+        assert self.root is not None
+        return Mixture(np.ones(1), np.zeros((1, len(self.root))), self.root[None])
 
     @cached_property
     def _basis(self) -> _Basis:

@@ -1,72 +1,133 @@
 """Learning a directed model from draws: the inputs' scales, the structure, and a fit without each fold."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.sample import FOLDS, Sample
+from apportion.joints.learned.directed.correlated import Correlated
 from apportion.joints.learned.directed.family import Family
-from apportion.joints.learned.directed.regression import Regression, Table
+from apportion.joints.learned.directed.regression import Regression, Table, Term
 from apportion.joints.learned.directed.sampler import Directed
 from apportion.joints.learned.directed.structure import Structure
-from apportion.joints.learned.mixtures import Option, scale_options
+from apportion.joints.learned.mixtures import Option, Selection, scale_options
 from apportion.joints.sampler import Learned
 from apportion.joints.scales import NormalScores, Scaled
 
 _SEARCHED_ROWS, _FITTED_ROWS = 8_000, 32_000
 _BATCHES = 100
 _REACH = 1.25  # how far a mean may go, over how far the draws do
-_LEAST_CURVATURE = 0.01  # nats per draw
+_MOST_HUBS = 5
+_NATS_A_DOUBLING = 0.002  # for each input: the likelihood that halving the cost of a redraw is worth
+_FEW_PARENTS = 6  # in all; a sparse model with no more is already as quick as any
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """`fits` are in order. They cover every input but any `correlated` leaves."""
+
+    fits: Mapping[int, Regression]
+    correlated: Correlated | None = None
+
+    def refit(self, table: Table, steps: int) -> "_Model":
+        fits = {j: table.refit(j, fit, steps) for j, fit in self.fits.items()}
+        return _Model(fits, self.correlated and self.correlated.refit(table, steps))
+
+    def score(self, table: Table) -> float:
+        """The mean log likelihood, charged for the coefficients as Akaike would."""
+        parts: list[Regression | Correlated] = [*self.fits.values(), *filter(None, [self.correlated])]
+        return sum(part.likelihood - part.size / table.effective.mean() for part in parts)
+
+    def sampler(self, offsets: Floats, units: Floats, reach: Floats) -> Directed:
+        """Each input with children is a family of its own. Leaves share one where they have the same few parents."""
+        fits, block = self.fits, self.correlated
+        inner = set(fits) if block else {j for fit in fits.values() for j in fit.parents}
+        leaves: dict[frozenset[int], list[int]] = {}
+        for j in sorted(set(fits) - inner, key=lambda j: -len(fits[j].parents)):
+            own = fits[j].parents
+            homes = [parents for parents in leaves if own <= parents and len(parents - own) <= 2]
+            leaves.setdefault(min(homes, key=len, default=own), []).append(j)
+        families = [
+            _family(children, [fits[j] for j in children], reach)
+            for children in [*([j] for j in fits if j in inner), *leaves.values()]
+        ]
+        if block:
+            rows = zip(block.means, block.log_spreads, block.limits.T, strict=True)
+            each = [Regression(block.mean_terms, block.spread_terms, *row) for row in rows]
+            families.append(_family(block.children.tolist(), each, reach, block.root))
+        return Directed(offsets, units, tuple(families), len(inner))
+
+    @property
+    def description(self) -> str:
+        if self.correlated:
+            return f"a directed model, in which correlated inputs hang on {len(self.fits)} others"
+        most = max(len(fit.parents) for fit in self.fits.values())
+        return f"a directed model, in which an input has up to {most} parents"
 
 
 class Search:
-    """Making one finds a first structure, which is enough to say whether the draws are `curved`."""
+    """Making one takes a first look, which is enough to say whether the draws are `curved`."""
 
     def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
         self._sample, self._rows = sample, sample.spaced(_SEARCHED_ROWS)
         self._options = [scale_options(column, sample, rng) for column in sample.rows.T]
-        self._plan = _smooth_plan(self._options, sample, self._rows)
+        # Normal scores would bend the straight relations of a funnel, so they are tried only once those are known.
+        smooth = [[o for o in own if not isinstance(o.scale, NormalScores)] for own in self._options]
+        self._plan = list(Selection(smooth, sample).gaussian_plan())
         shares = sample.weights[self._rows] / sample.weights[self._rows].sum()
         columns = self._columns(self._rows)
         self._structure = Structure(Table(columns, shares, _effective(columns, shares, sample.effective)))
 
     @property
     def curved(self) -> bool:
-        """Whether the model would differ from a Gaussian by more than a term or two that chance could give."""
-        return self._structure.curvature > _LEAST_CURVATURE
+        return self._structure.curved
 
-    def learned(self) -> Learned:
-        structure, sample, rows = self._structure, self._sample, self._sample.spaced(_FITTED_ROWS)
+    def learned(self) -> tuple[Learned, float]:
+        """The fit, and the nats per draw that it gains over a Gaussian on the same scales."""
+        sample, rows = self._sample, self._sample.spaced(_FITTED_ROWS)
+        models = [] if self._structure.dense else [self._sparse()]
+        if not models or (self._structure.hubs and len(self._structure.parents) > _FEW_PARENTS):
+            models.append(self._hubs_and_block())
+        searched, columns, weights = self._structure.table, self._columns(rows), sample.weights[rows]
+        offsets, units = np.array([_moments(option, sample) for option in self._plan]).T
+        frame = offsets, units, _REACH * np.stack([columns.min(axis=1), columns.max(axis=1)])
+        price = _NATS_A_DOUBLING * len(columns)
+        model = max(models, key=lambda model: model.score(searched) - price * np.log2(model.sampler(*frame).work))
+
+        def table(weights: Floats) -> Table:
+            return Table(columns, weights / weights.sum(), searched.effective)
+
+        whole = model.refit(table(weights), steps=2)
+        folds = (whole.refit(table(weights * (sample.folds[rows] != fold)), steps=1) for fold in range(FOLDS))
+        scales = tuple(option.scale for option in self._plan)
+        first, *others = (Scaled(scales, fit.sampler(*frame)) for fit in (whole, *folds))
+        gaussian = _Model({}, Correlated.select(searched, []))
+        return Learned(first, tuple(others), model.description), model.score(searched) - gaussian.score(searched)
+
+    def _sparse(self) -> _Model:
+        structure = self._structure
+        structure.eliminate()
         structure.reorder()
         self._rescale()
         structure.share_terms()
-        columns = self._columns(rows)
+        return _Model({j: structure.fits[j] for j in structure.order})
 
-        def refitted(fits: Mapping[int, Regression], weights: Floats, steps: int) -> dict[int, Regression]:
-            table = Table(columns, weights / weights.sum(), structure.table.effective)
-            return {j: table.refit(j, fits[j], steps) for j in structure.order}
-
-        weights = sample.weights[rows]
-        whole = refitted(structure.fits, weights, steps=2)
-        folds = [refitted(whole, weights * (sample.folds[rows] != fold), steps=1) for fold in range(FOLDS)]
-        reach = _REACH * np.stack([columns.min(axis=1), columns.max(axis=1)])
-        groups, scales = _grouped(whole), tuple(option.scale for option in self._plan)
-        offsets, units = np.array([_moments(option, sample) for option in self._plan]).T
-        first, *others = (
-            Scaled(scales, Directed(offsets, units, tuple(_family(children, fits, reach) for children in groups)))
-            for fits in (whole, *folds)
-        )
-        most = max(len(fit.parents) for fit in whole.values())
-        return Learned(first, tuple(others), f"a directed model, in which an input has up to {most} parents")
-
-    def gain_over_gaussian(self) -> float:
-        """In nats per draw, on the same scales, with each charged for its coefficients as Akaike would."""
-        table = self._structure.table
-        size, effective = len(table.columns), table.effective.mean()
-        volume = np.linalg.slogdet((table.columns * table.shares) @ table.columns.T + 1e-14 * np.eye(size))[1]
-        gaussian = -(volume + size) / 2 - size * (size + 3) / (2 * effective)
-        return sum(fit.likelihood - fit.size / effective for fit in self._structure.fits.values()) - gaussian
+    def _hubs_and_block(self) -> _Model:
+        """As many hubs as help, and all the other inputs as correlated leaves."""
+        structure, hubs = self._structure, self._structure.hubs[:_MOST_HUBS]
+        if structure.dense:
+            structure.keep_only(hubs)
+            self._rescale()
+        table = structure.table
+        best = _Model({}, Correlated.select(table, []))
+        for hub in hubs:
+            fits = {**best.fits, hub: table.select(hub, np.array(list(best.fits), int), Regression())}
+            trial = _Model(fits, Correlated.select(table, list(fits)))
+            if trial.score(table) > best.score(table) + _NATS_A_DOUBLING * len(table.columns) / 2:
+                best = trial
+        return best
 
     def _columns(self, rows: Ints) -> Floats:
         return np.array([_standardised(option, self._sample, rows)[0] for option in self._plan])
@@ -93,12 +154,6 @@ def _standardised(option: Option, sample: Sample, rows: Ints) -> tuple[Floats, f
     return (option.values[rows] - mean) / unit, option.credit - np.log(unit)
 
 
-def _smooth_plan(options: Sequence[Sequence[Option]], sample: Sample, rows: Ints) -> list[Option]:
-    """Normal scores would bend the straight relations of a funnel, so they are tried only once those are known."""
-    smooth = [[o for o in own if not isinstance(o.scale, NormalScores)] for own in options]
-    return [max(own, key=lambda o: _standardised(o, sample, rows)[1]) for own in smooth]
-
-
 def _effective(columns: Floats, shares: Floats, least: float) -> Floats:
     """Each input's effective sample size, by batch means of what the others leave of it."""
     left = np.linalg.solve((columns * shares) @ columns.T + 1e-9 * np.eye(len(columns)), columns) * shares
@@ -108,24 +163,13 @@ def _effective(columns: Floats, shares: Floats, least: float) -> Floats:
     return np.clip(independent * efficiency, min(least, independent), independent)
 
 
-def _grouped(fits: Mapping[int, Regression]) -> list[list[int]]:
-    """Each input with children alone, in order, and then the leaves, joined where they have the same few parents."""
-    inner = {j for fit in fits.values() for j in fit.parents}
-    leaves: dict[frozenset[int], list[int]] = {}
-    for j in sorted(set(fits) - inner, key=lambda j: -len(fits[j].parents)):
-        homes = [parents for parents in leaves if fits[j].parents <= parents and len(parents - fits[j].parents) <= 2]
-        leaves.setdefault(min(homes, key=len, default=fits[j].parents), []).append(j)
-    return [*([j] for j in fits if j in inner), *leaves.values()]
-
-
-def _family(children: list[int], fits: Mapping[int, Regression], reach: Floats) -> Family:
-    own = [fits[j] for j in children]
-    parents = sorted({j for fit in own for j in fit.parents})
-    terms = sorted({term for fit in own for term in fit.mean_terms + fit.spread_terms})
-    place, (means, log_spreads) = {term: k for k, term in enumerate(terms)}, np.zeros((2, len(own), len(terms)))
-    for row, fit in enumerate(own):
+def _family(children: list[int], fits: Sequence[Regression], reach: Floats, root: Floats | None = None) -> Family:
+    parents = sorted({j for fit in fits for j in fit.parents})
+    terms: list[Term] = sorted({term for fit in fits for term in fit.mean_terms + fit.spread_terms})
+    place, (means, log_spreads) = {term: k for k, term in enumerate(terms)}, np.zeros((2, len(fits), len(terms)))
+    for row, fit in enumerate(fits):
         means[row, [place[term] for term in fit.mean_terms]] = fit.means
         log_spreads[row, [place[term] for term in fit.spread_terms]] = fit.log_spreads
     powers = np.array([[term.count(j) for j in parents] for term in terms], int)
-    limits = np.array([fit.limits for fit in own]).T
-    return Family(np.array(children), np.array(parents, int), powers, means, log_spreads, limits, reach[:, children])
+    bounds = np.array([fit.limits for fit in fits]).T, reach[:, children]
+    return Family(np.array(children), np.array(parents, int), powers, means, log_spreads, *bounds, root)

@@ -16,7 +16,7 @@ _OFFERED = 28  # new terms in each round of a selection
 _MOST_ROUNDS = 5
 # In units of chi-square. A term that many inputs share is likely to be real, and pays only Akaike's price.
 _TERM_PRICE, _SHARED_PRICE = 7.0, 2.0
-_THINNEST = 1e-7  # of an input's standard deviation; exact relations get this much spread
+THINNEST = 1e-7  # of an input's standard deviation; exact relations get this much spread
 _NARROWEST_SHARE = 0.002  # of the draws: too few to vouch for a spread that falls still further
 
 
@@ -28,7 +28,7 @@ class Regression:
     spread_terms: tuple[Term, ...] = ((),)
     means: Floats | None = None
     log_spreads: Floats | None = None
-    limits: tuple[float, float] = (0, 0)
+    limits: Floats | None = None
     likelihood: float = -np.inf
     score: float = -np.inf
 
@@ -94,17 +94,16 @@ class Table:
         """Maximum likelihood by turns. Also gives the residuals and their log spreads."""
         target, of_mean, of_spread = self.columns[child], *map(self.features, (start.mean_terms, start.spread_terms))
         log_spreads = start.log_spreads
-        fitted = np.zeros_like(target) if log_spreads is None else (log_spreads @ of_spread).clip(*start.limits)
+        fitted = np.zeros_like(target) if start.limits is None else (log_spreads @ of_spread).clip(*start.limits)
         for _ in range(steps):
             weighted = of_mean * (self.shares * np.exp(-2 * fitted))
-            means = _solved(weighted @ of_mean.T, weighted @ target)
+            means = solved(weighted @ of_mean.T, weighted @ target)
             residuals = target - means @ of_mean
-            log_spreads = _log_spreads(residuals**2 + _THINNEST**2, of_spread, self.shares, log_spreads)
+            log_spreads = _log_spreads(residuals**2 + THINNEST**2, of_spread, self.shares, log_spreads)
             fitted = log_spreads @ of_spread
-            rank = int(_NARROWEST_SHARE * len(fitted))
-            limits = float(np.partition(fitted, rank)[rank]), float(fitted.max())
+            limits = spread_limits(fitted)
             fitted = fitted.clip(*limits)
-        likelihood = -float(self.shares @ (fitted + (residuals**2 + _THINNEST**2) * np.exp(-2 * fitted) / 2))
+        likelihood = -float(self.shares @ (fitted + (residuals**2 + THINNEST**2) * np.exp(-2 * fitted) / 2))
         price = _TERM_PRICE * start.size + self._parent_price * len(start.parents)
         score = float(likelihood - price / (2 * self.effective[child]))
         fit = Regression(start.mean_terms, start.spread_terms, means, log_spreads, limits, likelihood, score)
@@ -137,7 +136,7 @@ class Table:
         """Weighted least squares on terms that are added and dropped, a round of promising ones at a time."""
         root, familiar = np.sqrt(weights / weights.sum()), _inputs([*others, *shared])
         features, target = self.features(terms) * root, target * root
-        residuals = target - _solved(features @ features.T, features @ target) @ features
+        residuals = target - solved(features @ features.T, features @ target) @ features
         for _ in range(_MOST_ROUNDS):
             parents = _inputs([*terms, *others])
             among = allowed if len(parents) < _MOST_PARENTS else np.array(sorted(parents))
@@ -191,8 +190,14 @@ def _inputs(terms: Iterable[Term]) -> set[int]:
     return {j for term in terms for j in term}
 
 
-def _solved(gram: Floats, moments: Floats) -> Floats:
+def solved(gram: Floats, moments: Floats) -> Floats:
     return np.linalg.solve(gram + np.diag(1e-13 * np.diag(gram) + 1e-300), moments)
+
+
+def spread_limits(fitted: Floats) -> Floats:
+    """The least and the greatest log spread to allow, from those fitted at the draws, along the last axis."""
+    rank = int(_NARROWEST_SHARE * fitted.shape[-1])
+    return np.stack([np.partition(fitted, rank)[..., rank], fitted.max(axis=-1)])
 
 
 def _log_spreads(squares: Floats, features: Floats, shares: Floats, start: Floats | None) -> Floats:
@@ -203,11 +208,11 @@ def _log_spreads(squares: Floats, features: Floats, shares: Floats, start: Float
     weighted = features * shares
     if start is None:
         # The mean of log |Z| is -0.635.
-        start = _solved(weighted @ features.T, weighted @ (np.log(squares + 1e-8 * np.exp(2 * level)) / 2 + 0.635))
+        start = solved(weighted @ features.T, weighted @ (np.log(squares + 1e-8 * np.exp(2 * level)) / 2 + 0.635))
     for _ in range(8):
         ratios = squares * np.exp(-2 * (start @ features).clip(-40, 40))
         slope = weighted @ (ratios - 1)
-        step = _solved((weighted * (1 + ratios)) @ features.T, slope)
+        step = solved((weighted * (1 + ratios)) @ features.T, slope)
         start = start + step
         if step @ slope < 1e-4:
             break

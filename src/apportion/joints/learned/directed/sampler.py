@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.learned.directed.conditioning import Conditioner, Rows
-from apportion.joints.learned.directed.family import Family
+from apportion.joints.learned.directed.family import Family, Whitening
 from apportion.joints.mixture import DETERMINED
 from apportion.joints.quadrature import Tabulated
 from apportion.joints.sampler import Sampler, kept_inputs
@@ -19,6 +19,7 @@ _BLOCK_VALUES = 2**18
 _TYPICAL_STEPS = 3
 _REACH = 5.5  # of an input's own spread, within which its conditional is sought
 _MOST_STAGES = 24
+_FEW_INPUTS = 12
 
 
 @final
@@ -26,12 +27,13 @@ _MOST_STAGES = 24
 class Directed(Sampler):
     """The inputs, less `offsets` and over `units`, follow `families`, in which parents come before their children.
 
-    An input that has children is its family's only child, and those families come first.
+    The first `inner` families have one child each, and hold every parent. Only the last can have correlated children.
     """
 
     offsets: Floats
     units: Floats
     families: tuple[Family, ...]
+    inner: int
 
     @property
     def size(self) -> int:
@@ -45,6 +47,11 @@ class Directed(Sampler):
     def work(self) -> float:
         return 6 * self.size + _TYPICAL_STEPS * self._conditioner.work
 
+    @cached_property
+    def carry_work(self) -> float:
+        stages = [len(self._carried_stages(np.roll(self._places, -j), 1)) for j in range(self.size)]
+        return self.work * (1 + float(np.mean(stages)))
+
     @property
     def centre(self) -> Floats:
         return self.offsets
@@ -56,14 +63,17 @@ class Directed(Sampler):
         fresh = np.moveaxis(noise, -1, 0)[np.concatenate([sequence, sequence + self.size])].astype(values.dtype)
         kept = keeping[..., sequence].reshape(-1, self.size).T.astype(values.dtype)
         # One free input with children has its own, exact, method.
-        alone = (cuts == self.size - 1) & (self._places[orders[:, -1:]] < self._conditioner.inner)
+        alone = (cuts == self.size - 1) & (self._places[orders[:, -1:]] < self.inner)
+        whitening = self._whitening(orders[~alone.all(axis=1)], values.dtype.type)
+        numbers = np.cumsum(~alone.all(axis=1)) - 1
         moved = np.empty((count, anchors, repeats, cuts.shape[1], self.size))
         for order, cut, anchor in self._blocks(np.flatnonzero(~alone), cuts.shape[1], anchors, repeats):
             shape = (self.size, len(order), anchor.stop - anchor.start, repeats)
             own_noise = fresh[:, order, anchor].reshape(2, self.size, -1)
             own_values = values[:, order, anchor].repeat(repeats, axis=3).reshape(self.size, -1)
             own_kept = kept[:, order * cuts.shape[1] + cut].repeat(shape[2] * repeats, axis=1)
-            drawn = self._conditioner.draw(Rows(own_values, own_kept, *own_noise))
+            own_whitening = whitening and whitening._replace(orders=numbers[order].repeat(shape[2] * repeats))
+            drawn = self._conditioner.draw(Rows(own_values, own_kept, own_noise[0], own_noise[1], own_whitening))
             moved[order, anchor, :, cut] = drawn[self._places].T.reshape(*shape[1:], self.size)
         for last in np.unique(orders[alone.any(axis=1), -1]):
             order, cut = np.nonzero(alone & (orders[:, -1:] == last))
@@ -79,30 +89,36 @@ class Directed(Sampler):
     def generate(self, noise: Floats) -> Floats:
         scores = np.ascontiguousarray(noise.reshape(-1, self.noise_size).T[self._sequence], self._precision)
         zeros = np.zeros_like(scores)
-        drawn = self._conditioner.draw(Rows(zeros.copy(), zeros, scores, zeros))
+        drawn = self._conditioner.draw(
+            Rows(zeros.copy(), zeros, scores, zeros, self._along(np.arange(self.size), scores))
+        )
         return self._outside(drawn).reshape(*noise.shape[:-1], self.size)
 
     def to_normal(self, rows: Floats, order: Ints, start: int = 0) -> Floats:
         places = self._places[order]
-        return self._to_normal(self._inside(rows, float), places, range(start, self.size)).T
+        return self._to_normal(self._inside(rows, np.float64), places, range(start, self.size)).T
 
     def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
         start = self.size - scores.shape[1]
-        values = self._from_normal(scores.T, self._places[order], range(start, self.size), self._inside(onto, float))
+        values = self._from_normal(
+            scores.T, self._places[order], range(start, self.size), self._inside(onto, np.float64)
+        )
         return self._beside(values, onto, order[:start])
 
     def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
         own, target, places = self._inside(rows), self._inside(onto), self._places[order]
-        stages = self._stages(places, start)
-        if len(stages) <= _MOST_STAGES and not (start == 1 and self._faint[places[0]]):
-            moved = self._from_normal(self._to_normal(own, places, stages), places, stages, target)
+        repeats = len(onto) // len(rows)
+        if stages := self._carried_stages(places, start):
+            moved = self._from_normal(self._to_normal(own, places, stages).repeat(repeats, 1), places, stages, target)
         else:
-            kept = np.zeros_like(own) + self._first(places, start)[:, None]
-            moved = self._conditioner.draw(Rows(target, kept, self._scores(own)[0], np.zeros_like(own)))
+            noise, zeros = self._scores(own, self._along(places, own))[0].repeat(repeats, 1), np.zeros_like(target)
+            kept = zeros + self._first(places, start)[:, None]
+            moved = self._conditioner.draw(Rows(target, kept, noise, zeros, self._along(places, target)))
         return self._beside(moved, onto, order[:start])
 
     def log_density(self, rows: Floats) -> Floats:
-        scores, spreads = self._scores(self._inside(rows, float))
+        values = self._inside(rows, np.float64)
+        scores, spreads = self._scores(values, self._along(np.arange(self.size), values))
         units = self.units[self._sequence]
         # An input that the others fix, or that never varies, is no part of the density.
         free = self._spreads * units > DETERMINED * np.maximum(units, 1e-3 * np.abs(self.offsets[self._sequence]))
@@ -119,7 +135,7 @@ class Directed(Sampler):
 
     @cached_property
     def _conditioner(self) -> Conditioner:
-        return Conditioner(self.families, len({j for family in self.families for j in family.parents.tolist()}))
+        return Conditioner(self.families, self.inner)
 
     @cached_property
     def _precision(self) -> type:
@@ -128,11 +144,7 @@ class Directed(Sampler):
     @cached_property
     def _spreads(self) -> Floats:
         """Each input's typical spread given its parents."""
-        return np.exp(np.concatenate([family.limits.mean(axis=0) for family in self.families]))
-
-    @cached_property
-    def _faint(self) -> Bools:
-        return np.full(self.size, self.size > 24) & (np.arange(self.size) >= self._conditioner.inner)
+        return np.concatenate([family.typical_spreads for family in self.families])
 
     def _inside(self, rows: Floats, precision: type | None = None) -> Floats:
         return np.ascontiguousarray(
@@ -158,17 +170,29 @@ class Directed(Sampler):
             for part in np.array_split(moves, max(len(moves) * (stop - start) // room, 1)) if len(moves) else []:
                 yield *np.divmod(part, cuts), slice(start, stop)
 
-    def _scores(self, values: Floats) -> tuple[Floats, Floats]:
+    def _whitening(self, orders: Ints, precision: type) -> Whitening | None:
+        last = self.families[-1]
+        return last.whitening(np.argsort(orders, axis=1)[:, last.children], precision) if len(orders) else None
+
+    def _along(self, places: Ints, values: Floats) -> Whitening | None:
+        """For rows that all follow one order."""
+        whitening = self._whitening(self._sequence[places][None], values.dtype.type)
+        return whitening and whitening._replace(orders=np.zeros(values.shape[1], int))
+
+    def _scores(self, values: Floats, whitening: Whitening | None) -> tuple[Floats, Floats]:
         """Each input's noise and spread."""
         model, scores, spreads = self._conditioner, np.empty_like(values), np.empty_like(values)
         for family, part, parents in zip(self.families, model.parts, model.parents, strict=True):
             means, spreads[part], _, _ = family.at(values[parents])
             scores[part] = (values[part] - means) / spreads[part]
+        if whitening:
+            scores[part] = whitening.whitened(scores[part])
+            spreads[part] *= whitening.colour[0].diagonal()[:, None]
         return scores, spreads
 
     def _conditional(self, values: Floats, place: int) -> Tabulated:
         """The distribution of one input given all the others, by quadrature over its own and its children's laws."""
-        model = self._conditioner
+        model, whitening = self._conditioner, self._along(np.arange(self.size), values)
         means, spreads = (part[0] for part in self.families[place].at(values[model.parents[place]])[:2])
         spreads = np.broadcast_to(spreads, means.shape)
 
@@ -184,6 +208,8 @@ class Directed(Sampler):
                     found = family.at(tried.reshape(len(parents), -1))
                     scores = (found.means.reshape(-1, *tried.shape[1:]) - children).reshape(found.means.shape)
                     scores /= found.spreads
+                    if family.root is not None and whitening:
+                        scores = whitening.whiten[0] @ scores
                     total = np.einsum("nr,nr->r", scores, scores) / 2 + np.log(found.spreads).sum(axis=0)
                     logs[points] -= total.reshape(len(points), -1)
             return logs
@@ -192,29 +218,38 @@ class Directed(Sampler):
 
     def _stages(self, places: Ints, start: int) -> list[int]:
         """Where runs of the order begin whose inputs can be mapped together: leaves, in runs that double in length."""
-        stages, inner = [start], self._conditioner.inner
+        stages, inner = [start], self.inner
         for position in range(start + 1, self.size):
             if min(places[position - 1 : position + 1]) < inner or position >= 2 * stages[-1]:
                 stages.append(position)
         return stages
 
+    def _carried_stages(self, places: Ints, start: int) -> list[int]:
+        """None where the least change to the row's own noise stands in for the map.
+
+        It does so well after a leaf, which moves the others little, and it must where the map has too many stages.
+        """
+        stages, after_leaf = self._stages(places, start), start == 1 and places[0] >= self.inner
+        return [] if len(stages) > _MOST_STAGES or (after_leaf and self.size > _FEW_INPUTS) else stages
+
     def _to_normal(self, values: Floats, places: Ints, stages: Sequence[int]) -> Floats:
-        scores = []
+        scores, whitening = [], self._along(places, values)
         for start, stop in zip(stages, [*stages[1:], self.size], strict=False):
             these = places[start:stop]
-            if start == self.size - 1 and these[0] < self._conditioner.inner:
+            if start == self.size - 1 and these[0] < self.inner:
                 scores.append(self._conditional(values, these[0]).scores(values[these]))
             else:
-                modes, spreads = self._conditioner.laplace(values, self._first(places, start))
+                modes, spreads = self._conditioner.laplace(values, self._first(places, start), whitening)
                 scores.append((values[these] - modes[these]) / spreads[these])
         return np.concatenate([values[:0], *scores])
 
     def _from_normal(self, scores: Floats, places: Ints, stages: Sequence[int], values: Floats) -> Floats:
+        whitening = self._along(places, values)
         for start, stop in zip(stages, [*stages[1:], self.size], strict=False):
             these, own = places[start:stop], scores[start - stages[0] : stop - stages[0]]
-            if start == self.size - 1 and these[0] < self._conditioner.inner:
+            if start == self.size - 1 and these[0] < self.inner:
                 values[these] = self._conditional(values, these[0]).quantiles(own)
             else:
-                modes, spreads = self._conditioner.laplace(values, self._first(places, start))
+                modes, spreads = self._conditioner.laplace(values, self._first(places, start), whitening)
                 values[these] = modes[these] + spreads[these] * own
         return values

@@ -7,58 +7,83 @@ import numpy as np
 from apportion.arrays import Floats
 from apportion.joints.learned.directed.regression import Regression, Table
 
+_FIRST_LOOK = 32  # inputs
+_DENSE = 12  # parents of the median input, past which a sparse structure is slow to find and slower to use
+_LEAST_CURVATURE = 0.01  # nats per draw
+_CURVED_SHARE = 0.15  # of the inputs; chance gives a curved term to fewer
 _MOST_HUBS, _LEAST_CHILDREN = 4, 3
 _MOST_REFITS = 32
 _TRIAL_FITS = 120
 
 
 class Structure:
-    """Each input's regression on some of those before it in `order`."""
+    """Each input's regression on some of those before it in `order`.
+
+    Making one only regresses inputs on all the others. That says whether they are `curved`, differing from a Gaussian
+    by more than chance could make them, and whether they are too `dense` for a sparse structure.
+    """
 
     def __init__(self, table: Table) -> None:
-        self.table = table
+        self.table, size = table, len(table.columns)
         self.fits: dict[int, Regression] = {}
         self.order: list[int] = []
-        self.curvature = self._eliminate()
+        self._left, self._curvature = np.ones(size, bool), np.zeros(size)
+        self._precision = np.linalg.inv((table.columns * table.shares) @ table.columns.T + 1e-12 * np.eye(size))
+        for j in np.unique(np.linspace(0, size - 1, _FIRST_LOOK).astype(int)).tolist():
+            self._refit(j)
+        self.dense = size > _FIRST_LOOK and np.median([len(fit.parents) for fit in self.fits.values()]) > _DENSE
+        if self.dense:
+            self.curved = np.mean([bool(fit.curved_in) for fit in self.fits.values()]) > _CURVED_SHARE
+            return
+        for j in sorted(set(range(size)) - set(self.fits)):
+            self._refit(j)
+        self.curved = self._curvature.sum() > _LEAST_CURVATURE
 
-    def _eliminate(self) -> float:
-        """Take away the likeliest leaf, again and again: an input with few neighbours and a curved regression.
+    @property
+    def hubs(self) -> list[int]:
+        """The inputs that curve the regressions of several others, the busiest first."""
+        children = Counter(j for fit in self.fits.values() for j in sorted(fit.curved_in))
+        return [j for j, count in children.most_common() if count >= _LEAST_CHILDREN]
 
-        Returns what the curves add to the likelihood of a Gaussian.
-        """
-        table, size = self.table, len(self.table.columns)
-        left, linked = np.ones(size, bool), np.zeros((size, size), bool)
-        precision = np.linalg.inv((table.columns * table.shares) @ table.columns.T + 1e-12 * np.eye(size))
-        curvature, children, stale = np.zeros(size), np.zeros(size), np.zeros(size, bool)
+    @property
+    def parents(self) -> set[int]:
+        return {j for fit in self.fits.values() for j in fit.parents}
 
-        def refit(j: int) -> None:
-            others = np.flatnonzero(left & (np.arange(size) != j))
-            fit = self.fits[j] = table.select(j, others, self.fits.get(j, Regression()))
-            linked[j], stale[j] = np.isin(np.arange(size), list(fit.parents)), False
-            straight = (np.log(precision[j, j]) - 1 - (len(others) + 4) / table.effective[j]) / 2
-            curvature[j] = max(fit.likelihood - fit.size / table.effective[j] - straight, 0) * bool(fit.curved_in)
+    def keep_only(self, order: list[int]) -> None:
+        self.order = order
+        self.fits = {j: self.table.select(j, np.array(order[:k], int), Regression()) for k, j in enumerate(order)}
 
-        for j in range(size):
-            refit(j)
+    def _refit(self, j: int) -> None:
+        """Regress an input on all that are left, and note what its curves add to the likelihood of a Gaussian."""
+        others, effective = np.setdiff1d(np.flatnonzero(self._left), j), self.table.effective[j]
+        fit = self.fits[j] = self.table.select(j, others, self.fits.get(j, Regression()))
+        straight = (np.log(max(self._precision[j, j], 1)) - 1 - (len(others) + 4) / effective) / 2
+        self._curvature[j] = max(fit.likelihood - fit.size / effective - straight, 0) * bool(fit.curved_in)
+
+    def eliminate(self) -> None:
+        """Take away the likeliest leaf, again and again: an input with few neighbours and a curved regression."""
+        left, size = self._left, len(self._left)
+        linked = np.array([np.isin(np.arange(size), list(self.fits[j].parents)) for j in range(size)])
+        children, stale = np.zeros(size), np.zeros(size, bool)
         while left.any():
             neighbours = ((linked | linked.T) & left).sum(axis=1) + children
-            leaf = int(np.where(left, neighbours / (1 + 2 * curvature), np.inf).argmin())
+            leaf = int(np.where(left, neighbours / (1 + 2 * self._curvature), np.inf).argmin())
             if stale[leaf]:
-                refit(leaf)
+                self._refit(leaf)
+                linked[leaf], stale[leaf] = np.isin(np.arange(size), list(self.fits[leaf].parents)), False
                 continue
             self.order.insert(0, leaf)
             left[leaf] = False
             children[list(self.fits[leaf].curved_in)] += 1
             stale |= linked[:, leaf] | linked[leaf]
-            precision = precision - np.outer(precision[leaf], precision[leaf]) / precision[leaf, leaf]
-        return float(curvature.sum())
+            own = self._precision[leaf]
+            self._precision = self._precision - np.outer(own, own / max(own[leaf], 1))
 
     def reorder(self) -> None:
         """Move hubs to the front, and parents behind their children, wherever that raises the likelihood."""
-        children = Counter(j for fit in self.fits.values() for j in sorted(fit.curved_in))
-        for hub, count in children.most_common(_MOST_HUBS)[::-1]:
+        for hub in self.hubs[:_MOST_HUBS][::-1]:
             place = self.order.index(hub)
-            if count >= _LEAST_CHILDREN and 0 < place <= _MOST_REFITS:
+            if 0 < place <= _MOST_REFITS:
                 order = [hub, *self.order[:place], *self.order[place + 1 :]]
                 self._try(order, gaining=self.order[:place], losing=[hub])
         tried, budget = set[tuple[int, int]](), _TRIAL_FITS
