@@ -20,6 +20,12 @@ def simulate(runs):
     return pd.DataFrame({"run_id": runs["run_id"], "y": 2 * runs["u1"] + runs["u2"]})
 
 
+def checked(folder, standing, simulate=simulate):
+    """The result, after the small round that checks the simulator."""
+    assert standing.result is None and len(standing.runs) <= 16
+    return collect(folder, simulate(standing.runs)).result
+
+
 def saved(table, path, **options):
     table.to_csv(path, index=False, **options)
     return path
@@ -47,7 +53,7 @@ def results(folder):
 
 def test_results_in_any_order(folder, results, tmp_path):
     shuffled = results.sort_values("run_id", key=lambda ids: ids.astype(str).str[::-1])
-    result = collect(folder, saved(shuffled, tmp_path / "r.csv")).result
+    result = checked(folder, collect(folder, saved(shuffled, tmp_path / "r.csv")))
     for measure in ("first_full", "total_independent"):
         assert estimates(result, measure) == pytest.approx([0.8, 0.2, 0], abs=0.005)
     assert str(tmp_path / "r.csv") in result.files
@@ -67,7 +73,7 @@ def test_ten_shards_with_one_missing_and_one_twice(folder, tmp_path):
     assert list(standing.missing) == list(shards[3]["run_id"])
     assert f"run_id {standing.missing[0]} to {standing.missing[-1]}" in str(standing)
     assert_frame_equal(pd.read_csv(folder / "retry.csv"), shards[3], check_exact=True)
-    assert collect(folder, files[3]).result.runs == 600
+    assert 540 < checked(folder, collect(folder, files[3])).runs <= 600
     assert not (folder / "retry.csv").exists()
 
 
@@ -118,7 +124,7 @@ def test_options_are_compared_by_their_values(tmp_path):
 
 def test_designing_again_keeps_the_results(folder, results):
     collect(folder, results[:100])
-    assert len(design(UNIFORM, folder, **OPTIONS).missing) == 500
+    assert len(design(UNIFORM, folder, **OPTIONS).missing) == len(results) - 100
 
 
 @pytest.mark.parametrize("options", [{"sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-8-sig"}])
@@ -145,13 +151,13 @@ def test_failed_runs_are_listed_and_a_success_replaces_them(folder, results):
         collect(folder, results.assign(y=results["y"].mask(results.index < 5)))
     retry = pd.read_csv(folder / "retry.csv")
     assert list(retry["run_id"]) == list(results["run_id"][:5])
-    assert collect(folder, simulate(retry)).result.failed_runs == 0
+    assert checked(folder, collect(folder, simulate(retry))).failed_runs == 0
 
 
 def test_failed_runs_can_be_dropped_afterwards(folder, results):
     with pytest.raises(ap.FailedRunsError):
         collect(folder, results.assign(y=results["y"].mask(results.index < 5)))
-    assert collect(folder, failures="drop").result.failed_runs == 5
+    assert checked(folder, collect(folder, failures="drop")).failed_runs == 5
 
 
 def test_doubling_the_budget_reuses_every_run(folder):
@@ -165,7 +171,7 @@ def test_doubling_the_budget_reuses_every_run(folder):
         return standing.result
 
     small, large = finish(collect(folder)), finish(collect(folder, budget=1_200))
-    assert small.runs == 600 < large.runs == len(asked) == len(set(asked)) <= 1_200
+    assert small.runs <= 600 < large.runs == len(asked) == len(set(asked)) <= 1_200
 
 
 def test_awkward_names_stay_text_and_categories_keep_their_labels(tmp_path):
@@ -174,8 +180,12 @@ def test_awkward_names_stay_text_and_categories_keep_their_labels(tmp_path):
     design(draws, tmp_path, budget=400, rng=0)
     runs = pd.read_csv(tmp_path / "runs.csv")
     assert list(runs) == ["run_id", "'=1+1", "theta[1]", "sex"]
-    as_r_names_them = runs.rename(columns={"theta[1]": "theta.1."}).assign(y=runs["sex"].eq("f") + runs["'=1+1"] / 9)
-    assert collect(tmp_path, saved(as_r_names_them, tmp_path / "r.csv")).result.influential() == ["sex"]
+
+    def as_r_would(runs):
+        runs = runs.rename(columns={"theta[1]": "theta.1.", "=1+1": "'=1+1"})
+        return saved(runs.assign(y=runs["sex"].eq("f") + runs["'=1+1"] / 9), tmp_path / "r.csv")
+
+    assert checked(tmp_path, collect(tmp_path, as_r_would(runs)), as_r_would).influential() == ["sex"]
 
 
 def test_a_users_own_runs_csv_is_not_overwritten(tmp_path):

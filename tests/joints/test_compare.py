@@ -34,7 +34,7 @@ def test_each_scenario_matches_its_closed_form(tmp_path):
     table = with_truth(result, {"stated": 0.5, "independent": 0, "opposed": -0.8})
     assert ((table.estimate - table.truth).abs() < table.high - table.low).all()
     assert (table.high - table.low).max() < 0.35
-    assert result.runs == len(model.rows) == 30_000
+    assert 29_000 < result.runs == len(model.rows) <= 30_000
     assert "independent, that range is narrower" in words(result)
     result.save(tmp_path)
     assert ap.load(tmp_path) == result

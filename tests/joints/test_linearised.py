@@ -23,7 +23,7 @@ def test_a_linear_model_is_split_exactly():
     assert list(found.estimate.drop("variance_simulated")) == pytest.approx([10.4, 14, 1, 0])
     assert found.low.variance_simulated < 10.4 < found.high.variance_simulated < 12
     assert "dependence lowers it by 26%" in words(result)
-    assert result.runs == len(model.rows) == 2_000
+    assert 1_900 < result.runs == len(model.rows) <= 2_000
 
 
 def test_elasticities_and_directions():

@@ -46,9 +46,9 @@ def test_inner_noise_is_not_counted_as_uncertainty():
 def test_the_estimates_are_those_of_a_one_way_analysis_of_variance():
     seen = []
     result = ap.nested(uncertain(1), NOISE, lambda x: seen.append(x) or additive(x), outer=50, inner=7, rng=1)
-    runs = pd.concat(seen)
+    runs = pd.concat(seen).drop_duplicates()
     sets = additive(runs).groupby(runs["mu"].to_numpy(), sort=False)
-    assert len(runs) == result.runs == 350
+    assert len(runs) == result.runs - 16 == 350  # some are run again, to check the model
     within = sets.var().mean()
     assert row(result, "variance_uncertainty").estimate == pytest.approx(sets.mean().var() - within / 7)
     labelled = result.conditional.join(result.outer_draws, on="outer")

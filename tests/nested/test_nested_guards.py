@@ -26,7 +26,7 @@ def several(x):
     [
         ({"inner": 1}, "`inner` must be a whole number, 2"),
         ({"outer": 10**9}, "at most 1,000,000"),
-        ({"budget": 1_000}, "need 20,000 model runs"),
+        ({"budget": 1_000}, "needs at least 20,000 model runs"),
         ({"percentiles": (0.05, 0.95)}, "look like fractions"),
         ({"percentiles": (5, 100)}, "between 0 and 100"),
         ({"targets": (3, 1)}, "low below high"),
@@ -52,7 +52,7 @@ def test_bad_input_is_refused_with_its_cause(changes, message):
 def test_a_budget_is_nearly_spent_and_never_passed(sizes):
     counted = []
     ap.nested(POPULATION, NOISE, lambda x: counted.append(len(x)) or additive(x), budget=1e4, rng=0, **sizes)
-    assert 9_800 < sum(counted) <= 10_000
+    assert 9_500 < sum(counted) <= 10_000
 
 
 def test_failures_stop_or_are_dropped_on_request():

@@ -27,7 +27,11 @@ def expected(folder, name):
 
 def assert_agrees(result, earlier):
     """Within the release's own intervals, since estimators may have improved."""
-    both = pd.DataFrame(earlier).merge(result.to_frame(), on=["input", "measure"], suffixes=("", "_now"))
+    both = pd.DataFrame(earlier).merge(
+        result.to_frame(withheld=True) if isinstance(result, ap.Result) else result.to_frame(),
+        on=["input", "measure"],
+        suffixes=("", "_now"),
+    )
     assert len(both) == len(earlier)
     assert both.estimate_now.between(both.low - 0.02, both.high + 0.02).all(), both
 
@@ -110,5 +114,5 @@ def test_design_can_be_asked_for_again(name, saved):
 def test_stored_runs_are_reused(name, saved):
     (analysis, version), calls = cases.STORES[name], []
     result = analysis(ap.Model(cases.counting(calls), store=saved / "stores" / name, version=version))
-    assert 0 < sum(calls) <= result.runs**0.5 + 1  # the rows that are checked
+    assert 0 < sum(calls) <= 2 * result.runs**0.5 + 1  # the rows that check the store, and the model
     assert_agrees(result, expected(saved / "stores", name)["estimates"])

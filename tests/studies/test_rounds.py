@@ -40,7 +40,7 @@ def test_a_larger_budget_reuses_every_run():
     study.extend(3_000)
     second = study.run(model)
     assert first.runs <= 300 < second.runs == len(model.rows) <= 3_000
-    assert model.rows.duplicated().sum() <= 8 + 18  # the deliberate repeats, and the check of the model
+    assert model.rows.duplicated().sum() <= 8 + 15 + 18  # the deliberate repeats, and the check of the model
     assert half_width(second) < half_width(first) / 2
 
 
@@ -54,7 +54,8 @@ def test_the_budget_caps_every_row(source, budget):
 def test_fewest_rounds_plans_the_budget_at_once():
     study = ap.Study(gaussian(CANCELLING), budget=5_000, fewest_rounds=True, rng=0)
     study.tell(total(study.plan()))
-    assert study.runs == 5_000
+    assert study.runs > 4_800
+    study.tell(total(study.plan()))  # the check of the model
     assert study.plan() is None
 
 

@@ -71,6 +71,7 @@ class Runner:
         self._progress, self._store = progress, store
         self._budget = np.inf if budget is None else budget
         self._pace = Pace()
+        self._round_batch: int | None = None
         self._latest: Round | None = None
         self._earlier: list[Round] = []
         self._memory = float(FREE_MEMORY)
@@ -79,13 +80,16 @@ class Runner:
     def reused(self) -> int:
         return 0 if self._store is None else self._store.reused
 
-    def __call__(self, rows: pd.DataFrame, errors: Errors = "raise", later: int = 0) -> pd.DataFrame:
+    def __call__(
+        self, rows: pd.DataFrame, errors: Errors = "raise", later: int = 0, batch_size: int | None = None
+    ) -> pd.DataFrame:
         """The outputs as floats, indexed like `rows`, with NaN wherever there is no finite value.
 
         An exception in the model becomes a `ModelError`, or with `errors="fail"` makes the rows of that call NaN.
         Until some run has succeeded the outputs are unknown, and the one column is "y". `later` is `Progress.begin`'s.
+        `batch_size` sets this round's batches, unless the model's own are smaller or it takes one row.
         """
-        round_ = self._begin(rows)
+        round_, self._round_batch = self._begin(rows), None if self._takes == "row" else batch_size
         if self._store is not None and len(rows):
             self._recall(self._store, round_, errors)
             if self.calls + round_.todo.sum() > self._budget:
@@ -186,8 +190,8 @@ class Runner:
                     yield left
 
     def _spans(self, count: int, width: int) -> Iterator[slice]:
-        if self._batch_size is not None:
-            return fixed_spans(count, self._batch_size)
+        if sizes := [size for size in (self._batch_size, self._round_batch) if size is not None]:
+            return fixed_spans(count, min(sizes))
         return self._pace.spans(count, width) if self._takes == "row" else growing_spans(count, width)
 
 

@@ -38,7 +38,7 @@ def rows_needed(old: Outputs, count: int) -> int:
 
     Their square root: a change that this misses touches about 1 row in as many, which is within the sampling error.
     """
-    return max(_LEAST_ROWS, int(np.ceil(count**0.5 * (_DISCRETE_FACTOR if _discrete(old.values).any() else 1))))
+    return max(_LEAST_ROWS, int(np.ceil(count**0.5 * (_DISCRETE_FACTOR if discrete(old.values).any() else 1))))
 
 
 def compare(rows: pd.DataFrame, old: Outputs, run: Callable[[Ints], Outputs], count: int, most: float) -> Verdict:
@@ -62,7 +62,7 @@ def compare(rows: pd.DataFrame, old: Outputs, run: Callable[[Ints], Outputs], co
         return "same"
 
     repeats, telling = np.resize(np.flatnonzero(differs.any(axis=1)), _REPEATS), True
-    if not (differs.any(axis=0) & ~_discrete(old.values)).any():
+    if not (differs.any(axis=0) & ~discrete(old.values)).any():
         # Few rows show such an output's noise, and rare events that all fail to happen again look like a change.
         repeats, column = np.arange(len(picks)), differs.sum(axis=0).argmax()
         telling = (now[:, column] != _commonest(old.values[:, column])[0]).sum() >= _LEAST_RARE
@@ -80,7 +80,7 @@ def _telling_rows(rows: pd.DataFrame, values: Floats, count: int) -> Ints:
     The first are the kinks and outliers of a continuous output, and for a 0/1 output the rows nearest its threshold.
     """
     rng = np.random.default_rng(0)
-    y = values[:, np.argsort(~_discrete(values), kind="stable")[:_MOST_COLUMNS]]
+    y = values[:, np.argsort(~discrete(values), kind="stable")[:_MOST_COLUMNS]]
     x = rows.select_dtypes("number").to_numpy(float)
     x = np.nan_to_num((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300))
     residuals = y - y.mean(axis=0) - x @ np.linalg.lstsq(x, y - y.mean(axis=0))[0]
@@ -100,7 +100,8 @@ def _commonest(values: Floats) -> tuple[float, float]:
     return levels[counts.argmax()], (counts.max() - 1) / max(len(values) - 1, 1)
 
 
-def _discrete(values: Floats) -> Bools:
+def discrete(values: Floats) -> Bools:
+    """Which columns have one value on many of their rows, but not on all."""
     return np.array([_TIED_SHARE < _commonest(column)[1] < 1 for column in values.T])
 
 

@@ -13,6 +13,7 @@ from apportion.arrays import Bools
 from apportion.errors import (
     FailedRunsError,
     InputError,
+    ModelError,
     as_budget,
     as_whole,
 )
@@ -24,10 +25,11 @@ from apportion.storage import sha256
 from apportion.study import receipts
 from apportion.study.external_files import RETRY, RUNS, Folder, Round, Terms, inert_rows, with_files
 from apportion.study.loop import Rounds
-from apportion.study.method import ELSEWHERE, find
+from apportion.study.method import Elsewhere, find
 from apportion.study.outputs import Failures
 
 _MOST_RANGES = 5
+_COMPARED_ROWS = 100
 _CODE = ("constraint", "log_density")  # functions are not saved with a study
 
 
@@ -117,7 +119,7 @@ def design(
     options = {name: value for name, value in options.items() if value is not None}
     code = {name: options[name] for name in _CODE if name in options}
     earlier = place.terms() if place.exists() else None
-    terms = Terms(earlier.budget if earlier else budget, shards, None)
+    terms = Terms(earlier.budget if earlier else budget, shards, None, earlier is None or earlier.checks)
     study: Underway
     if callable(inputs):
         if others := sorted(options.keys() - {"rng", "failures"}):
@@ -138,9 +140,7 @@ def design(
         place.add_round(first)
         if not isinstance(study, Rounds):
             study.save(place.study)
-    elif (earlier.seed, place.rounds()[0].first_id) != (terms.seed, first.first_id) or (
-        not isinstance(study, Rounds) and not study.has_options_of(_saved_study().load(place.study, **code))
-    ):
+    elif earlier.seed != terms.seed or not _is_same(study, first, place, code):
         raise InputError(
             f"{place.path} holds a design with other inputs, options or seed, and its results must not be mixed with "
             "this one's. Use another folder."
@@ -191,7 +191,7 @@ def collect(
     saved, refusal = len(rounds), None
     try:
         _advance(study, rounds, known, given)
-    except FailedRunsError as error:
+    except (FailedRunsError, ModelError) as error:
         refusal = error
     receipts.require_planned(given, rounds)
     if len(news):
@@ -204,6 +204,8 @@ def collect(
     if not isinstance(study, Rounds):
         study.save(place.study)
 
+    if isinstance(refusal, ModelError):
+        raise ModelError(f"{refusal} The results so far cannot be used, so then design again in a new folder.")
     standing = _standing(study, place, terms.shards, rounds, known, files, notes)
     if refusal is not None:
         raise FailedRunsError(
@@ -234,6 +236,16 @@ def _reopened(
     return study
 
 
+def _is_same(study: Underway, first: Round, place: Folder, code: dict[str, Any]) -> bool:
+    """Whether `study`, which is about to run `first`, is the one that was designed in `place`."""
+    designed = place.rounds()[0]
+    if isinstance(study, Rounds):
+        return designed.first_id == first.first_id
+    # A saved study goes on from its own rounds, however many rows this version would put in the first.
+    ours, theirs = (Round.of(own.rows[:_COMPARED_ROWS], []).first_id for own in (first, designed))
+    return ours == theirs and study.has_options_of(_saved_study().load(place.study, **code))
+
+
 def _saved_study() -> Any:
     study = find("analyze").study
     assert study is not None
@@ -242,7 +254,8 @@ def _saved_study() -> Any:
 
 def _replay(method: Callable[..., Any], terms: Terms, failures: Failures | None) -> Rounds[Outcome]:
     options = {"rng": terms.seed, "budget": terms.budget, "failures": failures}
-    rounds = method(ELSEWHERE, **{name: value for name, value in options.items() if value is not None})
+    model = Elsewhere(method, checks=terms.checks)
+    rounds = method(model, **{name: value for name, value in options.items() if value is not None})
     if not isinstance(rounds, Rounds):
         raise InputError("Give one of apportion's methods with its arguments, such as `partial(morris, joint)`.")
     return rounds

@@ -20,6 +20,7 @@ from apportion.arrays import Bools, Ints
 from apportion.errors import InputError
 from apportion.models.run_tables import runs_csv
 from apportion.storage import read_archive, write_archive, write_atomically
+from apportion.study.model_check import table_record
 from apportion.wording import spreadsheet_cell
 
 # Every id fits a 32-bit integer, and is short enough for a spreadsheet to save in full.
@@ -65,7 +66,7 @@ class Round:
 
 RUNS, RETRY, SHARDS = "runs.csv", "retry.csv", "shards"
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,13 @@ class Terms:
 
     Attributes:
         seed: only for a method that is replayed. A saved study has its own.
+        checks: whether its rounds include the checks on the model, as they do from format 2 on.
     """
 
     budget: int | None
     shards: int
     seed: int | None
+    checks: bool
 
 
 class Folder:
@@ -95,7 +98,7 @@ class Folder:
         if not self.exists():
             raise InputError(f"There is no design in {self.path}. Give the folder that `design` wrote to.")
         with read_archive(self._terms, "design", _VERSION) as record:
-            return Terms(record["budget"], record["shards"], record["seed"])
+            return Terms(record["budget"], record["shards"], record["seed"], record.get("checks", False))
 
     def set_terms(self, terms: Terms) -> None:
         write_archive(self._terms, "design", _VERSION, asdict(terms))
@@ -108,11 +111,7 @@ class Folder:
         return rounds
 
     def add_round(self, round_: Round) -> None:
-        rows = {
-            name: column.to_numpy() if column.dtype.kind in "fib" else column.tolist()
-            for name, column in round_.rows.items()
-        }
-        record = {"start": round_.start, "first_id": round_.first_id, "rows": rows}
+        record = {"start": round_.start, "first_id": round_.first_id, "rows": table_record(round_.rows)}
         write_archive(self._state / f"round-{round_.start:012d}.npz", "round", _VERSION, record)
 
     def results(self) -> tuple[list[pd.DataFrame], dict[str, str]]:

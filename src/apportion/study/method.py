@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import partial, wraps
 from importlib import import_module
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast, get_args
@@ -17,8 +18,12 @@ from apportion.study.outputs import Failures
 P = ParamSpec("P")
 R = TypeVar("R", bound=Outcome)
 
-# Given this as its model, a method returns its `Rounds` unrun, for a simulator that runs elsewhere.
-ELSEWHERE = Model(lambda rows: None)
+
+@dataclass(frozen=True, kw_only=True)
+class Elsewhere(Model):
+    """With this as its model, a method returns its `Rounds` unrun. `checks` is as in a design's `Terms`."""
+
+    checks: bool
 
 
 class Method(NamedTuple):
@@ -55,7 +60,7 @@ def method(
             given = signature.bind(*args, **kwargs).arguments
             loop = _loop(name, given, signature.parameters)
             rounds = Rounds(steps(loop, *args, **kwargs))
-            if loop.model is ELSEWHERE:
+            if isinstance(loop.model, Elsewhere):
                 return cast(R, rounds)
             return rounds.result() if loop.model is None else rounds.run(loop.model, given.get("progress"), loop)
 
@@ -94,4 +99,5 @@ def _loop(name: str, given: Mapping[str, Any], takes: Collection[str]) -> Loop:
         raise InputError("`budget` plans model runs, and `outputs` makes none. Leave it out.")
     budget, runnable = as_budget(given.get("budget"), least=0), None if model is None else as_model(model)
     rng = runnable.seed if runnable and given.get("rng") is None else given.get("rng")
-    return Loop(name, as_seed(rng), budget, failures, runnable)
+    spare = 0 if isinstance(model, Elsewhere) and not model.checks else None
+    return Loop(name, as_seed(rng), budget, failures, runnable, spare=spare)

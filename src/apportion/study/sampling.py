@@ -19,11 +19,13 @@ from apportion.joints import Fitted, Joint
 from apportion.joints.joint import own_draws
 from apportion.joints.quasi_random import block_starts, points, whole_blocks
 from apportion.joints.rules import Constraint
+from apportion.names import list_names
 from apportion.results import untrusted
 from apportion.results.result import Result
 from apportion.results.tabulate import tabulate
 from apportion.study import intake
 from apportion.study.loop import Loop, Steps
+from apportion.study.model_check import HARMLESS
 from apportion.study.outputs import describe_failures
 
 MOST_VALUES = 20_000_000  # in any one array of inputs or outputs
@@ -78,7 +80,9 @@ class Supply:
         """At most `count` distinct rows: draws evenly spaced along their chains, with their weights, or random rows."""
         if self.draws is None:
             return self._random(self.joint, min(count, self.most_rows), rng, _FEW_SEGMENTS)
-        return self.draws.only(self.draws.spaced(count))
+        # Some of the rows that the whole budget would take, so that stored runs serve whatever the checks keep back.
+        picks = self.draws.spaced(count + (self._loop.spare or 0))
+        return self.draws.only(picks[np.linspace(0, len(picks) - 1, min(count, len(picks))).round().astype(int)])
 
     def quasi_random(self, count: int, rng: np.random.Generator) -> Sample:
         """As `spaced`, with the rows of a stated distribution from one Sobol' sequence, a block to a segment."""
@@ -110,6 +114,11 @@ class Supply:
             table = intake.given_outputs(self._inputs, self.joint, self._outputs)
             assert self.draws is not None
             sample, values = self.draws, self._loop.accept(self.frame(self.draws), table)
+        if noisy := [self._loop.outputs[j] for j in np.flatnonzero(self._loop.noise > HARMLESS).tolist()]:
+            self.notes.append(
+                f"The model gave other values of {list_names(noisy)} for the same rows, which is taken for noise. If "
+                "it is not stochastic, check that it keeps the order of its rows and treats each by itself."
+            )
         sample = sample.with_values(untrusted.without_rounding(values))
         if np.isnan(values).any():
             self.notes.append(f"{self.failure(sample)} They were dropped.")

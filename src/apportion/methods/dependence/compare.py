@@ -161,8 +161,8 @@ def compare(
         places = {"output": np.repeat(outputs, len(CURVE)), "percentile": np.tile(CURVE, len(outputs))}
         curves.append(pd.DataFrame({**places, "scenario": name, "value": values}))
         facts.append((name, supply.description, len(sample) + failed, failed))
-        dropped = f"In the scenario `{name}`, the results are given that the model succeeds."
-        notes += [*supply.notes[:read] * (name != INDEPENDENT), *(f"{dropped} {note}" for note in supply.notes[read:])]
+        given = f"In the scenario `{name}`, the results are given that the model succeeds. " * bool(failed)
+        notes += [*supply.notes[:read] * (name != INDEPENDENT), *(given + note for note in supply.notes[read:])]
         files |= supply.joint.files
     tables = [
         table_of(outputs, own | _ratios(own, summaries[STATED])).assign(scenario=name)

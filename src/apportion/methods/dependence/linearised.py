@@ -301,7 +301,7 @@ def _tangent(loop: Loop, given: Joint | Draws, point: Floats, spreads: Floats) -
             "The slopes would be taken where the distribution has no rows. Give a point within it as `at`."
         )
     rows[~inside] = point
-    values = yield from loop.run(pd.DataFrame(rows, columns=list(given.names)), own=False, errors="raise")
+    values = yield from loop.run(pd.DataFrame(rows, columns=list(given.names)), own=False, errors="raise", check=False)
     for row in rows[np.isnan(values).any(axis=1)][:1]:
         where = ", ".join(f"{name} = {value:.6g}" for name, value in list(zip(given.names, row, strict=True))[:8])
         raise FailedRunsError(f"The model gave no number at {where}, where a slope is taken. Move the point with `at`.")

@@ -23,6 +23,7 @@ from apportion.results.tabulate import tabulate
 from apportion.study.groups import Groups, Players
 from apportion.study.intake import THRESHOLD, as_threshold, require_few_inputs
 from apportion.study.loop import Loop, Steps
+from apportion.study.model_check import HARMLESS
 from apportion.study.sampling import MOST_VALUES
 
 _SAMPLED_ROWS = 200_000
@@ -67,7 +68,7 @@ def marginals_of(joint: Joint) -> list[Marginal]:
 HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 _CHUNK_VALUES = 2**22
 _MOST_PAIRED, _MOST_PAIRS = 20, 500_000
-_TREND_ROWS, _FAILURE_ROWS = 1_024, 256
+_TREND_ROWS, _FAILURE_ROWS, _CAUSE_ROWS = 1_024, 256, 32
 
 
 class Experiment:
@@ -79,6 +80,7 @@ class Experiment:
         self.players = Players.of(self.joint.names, groups)
         self.marginals = marginals_of(self.joint)
         self.budget = loop.budget
+        self._steady = False
         loop.remedy = (
             f"`{loop.name}` cannot leave runs out, as the rest would no longer be independent. Repair the model, "
             'narrow the distributions, or use `sobol` with failures="drop".'
@@ -91,8 +93,11 @@ class Experiment:
     def stream(self, stage: str) -> np.random.Generator:
         return self.loop.stream(self.loop.name, stage)
 
-    def run(self, rows: Floats, later: int = 0) -> Steps[Floats]:
-        return self.loop.run(self.joint.frame(rows), later=later)
+    def run(self, rows: Floats, later: int = 0, *, check: bool = True) -> Steps[Floats]:
+        values = yield from self.loop.run(self.joint.frame(rows), later=later, check=check)
+        if self._steady and (self.loop.noise > HARMLESS).any():
+            raise self._unsteady(np.nan_to_num(self.loop.noise))
+        return values
 
     def run_crosses(self, base: Floats, other: Floats, swaps: Bools) -> Steps[Floats]:
         """Each row of `base`, with the inputs of each of `swaps` taken from `other`: (rows, swaps, outputs)."""
@@ -111,28 +116,35 @@ class Experiment:
 
     @property
     def repeat_runs(self) -> int:
-        return 2 * int(np.clip((self.budget or 10**4) // 200, 2, 16))
+        return 2 * int(np.clip((self.loop.budget or 10**4) // 200, 2, 16))
 
     def repeat_check(self) -> Steps[Floats]:
         """Run a few rows twice, which shows a broken model early. Returns each output's share of noise."""
         rng, size = self.stream("probe"), len(self.marginals)
         rows = np.tile(self.values(rng.standard_normal((self.repeat_runs // 2, size))), (2, 1))
         try:
-            values = yield from self.run(rows)
+            values = yield from self.run(rows, check=False)
         except FailedRunsError:  # more runs tell where it fails
-            count = min(_FAILURE_ROWS, (self.budget or 10**4) - len(rows))
-            yield from self.run(self.values(rng.standard_normal((count, size))))
+            count = min(_FAILURE_ROWS, (self.loop.budget or 10**4) - len(rows))
+            yield from self.run(self.values(rng.standard_normal((count, size))), check=False)
             raise
         first, second = np.split(Standard(values).values, 2)
         return np.square(first - second).mean(axis=0) / 2
 
     def require_steady(self, most_noise: float) -> Steps[None]:
+        self._steady = True
         if (noise := (yield from self.repeat_check())).max() > most_noise:
-            raise InputError(
-                f"The model gave different values of `{self.outputs[int(noise.argmax())]}` for the same inputs, and "
-                f"`{self.loop.name}` would credit that noise to every input. Tighten the model's solver, "
-                "or use `two_matrix` or `sobol`, which measure the noise."
-            )
+            # The study ends here, so its runs can go to finding out whether the cause is really noise.
+            count, self.loop.spare = min(_CAUSE_ROWS, (self.loop.budget or 10**4) // 4), None
+            yield from self.run(self.values(self.stream("cause").standard_normal((count, len(self.marginals)))))
+            raise self._unsteady(noise)
+
+    def _unsteady(self, noise: Floats) -> InputError:
+        return InputError(
+            f"The model gave different values of `{self.outputs[int(noise.argmax())]}` for the same inputs, and "
+            f"`{self.loop.name}` would credit that noise to every input. Tighten the model's solver, or use "
+            "`two_matrix` or `sobol`, which measure the noise."
+        )
 
     def require_budget(self, least: int) -> None:
         self.budget = self.loop.allowance(least, f" for {len(self.players)} inputs")

@@ -21,11 +21,11 @@ from apportion.study.groups import Groups
 from apportion.study.intake import THRESHOLD
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
+from apportion.study.model_check import HARMLESS, STOCHASTIC
 
 _LEAST_BASE, _BASES = 32, (128, 512, 2_048, 8_192)
 _LEAST_TRAINING, _MOST_TRAINING = 32, 4_096
 _PRECISION = 0.01
-_STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
 _PLAIN = {"first": ["first"], "total": ["total"]}
 _FOUR = {"first": ["first_full", "first_independent"], "total": ["total_full", "total_independent"]}
 
@@ -87,11 +87,12 @@ def _study(
     second_order: bool | None,
     surrogate: bool,
     labels: Mapping[str, Sequence[str]],
+    noisy: bool = False,
 ) -> Steps[Result]:
     count, owners = len(experiment.players), experiment.players.owners
     least = base or _LEAST_BASE
     experiment.require_budget(experiment.repeat_runs + least * (count * (2 if second_order else 1) + 2))
-    noisy = bool((yield from experiment.repeat_check()).max() > _STOCHASTIC)
+    noisy = noisy or bool((yield from experiment.repeat_check()).max() > STOCHASTIC)
     players, pairs = count + noisy, experiment.wants_pairs(second_order)
     pairs = pairs and bool(second_order or experiment.most_rows(2 * players + 2) >= least)
     width = players * (1 + pairs) + 2
@@ -105,6 +106,8 @@ def _study(
         scores = points(max(pilot, 1), len(owners), experiment.stream("training"))[:pilot]
         if pilot > len(trained):
             trained = np.vstack([trained, (yield from experiment.run(experiment.values(scores[len(trained) :])))])
+        if not noisy and (experiment.loop.noise > HARMLESS).any():
+            break
         fresh = design[len(outputs) :]
         rows = experiment.values(fresh.base), experiment.values(fresh.other)
         outputs = np.concatenate([outputs, (yield from experiment.run_crosses(*rows, design.swaps))])
@@ -113,6 +116,8 @@ def _study(
         heavy = too_heavy(np.square(np.vstack([standard.values[:, 0], standard.values[:, 1 + players]])))
         if not heavy.any() and np.nan_to_num(numbers[2] - numbers[1]).max() <= 2 * _PRECISION:
             break
+    if not noisy and (experiment.loop.noise > HARMLESS).any():  # noise too rare for the first repeats to show
+        return (yield from _study(experiment, base, second_order, surrogate, labels, noisy=True))
     found = {"first": numbers[..., :count], "total": numbers[..., players : players + count]}
     measures = {label: found[name] for name in found for label in labels[name]}
     if noisy:

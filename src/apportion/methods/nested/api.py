@@ -64,7 +64,7 @@ def nested(
         rng: a seed or generator. The same one gives the same numbers for any worker count and batch size.
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
-    asked, (outer, inner) = requests.levels(percentiles), requests.sizes(outer, inner, loop.budget)
+    asked, (outer, inner) = requests.levels(percentiles), requests.sizes(outer, inner, loop)
     requests.check_targets(targets)
     requests.check_measurement(measurement)
     supply = Supply(loop, population)

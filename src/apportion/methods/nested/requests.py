@@ -9,7 +9,8 @@ import pandas as pd
 
 from apportion.arrays import Floats, Ints
 from apportion.draws import match_names
-from apportion.errors import InputError, as_budget, as_whole
+from apportion.errors import InputError, as_whole
+from apportion.study.loop import Loop
 
 Limits: TypeAlias = Sequence[float | None]
 Targets: TypeAlias = Limits | Mapping[str, Limits]
@@ -21,20 +22,17 @@ MOST_OUTER = MOST_INNER = 1_000_000
 _OUTER, _INNER = 1_000, 500
 
 
-def sizes(outer: Any, inner: Any, budget: Any) -> tuple[int, int]:
+def sizes(outer: Any, inner: Any, loop: Loop) -> tuple[int, int]:
     """M and K. A budget settles whichever is not given, and keeps to two sets for each individual if neither is."""
     outer = None if outer is None else as_whole("outer", outer, least=LEAST_OUTER)
     inner = None if inner is None else as_whole("inner", inner, least=2)
-    if (budget := as_budget(budget, least=1)) is None:
+    if (
+        budget := loop.allowance((outer or LEAST_OUTER) * (inner or 2), " for so many populations and individuals")
+    ) is None:
         outer, inner = outer or _OUTER, inner or _INNER
     else:
         inner = inner or max(budget // (outer or max(int(np.sqrt(budget * _OUTER / _INNER)), LEAST_OUTER)), 2)
         outer = outer or max(budget // inner, LEAST_OUTER)
-        if outer * inner > budget:
-            raise InputError(
-                f"{outer:,} populations of {inner:,} individuals need {outer * inner:,} model runs, and the budget is "
-                f"{budget:,}. Raise it, or lower `outer` or `inner`."
-            )
     if outer > MOST_OUTER or inner > MOST_INNER:
         raise InputError(f"`outer` and `inner` can each be at most {MOST_OUTER:,}; got {outer:,} and {inner:,}.")
     return outer, inner

@@ -48,7 +48,7 @@ def simulate(loop: Loop, plan: Plan) -> Steps[dict[str, Floats]]:
         noise = rng.standard_normal((len(populations), plan.inner, plan.individuals.noise_size))
         rows, later = plan.individuals.rows(populations, noise), max(outer - span.stop, 0) * plan.inner
         # Where failures are dropped, a whole chunk may fail.
-        outputs = yield from loop.run(rows, own=loop.failures == "stop", later=later)
+        outputs = yield from loop.run(rows, own=loop.failures == "stop", later=later, check=span.start > 0)
         if (failed := np.isnan(outputs).any(axis=1, keepdims=True)).all():
             continue
         _require_size(plan, len(loop.outputs))

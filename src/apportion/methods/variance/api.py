@@ -138,4 +138,6 @@ def _steps(
     require_one(model, outputs)
     inputs, outputs = split_named(inputs, outputs)
     options["rng"] = loop.seed
-    return Study(inputs, outputs=outputs, measures=measures, **options).steps()
+    study = Study(inputs, outputs=outputs, measures=measures, **options)
+    study.checks = loop.spare != 0
+    return study.steps()

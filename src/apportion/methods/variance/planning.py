@@ -42,6 +42,7 @@ class Planner:
     log: RunLog
     assess: Callable[[], SurrogateError | None]
     choose: Callable[[], SamplerChoice]
+    reserve: int  # runs that the first round must leave for the checks on the model
 
     def require_budget(self) -> None:
         settings, least = self.problem.settings, self._least_budget
@@ -71,6 +72,11 @@ class Planner:
             return []
         return self._points(error) or self._repeats(error) or self._redraws(error) or self._for_delta()
 
+    @property
+    def spare(self) -> int:
+        """The runs that the budget has left, beyond those that the study cannot do without."""
+        return max(self._room - (self._least_budget - self._fewest_points), 0)
+
     def record(self, batch: Batch) -> None:
         """Add completed runs to the log."""
         if isinstance(batch, Points):
@@ -93,7 +99,7 @@ class Planner:
     def _first_of(self, budget: int, count: int) -> int:
         """The first round's runs, where `count` would be best."""
         if self.problem.settings.fewest_rounds:
-            return min(budget, _MOST_POINTS)
+            return min(max(budget - self.reserve, self._fewest_points), _MOST_POINTS)
         return min(count, max(self._fewest_points, budget // 2))
 
     @property

@@ -10,6 +10,8 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.conditional_variance import RedrawBatch, conditional_variance, moved_rows, weighted
 from apportion.methods.variance.designs import Design, Orderings
+from apportion.study.loop import unchecked
+from apportion.study.model_check import ModelCheck
 
 _ORDERS_AT_ONCE = 64  # a design's weights are dense
 
@@ -134,6 +136,7 @@ class RunLog:
         points: None before the first round.
         double_loop_sums: of a named estimator, whose rows are too many to keep, over `double_loop_units` units.
         skipped: generated rows that were not run, because they broke the support or the constraint.
+        noise, check: as in `Loop`.
         given_success: whether the inputs have been replaced by those on which the model succeeds.
     """
 
@@ -149,6 +152,8 @@ class RunLog:
     skipped: int = 0
     given_success: bool = False
     notes: list[str] = field(default_factory=list)
+    noise: Floats = field(default_factory=unchecked)
+    check: ModelCheck | None = None
 
     @property
     def known(self) -> Points:

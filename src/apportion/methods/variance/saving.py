@@ -10,8 +10,9 @@ from apportion.methods.variance.double_loop import AllSubsets, Permutations
 from apportion.methods.variance.problem import Problem, Settings
 from apportion.methods.variance.runs import Batch, Points, RedrawRuns, RunLog
 from apportion.storage import Record, read_archive, write_archive
+from apportion.study.model_check import ModelCheck
 
-VERSION = 1
+VERSION = 2  # adds the checks on the model
 _KIND = "study"
 
 # Each class's saved keys, in the order in which they are written.
@@ -46,6 +47,8 @@ def write(path: Path, problem: Problem, log: RunLog, pending: list[Batch] | None
         "has_model": problem.has_model,
         "ledger": _saved(log),
         "pending": _saved(pending),
+        "noise": log.noise,
+        "check": log.check and log.check.to_record(),
     }
     write_archive(path, _KIND, VERSION, record)
 
@@ -60,8 +63,10 @@ def read(
                 raise InputError(f"The study in {path} was planned with {had}.")
         joint, settings = from_record(record["joint"]), _settings(record["settings"])
         problem = Problem(joint, settings, constraint, log_density, record["has_model"], None, record["rule_lost"])
-        pending = record["pending"]
-        return problem, _log(record["ledger"]), None if pending is None else [_batch(batch) for batch in pending]
+        log, pending = _log(record["ledger"]), record["pending"]
+        if "noise" in record:
+            log.noise, log.check = record["noise"], record["check"] and ModelCheck.from_record(record["check"])
+        return problem, log, None if pending is None else [_batch(batch) for batch in pending]
 
 
 def _saved(value: Any) -> Any:

@@ -35,6 +35,7 @@ from apportion.results.result import Result
 from apportion.study import intake
 from apportion.study.groups import Groups
 from apportion.study.loop import Loop, Request, Rounds, Steps
+from apportion.study.model_check import reserve
 from apportion.study.outputs import Failures, describe_failures
 
 
@@ -88,6 +89,7 @@ class Study:
     """
 
     _model: object = None  # the function that `run` was last given, with its code's digest
+    checks = True  # whether it checks what kind of model it has
 
     def __init__(
         self,
@@ -136,6 +138,7 @@ class Study:
         settings = problem.settings
         self._loop = Loop("analyze", settings.seed, settings.budget, settings.failures)
         self._loop.runs, self._loop.failed, self._loop.outputs = log.runs, log.failed, log.output_names
+        self._loop.noise, self._loop.check = log.noise, log.check
         self._fit: tuple[int, Fit | None] | None = None
         self._assessment: SurrogateError | None = None
         self._choice: SamplerChoice | None = None
@@ -147,6 +150,10 @@ class Study:
 
     def plan(self) -> pd.DataFrame | None:
         """The rows to run next, indexed by run number, or None when the study is finished. It is safe to ask twice."""
+        again = self._loop.repeats()
+        self._log.noise, self._log.check = self._loop.noise, self._loop.check
+        if again is not None:
+            return again.rows.set_axis(pd.RangeIndex(self.runs, self.runs + len(again.rows)))
         if self._pending is None:
             with repeatable():
                 self._pending = self._next_round()
@@ -158,17 +165,25 @@ class Study:
     def tell(self, outputs: Any) -> None:
         """Give the outputs of the planned rows, in any form that a model may return. NaN marks a failed run."""
         rows = self.plan()
-        if rows is None or self._pending is None:
+        if rows is None:
             raise InputError("The study is finished and waits for no outputs. Call `result`, or `extend` its budget.")
-        loop, log, own = self._loop, self._log, self._own_rows()
-        values = loop.tell(rows, as_table(outputs, rows.index, self._problem.joint.names), own)
+        loop, log, table = self._loop, self._log, as_table(outputs, rows.index, self._problem.joint.names)
+        if loop.check is not None:
+            loop.tell_repeats(table)
+            log.runs = loop.runs
+            return
+        assert self._pending is not None
+        own = self._own_rows()
+        values = loop.tell(rows, table, own)
         ends = np.cumsum([len(batch.planned) for batch in self._pending])
         with repeatable():
             for batch, part in zip(self._pending, np.split(values, ends[:-1]), strict=True):
                 self._planner.record(batch.completed(part))
         log.output_names, log.runs, log.failed, log.rounds = loop.outputs, loop.runs, loop.failed, log.rounds + 1
         log.failed_generated += int(np.isnan(values[~own]).any(axis=1).sum())
-        self._pending = None
+        self._pending, loop.spare = None, self._planner.spare * self.checks
+        loop.begin_check(rows, values)
+        log.check = loop.check
 
     def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
         """Run `model` on every round that is left, and return the result. It must be the model of any earlier runs."""
@@ -201,7 +216,7 @@ class Study:
     def steps(self) -> Steps[Result]:
         """The rounds that are left, as the loop takes them from any method."""
         while (rows := self.plan()) is not None:
-            self.tell((yield Request(rows, self._loop.errors(self._own_rows()))))
+            self.tell((yield self._loop.repeats() or Request(rows, self._loop.errors(self._own_rows()))))
         return self.result()
 
     def result(self) -> Result:
@@ -262,7 +277,7 @@ class Study:
     @property
     def _planner(self) -> Planner:
         kind = Planner if self._problem.settings.estimator is None else DoubleLoopPlanner
-        return kind(self._problem, self._log, self._assess, self._choose)
+        return kind(self._problem, self._log, self._assess, self._choose, reserve(self._loop.budget or 0) * self.checks)
 
     def _assess(self) -> SurrogateError | None:
         points = self._log.known
@@ -270,7 +285,7 @@ class Study:
         if self._fit is None or self._fit[0] != size:
             self._fit, self._choice = (size, Fit.of(self._problem, points)), None
         if self._fit[1] is not None and (self._assessment is None or self._assessment.points is not points):
-            self._assessment = SurrogateError(self._problem, points, self._fit[1])
+            self._assessment = SurrogateError(self._problem, points, self._fit[1], self._log.noise)
         return self._assessment
 
     def _choose(self) -> SamplerChoice:

@@ -17,10 +17,10 @@ from apportion.methods.variance.problem import Problem
 from apportion.methods.variance.runs import Points, Role
 from apportion.randomness import stream
 from apportion.results import untrusted
+from apportion.study.model_check import STOCHASTIC
 from apportion.surrogates.regression import fit_generative, fit_regression
 from apportion.surrogates.surrogate import Confined, Fitter, Surrogate, choose_surrogate
 
-_STOCHASTIC = 1e-5  # share of the variance; an adaptive solver's answers can differ by less between batches
 _WILDEST = 1e3  # standard deviations; beyond it single precision would overflow in products
 _MOST_JOINT_OUTPUTS = 20
 _TAIL_ROWS = 6  # of all the runs, so that about two are held out
@@ -95,6 +95,7 @@ class SurrogateError:
     problem: Problem
     points: Points
     fit: Fit
+    checked_noise: Floats  # from the loop's check on the model
 
     @cached_property
     def held_out(self) -> Sample:
@@ -131,7 +132,8 @@ class SurrogateError:
         """The outputs that differed between two runs at the same row."""
         first, second = self._repeats
         gaps = self.fit.standardised(first.values) - self.fit.standardised(second)
-        return np.square(gaps).sum(axis=0) > 2 * _STOCHASTIC * len(first)
+        found = np.broadcast_to(self.checked_noise > STOCHASTIC, self.fit.live.shape)[self.fit.live]
+        return found | (np.square(gaps).sum(axis=0) > 2 * STOCHASTIC * len(first))
 
     @cached_property
     def noise(self) -> Noise:
