@@ -38,13 +38,13 @@ class Cost(NamedTuple):
     printed: str
 
 
-def seconds(job: Callable[[], object], repeats: int = 1) -> float:
-    """The least wall-clock time that `job` takes."""
+def seconds(job: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> float:
+    """The least time that `job` takes, by default on the wall clock."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

@@ -31,24 +31,6 @@ def scipy_seconds(example: str, rows, truth, allowed: float, method: str) -> flo
     return seconds(partial(solved, example, rows, method, rtol), 3) / len(rows)
 
 
-def diffeqsolve_seconds(rows) -> float:
-    """The SIR example through Diffrax's own loop, with the same method and tolerance, in batches of 512."""
-    import diffrax
-    import jax
-
-    def solve(p):
-        beta, rho, gamma, start = p
-        term = diffrax.ODETerm(lambda t, y, _: (-beta * y[0] * y[1], (beta * y[0] - rho - gamma) * y[1]))
-        control, saved = diffrax.PIDController(rtol=1e-6, atol=1e-12 * start), diffrax.SaveAt(ts=[21.0, 365.0])
-        return diffrax.diffeqsolve(
-            term, diffrax.Tsit5(), 0.0, 365.0, None, (6e6, start), saveat=saved, stepsize_controller=control
-        ).ys
-
-    with jax.enable_x64(True):
-        batch, values = jax.jit(jax.vmap(solve)), rows[["beta", "rho", "gamma", "I0"]].to_numpy()[:512]
-        return seconds(lambda: jax.block_until_ready(batch(values)), 5) / len(values)
-
-
 def figures(device: str = "cpu") -> Iterator[Figure]:
     for example, (methods, target) in EXAMPLES.items():
         model, rows = case(example, 32_768 if device == "cpu" else 262_144)
@@ -60,8 +42,6 @@ def figures(device: str = "cpu") -> Iterator[Figure]:
         yield Figure(f"{example}: relative error", own_error, at_most=1e-4)
         yield Figure(f"{example}: microseconds a solve", 1e6 * own)
         yield Figure(f"{example}: times faster than a loop over {method}", loop / own, at_least=target)
-        if example == "wuhan_sir" and device == "cpu":
-            yield Figure(f"{example}: times faster than a vectorised diffeqsolve", diffeqsolve_seconds(rows) / own)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,13 +10,30 @@ from jax import Array
 
 Rates: TypeAlias = Callable[[Array, Array], Array]
 
-NODES = np.linspace(0, 1, 5)
-TO_QUARTIC = np.linalg.inv(np.vander(NODES, increasing=True))  # from values at the nodes to coefficients
+# fmt: off
+# Tsit5 (Tsitouras 2011). The interpolant has a row for each power of the fraction of the step, from the first.
+_TSIT_A = [
+    [0.161],
+    [-0.008480655492356989, 0.335480655492357],
+    [2.8971530571054935, -6.359448489975075, 4.3622954328695815],
+    [5.325864828439257, -11.748883564062828, 7.4955393428898365, -0.09249506636175525],
+    [5.86145544294642, -12.92096931784711, 8.159367898576159, -0.071584973281401, -0.028269050394068383],
+    [0.09646076681806523, 0.01, 0.4798896504144996, 1.379008574103742, -3.290069515436081, 2.324710524099774],
+]
+_TSIT_TIMES = [0.161, 0.327, 0.9, 0.9800255409045097, 1, 1]
+_TSIT_ERROR = [0.0017800110522257773, 0.0008164344596567463, -0.007880878010261994, 0.1447110071732629,
+               -0.5823571654525552, 0.45808210592918686, -1 / 66]
+_TSIT_DENSE = [
+    [1],
+    [-2.763706197274826, 0.1317, 3.930296236894751, -12.411077166933676, 37.50931341651104, -27.896526289197286, 1.5],
+    [2.913255461821912, -0.2234, -5.941033872131505, 30.33818863028232, -88.1789048947664, 65.09189467479366, -4],
+    [-1.0530884977290216, 0.1017, 2.490627285651253, -16.548102889244902, 47.379521962819275, -34.87065786149661, 2.5],
+]
+_HELD_BACK = 2  # the step times the largest eigenvalue; Tsit5 is stable only up to about 3.5
 
-# Rodas5P (Steinebach 2023), in the transformed variables of Hairer and Wanner. Diffrax has no Rosenbrock method.
+# Rodas5P (Steinebach 2023), in the transformed variables of Hairer and Wanner.
 _GAMMA = 0.21193756319429014
 _SIXTH = [-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256, 0.030198172008377946]
-# fmt: off
 _A = [
     [],
     [3.0],
@@ -80,19 +96,15 @@ def derivative(coefficients: Sequence[Array]) -> list[Array]:
 
 
 def explicit(f: Rates, t: Array, y: Array, h: Array) -> Step:
-    """Diffrax's Tsit5, with its stages unrolled."""
-    tableau = diffrax.Tsit5.tableau
+    """Tsit5, with its stages unrolled."""
     slopes, points = [f(t, y)], [y]
-    for weights, fraction in zip(tableau.a_lower, tableau.c, strict=True):
+    for weights, fraction in zip(_TSIT_A, _TSIT_TIMES, strict=True):
         points.append(y + h * combine(weights, slopes))
         slopes.append(f(t + fraction * h, points[-1]))
-    with jax.ensure_compile_time_eval():
-        basis = diffrax.Tsit5.interpolation_cls(t0=0.0, t1=1.0, y0=jnp.zeros(7), y1=None, k=jnp.eye(7))
-        powers = TO_QUARTIC @ np.array([basis.evaluate(node) for node in NODES])
     # The last two stages are at the same time, so their difference estimates the largest eigenvalue.
     pull, gap = (((pair[-1] - pair[-2]) ** 2).sum(axis=0) for pair in (slopes, points))
-    curve = [y, *(h * combine(weights, slopes) for weights in powers[1:])]
-    return Step(points[-1], h * combine(tableau.b_error, slopes), curve, h**2 * pull > 4 * gap)
+    curve = [y, *(h * combine(weights, slopes) for weights in _TSIT_DENSE)]
+    return Step(points[-1], h * combine(_TSIT_ERROR, slopes), curve, h**2 * pull > _HELD_BACK**2 * gap)
 
 
 def implicit(f: Rates, t: Array, y: Array, h: Array) -> Step:

@@ -11,8 +11,10 @@ from jax import Array
 from apportion.errors import InputError
 from apportion.models.ode.system import Quantity, System, Value
 
+_SMALLEST_SHARE = 1e-6  # of its starting size, down to which a state keeps its relative accuracy by default
 
-class Lanes:
+
+class BatchedSystem:
     """A system at the parameters `p`, of shape (parameters, runs)."""
 
     def __init__(self, system: System, p: Array) -> None:
@@ -66,7 +68,7 @@ class Lanes:
         firsts = [jnp.where(times > t, times, self.system.span[1]).min(axis=0) for times in stops]
         return jnp.stack(firsts).min(axis=0)
 
-    def floor(self) -> Array:
+    def atol(self) -> Array:
         """Each state's absolute tolerance. By default it follows the model's own units."""
         if self.system.atol is not None:
             return jnp.full((self.size, self.count), self.system.atol)
@@ -77,7 +79,7 @@ class Lanes:
         reach = jnp.abs(self.rates(t, self.dosed(t, y), t)) * (end - start)
         size = jnp.where(y != 0, jnp.abs(y), jnp.minimum(smallest, jnp.where(reach > 0, reach, jnp.inf)))
         size = jnp.where(size < jnp.inf, size, size.min(axis=0))
-        return 1e-6 * self.system.rtol * jnp.where(size < jnp.inf, size, 1.0)
+        return _SMALLEST_SHARE * self.system.rtol * jnp.where(size < jnp.inf, size, 1.0)
 
 
 def _number(value: Any) -> Array:
