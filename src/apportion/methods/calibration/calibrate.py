@@ -1,4 +1,4 @@
-"""The public function."""
+"""`calibrate`: priors, a model and observations in; posterior draws and their predictions out."""
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -10,10 +10,12 @@ import pandas as pd
 from apportion.arrays import Floats, Seed
 from apportion.errors import as_whole
 from apportion.joints import Joint
+from apportion.methods.calibration.mcmc import CHAINS, LEAST_BUDGET, sample
 from apportion.methods.calibration.observations import Observed, read_observations
 from apportion.methods.calibration.posterior import Posterior
 from apportion.methods.calibration.result import Calibration, as_chains, shortfall
 from apportion.models import Model
+from apportion.models.ode import Ode
 from apportion.models.progress import Progress
 from apportion.names import count_of, quote
 from apportion.randomness import as_seed, repeatable, stream
@@ -22,12 +24,13 @@ from apportion.report.findings import library_versions
 T = TypeVar("T")
 ByOutput: TypeAlias = T | Mapping[str, T] | None
 
-_FIRST_LOOK, _PREDICTIONS = 1_024, 4_000
-_LEAST_DRAWS, _MOST_DRAWS = 8_000, 200_000
+_FIRST_LOOK = 1_024  # draws from the priors, to catch a mistake before sampling
+_PREDICTIONS = 4_000  # posterior draws behind each predictive interval, 100 in either tail
+_LEAST_DRAWS, _MOST_DRAWS = 8_000, 200_000  # with fewer, 32 chains are too short for R-hat to pass
 _METHOD = (
     "In each of two independent runs, adaptive tempered sequential Monte Carlo moved a population from the priors to "
     "the posterior. From there, {chains} Metropolis-Hastings chains in all took independent and Crank-Nicolson "
-    "proposals from their run's Gaussian mixture, with BlackJAX's kernel. The mixtures were refitted between rounds, "
+    "proposals from their run's Gaussian mixture. The mixtures were refitted between rounds, "
     "and only the last round, of {steps:,} steps, was kept. R-hat and the effective sample size follow Vehtari and "
     "others (2021)."
 )
@@ -68,16 +71,14 @@ def calibrate(
         rng: The seed.
         progress: Forces the progress display on or off.
     """
-    from apportion.methods.calibration.mcmc import CHAINS, LEAST_BUDGET, sample
-
     budget = as_whole("budget", budget, least=LEAST_BUDGET)
     draws = as_whole("draws", draws, least=_LEAST_DRAWS, most=_MOST_DRAWS)
-    seed = as_seed(rng)
     observations = read_observations(observed, likelihood=likelihood, noise=noise, floor=floor, ceiling=ceiling)
     posterior = Posterior.of(priors, model, observations)
+    seed = as_seed(posterior.model.seed if rng is None else rng)
     prior, runs, failed = posterior.prior, 0, 0
 
-    with posterior.model.running(progress=False) as runner, closing(Progress(progress)) as display, repeatable():
+    with posterior.model.running(False, budget, seed) as runner, closing(Progress(progress)) as display, repeatable():
 
         def run(rows: pd.DataFrame) -> pd.DataFrame:
             nonlocal runs, failed
@@ -113,7 +114,7 @@ def calibrate(
         runs=runs,
         failed_runs=failed,
         seed=seed,
-        versions=library_versions("jax", "blackjax"),
+        versions=library_versions("jax") if isinstance(posterior.model.f, Ode) else library_versions(),
         method=_METHOD.format(chains=CHAINS, steps=found.steps),
     )
     vars(result)["posterior"] = posterior  # It holds the model, so it is no saved field.

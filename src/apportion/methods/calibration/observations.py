@@ -1,4 +1,4 @@
-"""A user's observations, checked, and matched to the outputs of a model."""
+"""A user's observations: their likelihoods, the checks on them, and the model's outputs that they match."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from apportion.errors import InputError
 from apportion.models.ode import Ode
 from apportion.models.ode.system import label, series
 from apportion.names import list_names, quote, suggestion
+
+MOST_OBSERVATIONS = 5_000
 
 _Function = Callable[[Floats, Floats, Floats], Floats]  # of the observed value, the prediction and the noise
 
@@ -42,44 +44,41 @@ def _negative_binomial(count: Floats, mean: Floats, size: Floats) -> Floats:
 FAMILIES = {
     "normal": Family(
         "the standard deviation",
-        False,
-        False,
-        _normal,
-        lambda value, mean, sd: special.log_ndtr((value - mean) / sd),
-        lambda value, mean, sd: special.log_ndtr((mean - value) / sd),
-        lambda rng, mean, sd: rng.normal(mean, sd),
+        counts=False,
+        positive=False,
+        log_density=_normal,
+        log_below=lambda value, mean, sd: special.log_ndtr((value - mean) / sd),
+        log_above=lambda value, mean, sd: special.log_ndtr((mean - value) / sd),
+        sample=lambda rng, mean, sd: rng.normal(mean, sd),
     ),
     "lognormal": Family(
         "the standard deviation of the logarithm",
-        False,
-        True,
-        lambda value, median, sd: _normal(np.log(value), np.log(median), sd) - np.log(value),
-        lambda value, median, sd: special.log_ndtr(np.log(value / median) / sd),
-        lambda value, median, sd: special.log_ndtr(np.log(median / value) / sd),
-        lambda rng, median, sd: median * np.exp(rng.normal(0, sd)),
+        counts=False,
+        positive=True,
+        log_density=lambda value, median, sd: _normal(np.log(value), np.log(median), sd) - np.log(value),
+        log_below=lambda value, median, sd: special.log_ndtr(np.log(value / median) / sd),
+        log_above=lambda value, median, sd: special.log_ndtr(np.log(median / value) / sd),
+        sample=lambda rng, median, sd: median * np.exp(rng.normal(0, sd)),
     ),
     "poisson": Family(
         None,
-        True,
-        True,
-        lambda count, mean, _: special.xlogy(count, mean) - mean - special.gammaln(count + 1),
-        lambda count, mean, _: np.log(special.gammaincc(count + 1, mean)),
-        lambda count, mean, _: np.log(special.gammainc(count, mean)),
-        lambda rng, mean, _: rng.poisson(mean).astype(float),
+        counts=True,
+        positive=True,
+        log_density=lambda count, mean, _: special.xlogy(count, mean) - mean - special.gammaln(count + 1),
+        log_below=lambda count, mean, _: np.log(special.gammaincc(count + 1, mean)),
+        log_above=lambda count, mean, _: np.log(special.gammainc(count, mean)),
+        sample=lambda rng, mean, _: rng.poisson(mean).astype(float),
     ),
     "negative_binomial": Family(
         "the dispersion k, in variance = mean + mean^2 / k",
-        True,
-        True,
-        _negative_binomial,
-        lambda count, mean, size: np.log(special.betainc(size, count + 1, size / (size + mean))),
-        lambda count, mean, size: np.log(special.betainc(count, size, mean / (size + mean))),
-        lambda rng, mean, size: rng.poisson(rng.gamma(size, mean / size)).astype(float),
+        counts=True,
+        positive=True,
+        log_density=_negative_binomial,
+        log_below=lambda count, mean, size: np.log(special.betainc(size, count + 1, size / (size + mean))),
+        log_above=lambda count, mean, size: np.log(special.betainc(count, size, mean / (size + mean))),
+        sample=lambda rng, mean, size: rng.poisson(rng.gamma(size, mean / size)).astype(float),
     ),
 }
-
-
-MOST_OBSERVATIONS = 5_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,8 @@ from apportion.names import list_names, quote, suggestion
 
 MOST_PARAMETERS = 50
 _ROUNDING = 1e-6  # a solver may leave a prediction this far below 0, as a share of the largest observation
-_ROWS_AT_ONCE = 8_192
+_ROWS_AT_ONCE = 8_192  # so that a whole population is one call
+_ROWS_A_STEP, _LEAST_SHARED = 128, 8  # one step of the chains is shared among workers, in batches no smaller than this
 
 Run = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -50,7 +51,8 @@ class Posterior:
             model = replace(model, f=at_observed_times(model.f, observations))
         if model.takes != "row" and model.batch_size is None:
             alone = model.workers == 1 and model.executor is None
-            model = replace(model, batch_size=_ROWS_AT_ONCE if alone else max(8, 128 // model.workers))
+            shared = max(_LEAST_SHARED, _ROWS_A_STEP // model.workers)
+            model = replace(model, batch_size=_ROWS_AT_ONCE if alone else shared)
         return cls(prior, model, observations)
 
     def predictions(self, run: Run, rows: pd.DataFrame) -> list[Floats]:

@@ -21,19 +21,12 @@ from apportion.storage import write_atomically
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RHAT_LIMIT, LEAST_ESS, MOST_FAILING = 1.01, 1_000, 0.01
-_PREDICTIVE = [
-    "output",
-    "likelihood",
-    "time",
-    "observed",
-    "censored",
-    "fitted",
-    "fitted_low",
-    "fitted_high",
-    "low",
-    "high",
-]
+RHAT_LIMIT = 1.01  # as Vehtari and others (2021) advise
+LEAST_ESS = 1_000  # more than their 400, since a study learns a joint distribution from the draws
+MOST_FAILING = 0.01  # of the points near the draws; past this the posterior is visibly cut off
+_POOR_FIT = 0.01  # the chance of so many observations outside their range, below which the fit is called poor
+_PREDICTIVE = ["output", "likelihood", "time", "observed", "censored"]
+_PREDICTIVE += ["fitted", "fitted_low", "fitted_high", "low", "high"]
 
 
 def as_chains(samples: pd.DataFrame, chains: int) -> Draws:
@@ -173,5 +166,5 @@ def _fit(name: str, rows: pd.DataFrame) -> str:
     outside = int((too_low | too_high).sum())
     within = f"{len(rows) - outside:,} of {count_of(len(rows), 'observation')}"
     sentence = f"{quote(name)}: {within} within the 95% predictive range."
-    poor = outside > 0 and bdtrc(outside - 1, len(rows), 0.05) < 0.01
+    poor = outside > 0 and bdtrc(outside - 1, len(rows), 0.05) < _POOR_FIT
     return sentence + " That is too few: the model or the likelihood does not fit these data." * bool(poor)
