@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import apportion as ap
-from apportion.cli.study_file import distributions, models, signatures
-from apportion.cli.study_file.entry import Document, Entry
+from apportion.cli.study_file import distributions
+from apportion.cli.study_file.arguments import Document, Entry, Readers, arguments, call, parameters, read, require_keys
 from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
 from apportion.joints.learned.samplers import SAMPLERS
-from apportion.models import Model
+from apportion.models import Model, as_model
+from apportion.names import list_names
 from apportion.study.intake import split_off_outputs
 from apportion.study.method import find, is_method, method_names
 
 if TYPE_CHECKING:
     from apportion.results.outcome import Outcome
 
+_KINDS = ("function", "command", "sbml", "individual")
 _MOST_BYTES = 10_000_000
 _STRATEGIES = {
     "estimator": {"permutations": "Permutations", "all-subsets": "AllSubsets"},
@@ -41,10 +43,10 @@ class StudyFile:
         named = top.table().get("method")
         name = "analyze" if named is None else named.value
         self._function, self._study = find(name if is_method(name) else top.choice("method", method_names()))
-        self._parameters = signatures.parameters(self._function)
+        self._parameters = parameters(self._function)
         if "model" in self._parameters:  # `design` and `inspect` need none
             self._parameters["model"] = self._parameters["model"]._replace(required=False)
-        signatures.require_keys(top, self._parameters, ["method"])
+        require_keys(top, self._parameters, ["method"])
         self._top = replace(top, value={"seed": 0} | top.value)
         self.inputs: Callable[[], Draws | Joint] = cache(self._inputs)
 
@@ -55,14 +57,14 @@ class StudyFile:
     def model(self) -> Model | None:
         table = self._top.table()
         if "model" in table:
-            return models.model(table["model"], self.inputs)
+            return _model(table["model"], self.inputs)
         if "model" in self._parameters and "outputs" not in table:
             raise self._top.mistake('`model` must be given, as in model = "model.py:predict".')
         return None
 
     def arguments(self) -> dict[str, Any]:
         """Those of the method, but for the model."""
-        readers: signatures.Readers = {
+        readers: Readers = {
             "inputs": lambda _: self.inputs(),
             "population": lambda _: self.inputs(),
             "individual": partial(distributions.individual, population=self.inputs),
@@ -70,11 +72,11 @@ class StudyFile:
             "observed": distributions.table,
             "rows": distributions.table,
             "runs": distributions.table,
-            "outputs": lambda entry: signatures.read(entry, Patterns),
+            "outputs": lambda entry: read(entry, Patterns),
             "estimator": self._strategy,
             "sampler": self._strategy,
         }
-        given = signatures.arguments(self._top, {k: v for k, v in self._parameters.items() if k != "model"}, readers)
+        given = arguments(self._top, {k: v for k, v in self._parameters.items() if k != "model"}, readers)
         if "outputs" in given:
             table = next(name for name in ("runs", "rows", "inputs") if name in given)
             with self._top.table()["outputs"].blamed():
@@ -114,8 +116,38 @@ class StudyFile:
     def _strategy(self, entry: Entry) -> Any:
         kinds, annotation = _STRATEGIES[entry.key], self._parameters[entry.key].annotation
         if isinstance(entry.value, dict):
-            return signatures.call(entry, getattr(ap, kinds[entry.choice("kind", kinds)]), {}, ["kind"])
-        return signatures.read(entry, annotation)
+            return call(entry, getattr(ap, kinds[entry.choice("kind", kinds)]), {}, ["kind"])
+        return read(entry, annotation)
+
+
+def _model(entry: Entry, inputs: Callable[[], Any]) -> Model:
+    """`inputs` gives the study's inputs, which may say how individuals vary."""
+    if not isinstance(entry.value, dict):
+        return as_model(entry.function())
+    table = entry.table()
+    kinds = [kind for kind in _KINDS if kind in table]
+    if len(kinds) != 1:
+        raise entry.mistake(f"give exactly one of the keys {list_names(_KINDS)}.")
+    (kind,) = kinds
+    running = parameters(Model, without=["f"] if kind == "function" else ["f", "takes"])
+    build: Callable[..., Any] = (
+        _loaded if kind == "function" else getattr(ap, kind.replace("individual", "population_model"))
+    )
+    own = {("sbml" if key == "file" else key): parameter for key, parameter in parameters(build).items()}
+    require_keys(entry, own | running)
+    readers: Readers = {
+        "sbml": Entry.source,
+        "command": lambda words: read(words, str | list[str]),
+        "individual": partial(distributions.individual, population=inputs),
+        "model": partial(_model, inputs=inputs),
+    }
+    given = arguments(entry, own, readers) | ({"folder": entry.document.folder} if kind == "command" else {})
+    with entry.blamed():
+        return replace(as_model(build(**given)), **arguments(entry, running, {}))
+
+
+def _loaded(f: Callable[..., Any]) -> Callable[..., Any]:
+    return f
 
 
 def _parsed(path: Path) -> dict[str, Any]:
