@@ -108,6 +108,10 @@ def test_marked_warm_up_is_dropped(read, marks, select):
     assert draws.values == pytest.approx(normal().to_numpy()[draws.source_rows])
 
 
+def test_a_flag_that_comes_and_goes_is_an_input(read):
+    assert read(normal().assign(burn_in=normal(seed=1).a > 0)).names == ("a", "b", "burn_in")
+
+
 def test_only_the_last_temperature_is_the_posterior(read):
     frame = normal().assign(IndexT=np.arange(200) % 3, **{f"LnPseudoPrior({k})": 0.5 for k in range(3)})
     assert read(frame).values == pytest.approx(normal().to_numpy()[2::3])
@@ -136,7 +140,13 @@ def test_no_draw_is_taken_for_a_summary(decimals):
     rng = np.random.default_rng(0)
     for width in (1, 3, 8) * 3:
         noise = rng.normal(size=(40, width))
-        for values in (noise, np.exp(2 * noise), noise.cumsum(axis=0), noise[:, :1] + 0.01 * noise):
+        for values in (
+            noise,
+            noise[rng.integers(0, 6, 40)],
+            np.exp(2 * noise),
+            noise.cumsum(axis=0),
+            noise[:, :1] + 0.01 * noise,
+        ):
             assert len(as_draws(values.round(decimals))) == 40
 
 
@@ -160,3 +170,9 @@ def test_a_categorical_input_or_a_grid_is_not_long(read):
     arms = np.random.default_rng(1).choice(["x", "y"], 200)
     assert len(read(normal().assign(sample=range(200), arm=arms))) == 200
     assert len(read(normal().assign(age=np.arange(200) // 4, dose=[1, 2, 5, 10] * 50))) == 200
+
+
+def test_a_misspelt_index_does_not_hide_the_long_form(read):
+    frame = normal(300).assign(sample=np.arange(300) // 3, site=["N", *["s", "w", "n"] * 100][:300])
+    with pytest.raises(InputError, match=r"`a\[N\]` is missing"):
+        read(frame)

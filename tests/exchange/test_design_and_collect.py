@@ -93,6 +93,7 @@ def test_a_conflict_is_refused_and_nothing_is_taken(folder, results, tmp_path):
         (lambda table: table.drop(columns="run_id"), "order of rows is not trusted"),
         (lambda table: table.drop(columns="y"), "no outputs"),
         (lambda table: table.assign(u1=1 - table["y"] / 3), "moved apart"),
+        (lambda table: table.assign(cost="$1,200"), "not a plain number"),
         (lambda table: table.assign(host=["node7", *range(len(table) - 1)]), "name the outputs"),
     ],
 )

@@ -12,7 +12,7 @@ import pandas as pd
 from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.draws import Draws
 from apportion.draws.long_form import widen
-from apportion.draws.roles import Weights, assign_roles, is_label, roles_by_name
+from apportion.draws.roles import Weights, assign_roles, is_label
 from apportion.draws.tables import ChooseColumns, Table, divergence_notes, require_room
 from apportion.errors import InputError
 from apportion.names import Patterns, list_names, numbered_names, quote
@@ -139,7 +139,7 @@ def _with_label_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with text for column names, and with its chain and draw index levels as columns."""
     unnamed = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     frame = frame.set_axis(numbered_names(frame.shape[1]) if unnamed else [str(name) for name in frame.columns], axis=1)
-    levels = [name for name in roles_by_name([str(name) for name in frame.index.names]) if name not in frame.columns]
+    levels = [name for name in frame.index.names if is_label(str(name)) and name not in frame.columns]
     labels = pd.DataFrame({name: frame.index.get_level_values(str(name)) for name in levels})
     return pd.concat([labels, frame.reset_index(drop=True)], axis=1) if levels else frame
 

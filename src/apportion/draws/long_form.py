@@ -15,7 +15,7 @@ MOST_COLUMNS = 30  # A wider table is long only if its names say so.
 _NAMES = ("variable", "parameter", "param")
 _VAGUE_NAMES = ("name", "term", "key")  # These could also be a categorical input.
 _FEWEST_DRAWS, _FEWEST_UNNAMED_DRAWS = 3, 20
-_LEAST_FILLED = 0.9  # The share of draws and indices that meet in a row. Those that do not are then reported.
+_LEAST_FILLED = 0.9  # The share of rows whose index comes in this share of the draws. The gaps are then reported.
 
 
 def long_columns(names: Sequence[str]) -> tuple[str, str] | None:
@@ -125,10 +125,10 @@ def _indices(frame: pd.DataFrame, draws: Ints, varying: list[str], *, is_counted
     numeric = [name for name in varying if _is_numeric(frame[name])]
     for name in sorted(varying, key=numeric.__contains__):
         elements = _groups(frame, [*indices, name])
-        met = len(np.unique(draws * len(frame) + elements))
-        if met >= _LEAST_FILLED * (draws.max() + 1) * (elements.max() + 1):
+        met = np.unique(draws * len(frame) + elements)
+        if np.mean(np.bincount(met % len(frame))[elements] >= _LEAST_FILLED * (draws.max() + 1)) >= _LEAST_FILLED:
             indices.append(name)
-            if met == len(frame):
+            if len(met) == len(frame):
                 # Without a counter's name, a grid of numbers is more likely a factorial design.
                 is_long = is_counted or indices[0] not in numeric
                 has_values = any(not _follows(_groups(frame, [other]), elements) for other in varying)

@@ -69,9 +69,13 @@ def find_warm_up(values: Floats, names: Sequence[str], chains: Ints) -> WarmUp:
     values = np.column_stack([values, np.log(values[:, skewed])]) if skewed.size else values
     names = [*names, *(names[column] for column in skewed.tolist())]
     found = _warm_up(values, names, chains, 0)
+    if chains[-1] or found.notes or not names or len(values) < 2 * _SHORTEST_CHAIN:
+        return found
     # Chains of equal length are often stacked with no label. Each must then show a start of its own.
-    for count in _STACKED_CHAINS if not chains[-1] else ():
-        if not found.notes and len(values) % count == 0:
+    distances = _distances(values, ~found.rows)
+    far = distances > np.quantile(distances[:: 1 + len(values) // _JUDGED_ROWS], 0.9, axis=0)
+    for count in _STACKED_CHAINS:
+        if not found.notes and len(values) % count == 0 and far[:: len(values) // count].all(axis=0).any():
             found = _warm_up(values, names, np.arange(len(values)) * count // len(values), count)
     return found
 

@@ -20,7 +20,7 @@ Weights: TypeAlias = str | Literal[False] | None
 class Rule(NamedTuple):
     """A column that `names` matches has the `role`, provided that another matches `beside`.
 
-    In these regular expressions letter case is free, and a space stands for a space, `_`, `.`, `-` or nothing.
+    In these regular expressions letter case is free, and a space or lone `_` stands for either, `.`, `-` or nothing.
     """
 
     role: Role
@@ -42,16 +42,16 @@ RULES = (
     Rule("row name", r"unnamed: 0(\.\d+)?|\.\.\.1|__index_level_0__|real_name"),  # pandas, readr, Arrow, PEST++
     Rule("counter?", rf"{_COUNTED}( {_NUMBER}\.?)?|{_NUMBER}|draws"),  # BEAST, MrBayes, PyStan 3, spreadsheets
     Rule("warm-up?", r"\.?(is )?(warm up|burn in|tune|tuning)(__)?|is_adapt|phase|stage"),  # PyStan 2, PyMC, Turing
-    Rule("temperature", "indext", beside="lnposterior|lnpseudoprior.+"),  # MCSim
+    Rule("temperature", "index t", beside="ln posterior|ln pseudo prior.+"),  # MCSim
     # In pharmacology, `logWT` is the logarithm of a body weight.
-    Rule("weight", r"\.?(log|ln) (importance )?weights?|(?-i:logwt|log_?w)"),  # posterior, dynesty
+    Rule("weight", r"\.?(log|ln) (importance )?weights?|(?-i:logwt|log w)"),  # posterior, dynesty
     Rule("weight", r"\.weight|(importance|sample|sampling|posterior|particle) weights?"),
     Rule("weight", "weight", beside="minuslogpost|logl|like|post"),  # cobaya, UltraNest, getdist, CosmoSIS
     Rule("weight?", "weights?|w|wts?|wgt|multiplicity"),  # pyABC writes `w`.
     Rule("sampler", ".+__|(?-i:lp|logp)|lprior|model_logp"),  # Stan, brms, PyMC. `Lp` and `logP` are parameters.
     Rule("sampler", rf"(-|(minus|neg(ative)?) )?(log|ln) {_DENSITY}|(log|ln) l|lnpr?|nll|deviance"),
     Rule("sampler", "(minuslogprior|chi2)_.+|chi 2|chi sq(uared?)?"),  # cobaya, getdist
-    Rule("sampler", "lnpseudoprior.+"),  # MCSim
+    Rule("sampler", "ln pseudo prior.+"),  # MCSim
     Rule("sampler", "prior_.+", beside="lprior|b_intercept"),  # brms' draws from the prior
     Rule("sampler", "log(z|zerr|vol)|information|ncall", beside="logwt"),  # dynesty
     Rule("sampler", "lp|ll|lpr", beside="lpr"),  # BayesianTools
@@ -71,6 +71,7 @@ RULES = (
         "|(max_)?energy_error|index_in_trajectory|(largest|smallest)_eigval|(perf_counter|process_time)_(diff|start)",
     ),
     Rule("sampler", "(potential_)?energy|num_steps|tree_size|depth|divergences", beside="diverging"),
+    Rule("sampler", "lp|divergent|energy", beside="lprior|accept_stat"),  # Stan's, after tidying
     Rule("sampler", "accept|scaling", beside="accepted"),
     Rule("sampler", "logα|η", beside="accepted"),  # noqa: RUF001  # Turing's adaptive Metropolis
     # The groups other than the posterior, in ArviZ's `to_dataframe`
@@ -112,7 +113,7 @@ class Roles:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r" (?![^\[]*\])", "[ _.-]?", pattern), re.IGNORECASE)
+    return re.compile(re.sub(r" |(?<!_)_(?=[a-z(])", "[ _.-]?", pattern), re.IGNORECASE)
 
 
 def roles_by_name(names: Sequence[str]) -> dict[str, Role]:
@@ -172,7 +173,7 @@ def assign_roles(names: Sequence[str], source: str, select: Patterns | None, wei
         ]
         if group
     ]
-    temperatures = sum(name.lower().startswith("lnpseudoprior") for name in names)
+    temperatures = sum(bool(_compiled("ln pseudo prior").match(name)) for name in names)
     return Roles(
         tuple(name for name in candidates if name in chosen),
         chains[0] if chains else None,

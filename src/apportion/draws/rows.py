@@ -26,6 +26,7 @@ _BY_CHANCE = 1e-5  # The most that draws may stand of matching the statistics so
 _TRIES = np.r_[4, 4, 4, np.full(7 + 2 * len(_SHARES), 100)]
 _UNMATCHED = 10  # The charge for a row among the summaries that matches nothing.
 _FEWEST_ROWS = 10
+_TINY = 1e-300
 
 _WARM = {"1", "true", "yes", "warmup", "burnin", "tune", "tuning", "adaptation"}
 _SAMPLING = {"0", "false", "no", "sample", "samples", "sampling", "posterior"}
@@ -86,7 +87,7 @@ def _settle_counter(table: Table, name: str) -> Table:
     """A counter rises in equal steps, or at least never repeats within a chain."""
     roles, column = table.roles, table.frame[name]
     numbers = _numbers(column)
-    if len(column) < _FEWEST_ROWS or (numbers % 1 > 0).any() or column.isna().all():
+    if len(column) < _FEWEST_ROWS or (np.floor(numbers) < numbers).any() or column.isna().all():
         return table
     steps = np.diff(numbers)
     is_regular = (usual := np.median(steps)) > 0 and np.mean(steps == usual) > 0.8
@@ -108,6 +109,8 @@ def _settle_flag(table: Table, name: str) -> Table:
     if not set(words) <= _WARM | _SAMPLING or (name.lower() in ("phase", "stage") and min(map(len, words)) < 4):
         return table
     warm = np.isin(codes, [code for code, word in enumerate(words) if word in _WARM])
+    if not table.roles.counters and np.diff(warm).sum() > max(len(warm) / 10, _FEWEST_ROWS):
+        return table  # It comes and goes, so it is an input.
     return _without(_no_input(table, name), warm, f"of warm-up, marked by {quote(name)}")
 
 
@@ -157,32 +160,34 @@ def _summaries_at_end(values: Floats) -> int:
     """How many rows at the end are statistics of those before, to the digits given."""
     digits = _last_digits(values[-_MOST_SUMMARY_ROWS:])
     rounding = np.nanmin(_last_digits(values[len(values) // 2 :][:5]), axis=0, initial=1)
-    middle = values[_MOST_SUMMARY_ROWS // 2 : -_MOST_SUMMARY_ROWS // 2][:1_000]
-    middle = middle[~np.isnan(middle).any(axis=1)]
-    if len(middle) <= values.shape[1] + 1:
-        return 0
-    # How far a draw lands from the one before, given its earlier columns. That bounds the chance of hitting a value.
-    steps = np.diff(middle, axis=0)
-    own = np.abs(np.diag(np.linalg.qr(steps, mode="r"))) / np.maximum(np.linalg.norm(steps, axis=0), 1e-300)
-    reach = np.minimum(
-        np.abs(np.diff(values[-_MOST_SUMMARY_ROWS - 1 :], axis=0)),
-        np.abs(values[-_MOST_SUMMARY_ROWS:] - np.median(middle, axis=0)),
-    )
-    reach = np.maximum(own * np.fmax(reach, np.median(np.abs(steps), axis=0)), 1e-300)
+    reach = _reach(values)[:, None]
     best, least = 0, _BY_CHANCE
     for count in range(1, min(_MOST_SUMMARY_ROWS, len(values) - _FEWEST_ROWS) + 1):
         body, rows = values[:-count], values[-count:, None]
         statistics = np.array([*_statistics(body)])
         slack = (digits[-count:, None] + rounding) / 2 + 1e-4 * np.abs(statistics - statistics[0])
-        chances = (np.minimum(2 * slack, reach[-count:, None]) / reach[-count:, None]).prod(
-            axis=2, where=~np.isnan(rows)
-        )
+        chances = (np.minimum(2 * slack, reach[-count:]) / reach[-count:]).prod(axis=2, where=~np.isnan(rows))
         matches = ((np.abs(rows - statistics) <= slack) | np.isnan(rows)).all(axis=2)
         chances = np.where(matches, np.minimum(chances * _TRIES, _UNMATCHED), _UNMATCHED)
+        for row, statistic in np.argwhere(chances < 1):  # Where values repeat, a draw can match as well.
+            if (np.abs(body - statistics[statistic]) <= slack[row, statistic]).all(axis=1).any():
+                chances[row, statistic] = 1
         chances[pd.Index(chances.argmin(axis=1)).duplicated()] = _UNMATCHED  # No statistic comes twice.
         if (chance := chances.min(axis=1).prod()) < least:
             best, least = count, chance
     return best
+
+
+def _reach(values: Floats) -> Floats:
+    """How widely each of the last rows could have landed as a draw, given the row before and its earlier columns."""
+    middle = values[_MOST_SUMMARY_ROWS // 2 : -_MOST_SUMMARY_ROWS // 2][:1_000]
+    middle, last = middle[~np.isnan(middle).any(axis=1)], values[-_MOST_SUMMARY_ROWS - 1 :]
+    if len(middle) <= values.shape[1] + 1:
+        return np.full_like(last[1:], _TINY)
+    steps = np.diff(middle, axis=0)
+    unexplained = np.abs(np.diag(np.linalg.qr(steps, mode="r"))) / np.maximum(np.linalg.norm(steps, axis=0), _TINY)
+    jumps = np.minimum(np.abs(np.diff(last, axis=0)), np.abs(last[1:] - np.median(middle, axis=0)))
+    return np.maximum(unexplained * np.fmax(jumps, np.median(np.abs(steps), axis=0)), _TINY)
 
 
 def _statistics(body: Floats) -> Iterator[Floats]:

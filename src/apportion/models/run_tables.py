@@ -23,6 +23,7 @@ RUN_ID = "run_id"
 
 _RUN_ID = re.compile(r"run[ _.-]?id", re.IGNORECASE)
 _REMARKS = re.compile(r"(remark|note|comment|message|warning)s?", re.IGNORECASE)
+_AMOUNT = r"\W{0,3}\d[\d.,'\s]*\D{0,12}$"  # A number with a unit or a currency is a spoilt output, not a remark.
 _ROW_NAMES = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.1")
 _NAME_THE_OUTPUTS = "If it is not an output, name the outputs with `outputs=` (`--outputs` on the command line)."
 
@@ -84,7 +85,11 @@ def _is_remarks(column: pd.Series) -> bool:
     cells = column.dropna()
     if cells.empty:
         return bool(_REMARKS.fullmatch(str(column.name)))
-    return column.dtype.kind not in "biuf" and all(isinstance(cell, str) and is_word(cell) for cell in cells)
+    return (
+        column.dtype.kind not in "biuf"
+        and all(isinstance(cell, str) and is_word(cell) for cell in cells)
+        and cells.str.match(_AMOUNT).mean() < 0.5
+    )
 
 
 def require_same_inputs(results: RunResults, at: Ints, planned: pd.DataFrame) -> None:

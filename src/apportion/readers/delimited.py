@@ -147,7 +147,7 @@ def find_layout(
         numbered = dict(zip(used, numbered_names(len(used)), strict=True))
         names = [numbered.get(position, "") for position in range(width)]
         notes.append(f"{source} has no column names, so its columns are called {list_names([*numbered.values()])}.")
-    elif len(names) == width - 1 and _starts_with_row_names(source, draws):
+    elif len(names) == width - 1 and _starts_with_row_names(source, draws, separator):
         names = ["", *names]
 
     row_names = used[0] if used[0] < len(names) and not names[used[0]] else None
@@ -220,10 +220,13 @@ def _commented_names(source: Source, first_line: int, separator: str, width: int
     return []
 
 
-def _starts_with_row_names(source: Source, draws: Sequence[Fields]) -> bool:
+def _starts_with_row_names(source: Source, draws: Sequence[Fields], separator: str) -> bool:
     """R's `write.table` leaves the row names out of the header. A header that lacks a name looks much the same."""
     cells = [row.cells[0] for row in draws]
     first_line = dict(source.head)[draws[0].line].strip()
+    header = max(line for line in source.head if line[0] < draws[0].line)[1].strip()
+    if header.endswith((separator, separator + '""')) and not first_line.endswith(separator):
+        return False  # It is the last column that has no name.
     only_names_quoted = first_line.startswith('"') and not first_line.endswith('"')
     return len(set(cells)) == len(cells) and (only_names_quoted or not any(map(_FRACTION.fullmatch, cells)))
 
@@ -293,14 +296,10 @@ def _checked_rows(
     if is_wide and (rows := _cut_by_pandas(source, layout, wanted, whole)):
         yield from rows
         return
-    # Where rows start with a category, or with names such as P1, a word like `max` is no sign of a summary.
-    words = [word for row in layout.first_rows if parse_number(word := next(filter(None, row.cells))) is None]
-    labelled = len(set(words)) == len(words) and (
-        2 * len(words) <= len(layout.first_rows) or not is_summary_label(words[len(words) // 2])
-    )
+    label = _label_place(layout)
     for line, cells in records(source, source.lines(layout.first, whole=whole), layout.separator):
-        lead = next(filter(None, cells))
-        if labelled and (lead[0].isalpha() or not lead[-1].isdigit()) and is_summary_label(lead) and lead not in header:
+        text = "" if label is None else "".join(cells[label : label + 1]) or next(filter(None, cells))
+        if text and (text[0].isalpha() or not text[-1].isdigit()) and is_summary_label(text) and text not in header:
             summaries.append(line)
             continue
         if len(cells) >= len(header) > 0 and cells[len(header) - 1].strip() == last_name:
@@ -321,6 +320,19 @@ def _checked_rows(
                     "Name the column or remove it."
                 )
         yield line, pick(cells)
+
+
+def _label_place(layout: Layout) -> int | None:
+    """Where a summary row would have its label: under the counter, or else at its start."""
+    rows = layout.first_rows
+    counters = [name for name, role in roles_by_name(layout.names).items() if role.startswith("counter")]
+    for place in (*map(layout.names.index, counters), 0):
+        cells = [row.cell(place) or next(filter(None, row.cells)) for row in rows]
+        words = [cell for cell in cells if parse_number(cell) is None]
+        # Among categories, or names such as P1, a word like `max` is no sign of a summary.
+        if len(set(words)) == len(words) and sum(map(is_summary_label, words)) <= len(rows) / 2:
+            return place
+    return None
 
 
 def _cut_by_pandas(source: Source, layout: Layout, wanted: list[int], whole: bool) -> list[tuple[int, list[str]]]:
