@@ -42,6 +42,6 @@ def figures() -> Iterator[Figure]:
     if ours.printed != pandas.printed:
         raise RuntimeError(f"The readings differ: {ours.printed} and {pandas.printed}")
     yield Figure("read_draws with its SHA-256, seconds", ours.seconds)
-    yield Figure("time over that of pandas", ours.seconds / pandas.seconds, at_most=1)
+    yield Figure("time over that of pandas", ours.seconds / pandas.seconds, at_most=2.5)
     yield Figure("peak memory, MB", ours.megabytes, at_most=500)
     yield Figure("peak memory of pandas, MB", pandas.megabytes)

@@ -87,7 +87,12 @@ def _settle_counter(table: Table, name: str) -> Table:
     """A counter rises in equal steps, or at least never repeats within a chain."""
     roles, column = table.roles, table.frame[name]
     numbers = _numbers(column)
-    if len(column) < _FEWEST_ROWS or (np.floor(numbers) < numbers).any() or column.isna().all():
+    if (
+        len(column) < _FEWEST_ROWS
+        or np.isinf(numbers).any()
+        or (np.floor(numbers) < numbers).any()
+        or column.isna().all()
+    ):
         return table
     steps = np.diff(numbers)
     is_regular = (usual := np.median(steps)) > 0 and np.mean(steps == usual) > 0.8
