@@ -91,7 +91,9 @@ def _functions(given: Any, subject: str) -> _Functions:
         raise InputError(f"{subject} holds {median.size} distributions. Give each input its own.")
     if not np.isfinite(median):
         raise InputError(f"{subject} has invalid parameters: {description}. Check their ranges.")
-    mass = given.pmf if hasattr(given, "pmf") and given.pmf(median) > 0 else None
+    # Of the newer kind, continuous distributions have a `pmf` too, and it never returns once they are transformed.
+    counts = not hasattr(given, "icdf") or any("Discrete" in kind.__name__ for kind in type(given).__mro__)
+    mass = given.pmf if counts and hasattr(given, "pmf") and given.pmf(median) > 0 else None
     low, high = given.support()
     return _Functions(lower, upper, mass, (float(low), float(high)), family, description)
 
