@@ -76,10 +76,62 @@ def test_petab_bounds_are_linear_whatever_the_scale(write):
     assert [own.ppf(0.75) for own in joint.marginals.values()] == pytest.approx([10, 0.625, 7.5], rel=1e-5)
 
 
-def test_a_petab_prior_is_not_passed_over(write):
-    text = PETAB.replace("estimate\n", "estimate\tobjectivePriorType\n").replace("2.5\t1", "2.5\t1\tnormal")
-    with pytest.raises(ap.InputError, match=r"`k` on line 2 .* prior"):
-        read_inputs(write({"parameters.tsv": text}))
+def petab(**cells):
+    cells = {"parameterId": "k", "lowerBound": 0.1, "upperBound": 10, "estimate": 1} | cells
+    kept = {name: str(cell) for name, cell in cells.items() if cell is not None}
+    return {"parameters.tsv": "\t".join(kept) + "\n" + "\t".join(kept.values()) + "\n"}
+
+
+def prior(kind, numbers, scale="log10"):
+    return {"parameterScale": scale, "objectivePriorType": kind, "objectivePriorParameters": numbers}
+
+
+@pytest.mark.parametrize(
+    ("cells", "truth"),
+    [
+        ({"parameterScale": "log10"}, stats.loguniform(0.1, 10)),
+        ({"parameterScale": "log", "initializationPriorType": "normal"}, stats.loguniform(0.1, 10)),
+        ({"estimate": "true"}, stats.uniform(0.1, 9.9)),
+        (prior("uniform", ""), stats.uniform(0.1, 9.9)),
+        (prior("uniform", "2;50"), stats.uniform(2, 8)),
+        (prior("parameterScaleUniform", "0;0.5"), stats.loguniform(1, 10**0.5)),
+        (prior("normal", "1;2"), stats.norm(1, 2)),
+        (prior("laplace", "1;2"), stats.laplace(1, 2)),
+        (prior("logNormal", "1;2"), stats.lognorm(2, scale=np.e)),
+        (prior("logLaplace", "1;0.5"), stats.loglaplace(2, scale=np.e)),
+        (prior("parameterScaleNormal", "0.5;1"), stats.lognorm(np.log(10), scale=10**0.5)),
+        (prior("parameterScaleNormal", "0.5;1", "lin"), stats.norm(0.5, 1)),
+        ({"priorDistribution": "log-uniform", "priorParameters": "1;5"}, stats.loguniform(1, 5)),
+        ({"priorDistribution": "log-normal", "priorParameters": "0;1"}, stats.lognorm(1)),
+    ],
+    ids=range(14),
+)
+def test_a_petab_parameter_follows_its_prior_within_its_bounds(write, cells, truth):
+    low, high = truth.cdf([0.1, 10])
+    expected = truth.ppf(low + (high - low) * np.array(LEVELS))
+    assert read_inputs(write(petab(**cells))).marginals["k"].ppf(LEVELS) == pytest.approx(expected, rel=1e-4)
+
+
+def test_fixed_petab_parameters_need_no_bounds(write):
+    path = write(petab(lowerBound=None, upperBound=None, estimate=0, nominalValue=2.5))
+    assert read_inputs(path).sample(1, rng=0)["k"].tolist() == [2.5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (prior("normal", ""), "two numbers"),
+        (prior("normal", "1;0"), "positive spread"),
+        (prior("uniform", "20;30"), "within the bounds"),
+        (prior("cauchy", "0;1"), "`cauchy` prior"),
+        ({"estimate": 0}, "`nominalValue`"),
+        ({"upperBound": "inf"}, "finite range"),
+    ],
+    ids=range(6),
+)
+def test_a_petab_row_that_states_no_distribution(write, cells, message):
+    with pytest.raises(ap.InputError, match=f"`k` on line 2 .*{message}"):
+        read_inputs(write(petab(**cells)))
 
 
 @pytest.mark.parametrize(("extra", "options"), [(["other.txt"], {}), ([], {"burn_in": 5})])

@@ -90,6 +90,83 @@ def test_a_well_estimated_block_has_the_reported_covariance(block):
     assert (rows.cov() / np.outer(errors, errors)).to_numpy() == pytest.approx(np.eye(6), abs=0.02)
 
 
+def wishart(size, subjects):
+    """A nearly singular matrix, and the covariance that its estimate from that many subjects would have."""
+    factor = np.random.default_rng(0).standard_normal((size, size + 1))
+    omega, (i, j) = 0.1 * factor @ factor.T / size, np.tril_indices(size)
+    return omega[i, j], (omega[i][:, i] * omega[j][:, j] + omega[i][:, j] * omega[j][:, i]) / subjects
+
+
+NEAR_THE_EDGE = {
+    "full": ([0.2, 0.15, 0.2, -0.05, 0.05, 0.2], np.diag([0.04, 0.035, 0.04, 0.025, 0.025, 0.04]) ** 2),
+    "band": ([0.1, 0.06, 0.1, 0, 0.06, 0.1], np.diag([0.02, 0.02, 0.02, 1, 0.02, 0.02]) ** 2),
+    "arrow": ([0.1, 0.06, 0.1, 0.06, 0, 0.1], np.diag([0.02, 0.02, 0.02, 0.02, 1, 0.02]) ** 2),
+    "few subjects": wishart(4, subjects=12),
+}
+
+
+@pytest.mark.parametrize("case", NEAR_THE_EDGE)
+def test_a_block_near_the_edge_keeps_its_estimates_and_errors(write, case):
+    values, covariance = map(np.array, NEAR_THE_EDGE[case])
+    names, spreads = omega_names(int(np.sqrt(2 * len(values)))), np.sqrt(np.diag(covariance))
+    errors, correlations = spreads * (values != 0), covariance / np.outer(spreads, spreads)
+    files = {"b.ext": ext(names, values, errors), "b.cov": matrix("cov", names, errors, correlations)}
+    estimates = ap.read_estimates(write(files))
+    rows, table = estimates.sample(ROWS, rng=0), estimates.table
+    for centre, spread in (("estimate", "se"), ("mean", "sd")):
+        assert (np.abs(rows.mean() - table[centre]) < 0.02 * table["se"]).all()
+        assert rows.std().to_numpy() == pytest.approx(table[spread].to_numpy(), rel=0.02)
+    matrices = np.zeros((ROWS, *2 * [int(np.sqrt(2 * len(values)))]))
+    matrices[:, *np.tril_indices(matrices.shape[1])] = rows.reindex(columns=names, fill_value=0.0)
+    assert np.linalg.eigvalsh(matrices).min() > 0
+
+
+def test_errors_that_no_valid_matrix_can_have_are_reported_as_sampled(block):
+    """A covariance is at most about 0.1 in size here, so it cannot have a standard deviation of 0.3."""
+    estimates = block([0.1, 0.05, 0.1], [0.01, 0.3, 0.01])
+    assert any("No valid matrices" in note and "`OMEGA(2,1)`" in note for note in estimates.notes)
+    sampled = estimates.sample(ROWS, rng=0)["OMEGA(2,1)"].std()
+    assert estimates.table.loc["OMEGA(2,1)", ["se", "sd"]].tolist() == pytest.approx([0.3, sampled], rel=0.02)
+
+
+def test_a_redrawn_block_is_still_valid(block):
+    rows = np.array([[1, 0.1, 0.09, 0.1], [1, 0.1, 0.11, 0.1]])
+    assert block([0.1, 0.05, 0.1], [0.01] * 3).supports(rows).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("kind", ["cov", "cor", "coi"])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_filler_in_the_matrix_is_not_a_variance(write, kind, named):
+    names, unit = ["THETA1", "THETA2"], np.eye(2)
+    files = {"a.ext": ext(names, [8, 0.3], [0.7, 0]), f"a.{kind}": matrix(kind, names, np.array([0.7, 1]), unit)}
+    path = write(files)
+    estimates = ap.read_estimates(path, covariance=path.with_suffix(f".{kind}") if named else None)
+    assert estimates.table["sd"].tolist() == pytest.approx([0.7, 0], rel=1e-4)
+    assert any("Held `THETA2` fixed" in note for note in estimates.notes)
+
+
+def test_nonmems_own_sir_gives_weighted_draws_beside_the_estimates(write):
+    samples = "".join(f" {row} {4 + row} 0.02 {row / 2}\n" for row in range(4)).replace("0.02", "0.02 512.3")
+    sir = f"TABLE NO. 2: Importance Sampling\n ITERATION THETA1 OMEGA(1,1) OBJ WEIGHT\n{samples}"
+    names, summary = ["THETA1", "OMEGA(1,1)"], " -1000000000 6 0.02 512 0\n -1000000001 0.9 0.01 0 0\n"
+    covariance = matrix("cov", names, np.array([0.4, 0.01]), np.eye(2))
+    covariance += matrix("cov", names, np.array([0.9, 0.01]), np.eye(2), number=2)
+    path = write({"a.ext": ext(names, [5, 0.02], [0.4, 0.01]) + sir + summary, "a.cov": covariance})
+    for estimates in (ap.read_estimates(path), read_inputs(path, path.with_suffix(".cov"))):
+        assert estimates.table.loc["THETA1", ["estimate", "se"]].tolist() == pytest.approx([5, 0.4])
+    assert ap.read_estimates(path, part=2).table["se"].iloc[0] == 0.9
+    for draws in (ap.read_draws(path, select="THETA1"), read_inputs(path, select="THETA1")):
+        assert draws.values.ravel().tolist() == [5, 6, 7]
+        assert draws.weights / draws.weights[0] == pytest.approx([1, 2, 3])
+
+
+@pytest.mark.parametrize("name", ["b", "a1_Cp", "b2_Cm", "aCONC", "b_y1"])
+def test_monolix_residual_parameters_are_positive_under_any_suffix(write, name):
+    text = f"parameter,value,se_sa,rse_sa\nalpha_pop,1,1,100\nbeta_Cl_age,1,1,100\n{name},1,1,100\n"
+    rows = ap.read_estimates(write({"a.txt": text}), covariance="diagonal").sample(100, rng=0)
+    assert (rows.min() > 0).tolist() == [False, False, True]
+
+
 def test_a_block_is_selected_whole(block):
     assert block([0.1, 0.05, 0.1], [0.01] * 3, select="OMEGA(1,1)").names == tuple(omega_names(2))
 
@@ -139,6 +216,16 @@ def test_the_last_step_is_read_unless_another_is_named(write):
     assert len(read_inputs(path, part=1)) == 3
 
 
+def test_a_summary_needs_no_line_end(write):
+    text = ext().partition(" -1000000006")[0].rstrip()
+    assert ap.read_estimates(write({"run.ext": text})).table["se"].tolist() == ERRORS[FREE].tolist()
+
+
+def test_monolix_columns_in_any_order_and_case(write):
+    table = ap.read_estimates(write({"a.txt": "SE_SA,Value,Parameter\n0.5,2,Cl_pop\n0.5,3,V_pop\n"})).table
+    assert table.loc["Cl_pop", ["estimate", "se"]].tolist() == [2, 0.5]
+
+
 def test_a_matrix_from_sir_replaces_the_runs_own(write):
     path = write({"run.ext": ext(errors=None), "sir.cov": matrix(errors=2 * ERRORS).partition("\n")[2]})
     assert ap.read_estimates(path, covariance=path.with_name("sir.cov")).table["se"].iloc[0] == 0.5
@@ -161,9 +248,10 @@ CONTRADICTORY = np.where(np.eye(6), 1, -0.5)
         ({"a.txt": "a,b\n1,2\n"}, "neither NONMEM's"),
         ({"a.txt": MONOLIX.replace("0.02,10", "nan,nan")}, "could not estimate .* `Cl_pop`"),
         ({"a.txt": "parameter,value\nka_pop,1.5\n"}, "no standard errors"),
+        ({"a.txt": MONOLIX + "Total,4.1,,0.5,12\n"}, "is a summary"),
         ({"a.txt": monolix_matrix(False)}, "matrix without its estimates"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_runs_that_cannot_give_uncertainty(write, files, message):
     with pytest.raises(ap.InputError, match=message):

@@ -49,10 +49,41 @@ def test_a_burn_in_that_cannot_be_had_is_refused(read, burn_in):
         read(MCSIM, burn_in=burn_in)
 
 
-@pytest.mark.parametrize("text", [BOOTSTRAP, BOOTSTRAP.replace("\n0,", "\n0.0,")])
+@pytest.mark.parametrize("text", [BOOTSTRAP, BOOTSTRAP.replace("\n0,", "\n0.0,"), BOOTSTRAP.upper()])
 def test_a_bootstrap_keeps_the_good_resampled_fits(read, text):
     draws = read(text)
     assert (draws.names, draws.values.tolist()) == (("CL", "OMEGA(1,1)"), ROWS)
+
+
+def test_psn_samples_that_were_never_fitted_are_all_kept(read):
+    header = BOOTSTRAP.partition("\n")[0]
+    rows = "".join(f"{model},1,1,0,0,NA,{cl},{omega},NA,NA,NA\n" for model, (cl, omega) in enumerate(ROWS, 1))
+    assert read(f"{header}\n0,1,1,1,0,70.1,9.5,9.5,0.1,0.1,0.4\n{rows}").values.tolist() == ROWS
+    with pytest.raises(InputError, match="3 fits whose minimisation failed"):
+        read(f"{header}\n{rows.replace('0,NA', '0,70.1')}")
+
+
+def test_a_theta_and_an_omega_may_share_their_label(read):
+    draws = read(BOOTSTRAP.replace("OMEGA(1,1)", "CL"))
+    assert (draws.names, draws.values.tolist()) == (("CL[1]", "CL[2]"), ROWS)
+
+
+def test_a_psn_parameter_is_never_taken_for_a_weight(read):
+    assert read(BOOTSTRAP.replace("OMEGA(1,1)", "W"), select="CL").weights is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "real_name,k1,k2\n0,1.5,0.25\n1,2.5,0.5\nbase,3.5,0.75\n",
+        ",k1,k2\n0,1.5,0.25\n1,2.5,0.5\nBASE,3.5,0.75\n",
+        "var_name,0,1,base\nk1,1.5,2.5,3.5\nk2,0.25,0.5,0.75\n",
+    ],
+    ids=["by realization", "pyEMU", "by variable"],
+)
+def test_a_pest_ensemble_has_a_realization_called_base(read, text):
+    draws = read(text)
+    assert (draws.names, draws.values.tolist()) == (("k1", "k2"), ROWS)
 
 
 def test_sir_keeps_each_row_as_often_as_it_was_resampled(read):

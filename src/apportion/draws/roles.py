@@ -47,6 +47,8 @@ RULES = (
     Rule("weight", r"\.?(log|ln) (importance )?weights?|(?-i:logwt|log w)"),  # posterior, dynesty
     Rule("weight", r"\.weight|(importance|sample|sampling|posterior|particle) weights?"),
     Rule("weight", "weight", beside="minuslogpost|logl|like|post"),  # cobaya, UltraNest, getdist, CosmoSIS
+    Rule("weight", "(?-i:WEIGHT)", beside="(?-i:OBJ)"),  # NONMEM's SIR
+    Rule("sampler", "(?-i:OBJ)", beside="(?-i:WEIGHT)"),
     Rule("weight?", "weights?|w|wts?|wgt|multiplicity"),  # pyABC writes `w`.
     Rule("sampler", ".+__|(?-i:lp|logp)|lprior|model_logp"),  # Stan, brms, PyMC. `Lp` and `logP` are parameters.
     Rule("sampler", rf"(-|(minus|neg(ative)?) )?(log|ln) {_DENSITY}|(log|ln) l|lnpr?|nll|deviance"),

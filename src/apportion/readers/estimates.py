@@ -1,9 +1,9 @@
 """An estimation run as two distributions: the uncertainty of its estimates, and the variability that they describe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, final
+from typing import Any, final
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,13 @@ from apportion.names import Patterns, count_of, list_names, match_names, quote
 from apportion.readers import monolix, nonmem
 from apportion.readers.binary import is_binary
 from apportion.readers.ranges import Imported, ImportedCopula
-from apportion.readers.reported import Reported, Variability, split_covariance
+from apportion.readers.reported import Reported, Variability
 from apportion.readers.source import PathName, as_paths, open_source
+from apportion.readers.valid_block import ValidBlock
 
 _ROUNDING = 1e-3  # The most negative eigenvalue of the correlations that printing them can cause.
-_NOTABLE_SHARE = 1e-3
-_COORDINATE = "from a normal coordinate that keeps the matrix valid"
+_NOTABLE_SHARE = 1e-3  # of rows with the wrong sign
+_BENT = "near normal, within the valid matrices"
 
 
 @final
@@ -37,19 +38,32 @@ class Estimates(Imported, Stated):
     in `individual`, so `nested(estimates, estimates.individual, model)` tells the two from each other.
 
     Attributes:
-        table: Each parameter's `estimate`, its standard error `se` (0 if it was fixed), and its `distribution`.
+        table: Each parameter's reported `estimate` and standard error `se` (0 if it was fixed), and the `mean`, `sd`
+            and `distribution` of its values in the rows.
         correlations: Those between the estimates, as reported, or None if no file gave them.
     """
 
     def __init__(self, run: Reported, names: list[str]) -> None:
         self._run, self.names, self.files, self.correlations = run, tuple(names), run.files, run.correlations
-        marginals, latent, self._linked = approximate(run, names)
-        self._varying = set(names).intersection(run.errors.index)
+        self._varying = [name for name in names if name in run.errors]
         self._estimates = {str(name): value for name, value in run.values.items()}
-        fixed = [name for name in names if name not in self._varying]
-        notes = [f"Read {count_of(len(names), 'parameter')} from {run.source}.", *run.notes, *sign_notes(marginals)]
-        if fixed:
-            notes.append(f"Fixed, and kept in case the model needs them: {list_names(fixed)}.")
+        marginals, latent = {name: _marginal(run, name) for name in names}, _correlations(run, self._varying)
+        self._blocks = [
+            ValidBlock(run, block, marginals, latent)
+            for matrix in run.matrices
+            for block in matrix.blocks
+            # A fixed block need not even be positive definite, and fixed correlations suit any spreads.
+            if set(block.pairs.values() if block.correlations else block.parameters).intersection(self._varying)
+        ]
+        held = [name for name in names if name not in self._varying]
+        notes = [
+            f"Read {count_of(len(names), 'parameter')} from {run.source}.",
+            *run.notes,
+            *_sign_notes(run, marginals),
+        ]
+        notes += [note for block in self._blocks for note in block.notes]
+        if held:
+            notes.append(f"Fixed, and kept in case the model needs them: {list_names(held)}.")
         if run.between.effects:
             notes.append(
                 "The rows vary by the uncertainty of the estimates alone. The variability between individuals, in "
@@ -57,8 +71,11 @@ class Estimates(Imported, Stated):
             )
         self.notes = (*notes, *filter(None, [self._lack]))
         self._coordinates = ImportedCopula(marginals, self.description, self.notes, self.files, latent)
-        errors = run.errors.reindex(names, fill_value=0.0)
-        self.table = self._coordinates.table.assign(estimate=run.values, se=errors)[["estimate", "se", "distribution"]]
+        rows = {name: (*own.moments, own.description) for name, own in marginals.items()}
+        rows |= {name: (*own, _BENT) for block in self._blocks for name, own in block.moments.items()}
+        self.table = pd.DataFrame(rows.values(), pd.Index(names, name="input"), ["mean", "sd", "distribution"])
+        self.table.insert(0, "estimate", run.values)
+        self.table.insert(1, "se", run.errors.reindex(names, fill_value=0.0))
 
     def individual(self, population: "Mapping[str, float] | pd.Series | None" = None) -> Gaussian:
         """The individuals' random effects, given one row of population values. By default, given the estimates."""
@@ -71,7 +88,7 @@ class Estimates(Imported, Stated):
     @cached_property
     def sampler(self) -> Sampler:
         own = self._usable.sampler
-        return Generator(self._rows, own.size, own.noise_size) if self._linked else own
+        return Generator(self._rows, own.size, own.noise_size) if self._blocks else own
 
     @property
     def description(self) -> str:
@@ -79,23 +96,26 @@ class Estimates(Imported, Stated):
 
     @property
     def obstacle(self) -> str:
-        return "the elements of a matrix that must stay positive definite" if self._linked else ""
+        return "the elements of a matrix that must stay positive definite" if self._blocks else ""
 
     @property
     def dependent(self) -> tuple[str, ...]:
-        tied = {*self._coordinates.dependent, *(name for matrix in self._linked for name in matrix.linked)}
+        tied = {*self._coordinates.dependent, *(name for block in self._blocks for name in block.matrix.parameters)}
         return tuple(name for name in self.names if name in tied)
 
     def conditionable(self, seed: int) -> Joint:
-        return super().conditionable(seed) if self._linked else self._usable
+        return super().conditionable(seed) if self._blocks else self._usable
 
     def supports(self, rows: Floats) -> Bools:
-        return self._coordinates.supports(rows)
+        inside = np.array(self._coordinates.supports(rows))
+        for block in self._blocks:
+            inside[inside] = block.holds(dict(zip(self.names, rows[inside].T, strict=True)))
+        return inside
 
     def independent(self) -> "Estimates":
-        if self._linked:
+        if self._blocks:
             raise InputError(
-                f"{list_names(self._linked[0].linked)} cannot be independent and still make a valid matrix. "
+                f"{list_names(self._blocks[0].matrix.parameters)} cannot be independent and still make a valid matrix. "
                 "Leave them out with `select=`, or use a method that allows dependence."
             )
         return Estimates(self._run.uncorrelated(), list(self.names))
@@ -117,17 +137,16 @@ class Estimates(Imported, Stated):
 
     def _rows(self, noise: Floats) -> Floats:
         columns = dict(zip(self.names, self._coordinates.sampler.generate(noise).T, strict=True))
-        for matrix in self._linked:
-            held = {name: np.full(len(noise), self._run.values[name]) for name in matrix.diagonal}
-            columns |= matrix.constrained(held | columns)
+        for block in self._blocks:
+            columns |= block.pairs(columns)
         return np.column_stack(list(columns.values()))
 
     def _effects(self, matrix: Variability | None, population: Any, kind: str) -> Gaussian:
         if matrix is None or not matrix.effects:
             raise InputError(f"{self._run.source} has no {kind}. State the distribution yourself, as a `Gaussian`.")
         given = {} if population is None else dict(population.items())
-        varying = [name for name in (*matrix.diagonal, *matrix.pairs.values()) if name in self._varying]
-        if population is not None and (absent := [name for name in dict.fromkeys(varying) if name not in given]):
+        varying = [name for name in matrix.parameters if name in self._varying]
+        if population is not None and (absent := [name for name in varying if name not in given]):
             raise InputError(
                 f"The population values lack {list_names(absent)}. Name them as {self._run.source} does or, to hold "
                 "them at their estimates, leave them out with `select=` when you read it."
@@ -145,8 +164,8 @@ def read_estimates(
 ) -> Estimates:
     """Read the estimates of a NONMEM or Monolix run, with their uncertainty, as a joint distribution.
 
-    It is the usual normal approximation, made on scales where every value is valid. A variance is lognormal, with the
-    estimate as its mean and the standard error as its standard deviation.
+    It is the usual normal approximation, changed so that every row is valid: variances are lognormal, and matrices
+    stay positive definite. Each estimate is still the mean, and its standard error the standard deviation.
 
     Args:
         path: NONMEM's .ext file, or Monolix's results folder or its populationParameters.txt.
@@ -168,11 +187,17 @@ def read_estimates(
     if covariance == "diagonal":
         run = run.uncorrelated()
     names = list(run.values.index)
-    if positive is not None:
-        run = replace(run, scales={**run.scales, **dict.fromkeys(match_names(names, positive), "positive")})
+    signed = [] if positive is None else match_names(names, positive)
+    spreads = [name for matrix in run.matrices for name in matrix.diagonal]
+    if negative := [name for name in spreads if run.values[name] < 0]:
+        raise InputError(f"The spread {quote(negative[0])} is negative in {run.source}. Copy the file again.")
+    pairs = [name for matrix in run.matrices for name in matrix.pairs.values()]
+    scales = {**run.scales, **dict.fromkeys([*signed, *spreads], "positive"), **dict.fromkeys(pairs, "natural")}
+    run = replace(run, scales=scales)
     if select is not None:
         chosen = set(match_names(names, select))
-        whole = {name for own in run.matrices if chosen & set(own.linked) for name in own.linked}
+        blocks = [block.parameters for matrix in run.matrices for block in matrix.blocks]
+        whole = {name for block in blocks if chosen.intersection(block) for name in block}
         if added := [name for name in names if name in whole - chosen]:
             run = replace(
                 run, notes=[*run.notes, f"Also kept {list_names(added)}, without which a matrix could be invalid."]
@@ -181,58 +206,24 @@ def read_estimates(
     return Estimates(run, names)
 
 
-class Approximation(NamedTuple):
-    """A Gaussian copula of coordinates. Each is its parameter, apart from the pairs of the `linked` matrices."""
-
-    marginals: dict[str, Marginal]
-    latent: pd.DataFrame
-    linked: list[Variability]
-
-
-def approximate(run: Reported, names: Sequence[str]) -> Approximation:
-    """The coordinates' covariance follows from that of the estimates to first order (the delta method)."""
-    free = [name for name in names if name in run.errors]
-    errors = run.errors[free].to_numpy()
-    correlations = np.eye(len(free)) if run.correlations is None else run.correlations.loc[free, free].to_numpy()
-    if free and (least := np.linalg.eigvalsh(correlations)[0]) < -_ROUNDING:
+def _correlations(run: Reported, free: list[str]) -> pd.DataFrame:
+    if run.correlations is None or not free:
+        return pd.DataFrame(np.eye(len(free)), free, free)
+    if (least := np.linalg.eigvalsh(correlations := run.correlations.loc[free, free])[0]) < -_ROUNDING:
         raise InputError(
             f"The correlations of the estimates in {run.source} contradict each other (eigenvalue {least:.3g}), so the "
             "covariance step failed. Run it again, or use the results of a bootstrap or SIR."
         )
-    spreads = {name for matrix in run.matrices for name in matrix.diagonal}
-    if negative := [name for name in run.values.index if name in spreads and run.values[name] < 0]:
-        raise InputError(f"The spread {quote(negative[0])} is negative in {run.source}. Copy the file again.")
-    pairs = {name for matrix in run.matrices for name in matrix.pairs.values()}
-    marginals = {
-        name: _marginal(run, name, "positive" if name in spreads else "natural" if name in pairs else None)
-        for name in names
-    }
-
-    # How far each coordinate moves for one standard error of each estimate.
-    slopes = pd.DataFrame(np.diag(errors), free, free)
-    linked = [own for matrix in run.matrices if (own := _varying(matrix, free)).pairs]
-    centres: dict[str, float] = {}
-    for matrix in linked:
-        centres |= (centre := _coordinates(run, matrix, {}))
-        moving = [name for name in centre if name in free]
-        for name in set(matrix.linked).intersection(free):
-            step = 1e-6 * run.errors[name]
-            above, below = (_coordinates(run, matrix, {name: run.values[name] + shift}) for shift in (step, -step))
-            slopes.loc[moving, name] = [(above[pair] - below[pair]) / 2e-6 for pair in moving]
-    deviations, latent = split_covariance(
-        pd.DataFrame(slopes.to_numpy() @ correlations @ slopes.to_numpy().T, free, free)
-    )
-    for name, value in centres.items():
-        marginals[name] = Normal(value, deviations[name], _COORDINATE) if name in free else fixed(value)
-    return Approximation(marginals, latent.clip(-1, 1), linked)
+    return correlations.clip(-1, 1)
 
 
-def sign_notes(marginals: Mapping[str, Marginal]) -> list[str]:
+def _sign_notes(run: Reported, marginals: Mapping[str, Marginal]) -> list[str]:
     """The estimation's bounds are not in its output, so a parameter that must be positive may not be."""
+    pairs = {name for matrix in run.matrices for name in matrix.pairs.values()}
     shares = {
         name: ndtr(-own.mean / own.sd)
         for name, own in marginals.items()
-        if isinstance(own, Normal) and own.mean > 0 and own.description != _COORDINATE
+        if isinstance(own, Normal) and own.mean > 0 and name not in pairs
     }
     if not (risky := [name for name, share in shares.items() if share > _NOTABLE_SHARE]):
         return []
@@ -242,8 +233,8 @@ def sign_notes(marginals: Mapping[str, Marginal]) -> list[str]:
     ]
 
 
-def _marginal(run: Reported, name: str, scale: str | None) -> Marginal:
-    value, scale = float(run.values[name]), scale or run.scales.get(name, "natural")
+def _marginal(run: Reported, name: str) -> Marginal:
+    value, scale = float(run.values[name]), run.scales.get(name, "natural")
     if name not in run.errors:
         return fixed(value)
     error = float(run.errors[name])
@@ -258,27 +249,4 @@ def _marginal(run: Reported, name: str, scale: str | None) -> Marginal:
         raise InputError(
             f"{quote(name)} must be positive, but {run.source} gives it as {value:g} with a standard error of "
             f"{error:g}. If it lies at its bound, fix it there and estimate again, or use a bootstrap."
-        ) from None
-
-
-def _varying(matrix: Variability, free: Sequence[str]) -> Variability:
-    """Without the blocks that are fixed, which need not even be positive definite."""
-    pairs = {
-        (row, column): name
-        for (row, column), name in matrix.pairs.items()
-        if not {name, matrix.diagonal[row], matrix.diagonal[column]}.isdisjoint(free)
-    }
-    return replace(matrix, pairs=pairs)
-
-
-def _coordinates(run: Reported, matrix: Variability, changes: Mapping[str, float]) -> dict[str, float]:
-    try:
-        with np.errstate(invalid="raise"):
-            return matrix.unconstrained(
-                {name: run.values[name] for name in (*matrix.diagonal, *matrix.linked)} | dict(changes)
-            )
-    except (np.linalg.LinAlgError, FloatingPointError):
-        raise InputError(
-            f"In {run.source}, {list_names(matrix.linked)} make a matrix that is not positive definite, or only just. "
-            "A normal approximation fails there: simplify the block, or use the results of a bootstrap or SIR."
         ) from None

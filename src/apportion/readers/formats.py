@@ -14,7 +14,19 @@ from apportion.draws.rows import only_draws
 from apportion.draws.tables import ChooseColumns, Table, float_column
 from apportion.errors import InputError
 from apportion.names import list_names, numbered_names
-from apportion.readers import binary, cmdstan, coda, getdist, mcsim, monolix, nonmem, parameter_lists, psn, workspaces
+from apportion.readers import (
+    binary,
+    cmdstan,
+    coda,
+    getdist,
+    mcsim,
+    monolix,
+    nonmem,
+    parameter_lists,
+    pest,
+    psn,
+    workspaces,
+)
 from apportion.readers.binary import is_binary
 from apportion.readers.delimited import read_table
 from apportion.readers.source import PathName, Source, as_paths, open_sources
@@ -44,6 +56,7 @@ FORMATS = (
     Format(getdist.recognises, getdist.read),
     Format(mcsim.recognises, mcsim.read),
     Format(psn.recognises, psn.read),
+    Format(pest.recognises, pest.read),
     Format(monolix.recognises, monolix.read),
     Format(parameter_lists.recognises, parameter_lists.read),
 )
@@ -125,7 +138,7 @@ def read_inputs(
     if not is_binary(first) and coda.gather(sources) is None:
         if nonmem.recognises(first):  # In a shell's `run1.*`, the matrix comes before the estimates.
             first = next((source for source in sources if nonmem.is_ext(source)), first)
-        estimates = monolix.recognises(first) or (nonmem.recognises(first) and not nonmem.holds_draws(first))
+        estimates = monolix.recognises(first) or (nonmem.recognises(first) and not nonmem.holds_draws(sources))
         if estimates or parameter_lists.recognises(first):
             others = [source.path for source in sources if source is not first]
             if len(others) > int(estimates):

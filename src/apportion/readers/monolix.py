@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from apportion.draws.rows import is_summary_label
 from apportion.draws.tables import ChooseColumns, Table
 from apportion.errors import InputError
 from apportion.names import list_names, quote, require_unique
@@ -15,17 +16,20 @@ from apportion.readers.reported import AGREEMENT, Reported, Variability, split_c
 from apportion.readers.source import Source, open_source
 
 FILE_NAME = "populationParameters.txt"
-_HEADER = re.compile(r"\W*parameter\W+value\b(?:\W*$|.*\b(?:r?se_(?:sa|lin)|CV)\b)")
+_HEADER = re.compile(
+    r"(?=.*\bparameter\b)(?=.*\bvalue\b)(.*\b(r?se_(sa|lin)|(?-i:CV))\b|\W*parameter\W+value\W*$)", re.I
+)
 _MATRIX_START = re.compile(r"\w+_pop,-?\d[^,]*,-?\d")
 _METHODS = {"sa": "SA", "lin": "Lin"}  # Stochastic approximation is the more exact.
 _SPREAD = re.compile(r"(omega|gamma)(2?)_(.+)")
 _CORRELATION = re.compile(r"corr(\d?)_(.+)")
-_RESIDUAL = re.compile(r"[ab](\d*|_.+)")
+# The error model's `a` and `b` take any suffix, from their observation's name.
+_RESIDUAL = re.compile(r"(?!beta_|.*_pop$)[ab].*")
 
 
 def recognises(source: Source) -> bool:
     """A table in long form has the same first columns, but names each parameter many times."""
-    names = [name for _, text in source.head if (name := re.split(r"[,;\t ]", text.strip())[0])]
+    names = [found[0] for _, text in source.head if (found := re.search(r"(?<![\w.])[^\W\d]\w*", text))]
     has_header = any(_HEADER.match(text) for _, text in source.head[:5])
     return len(set(names)) == len(names) and (has_header or _is_matrix(source))
 
@@ -48,8 +52,10 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
     if _is_matrix(source):
         raise InputError(f"{source} is a matrix without its estimates. Give Monolix's results folder or {FILE_NAME}.")
     rows = read_fields(source)
-    start = next(place for place, row in enumerate(rows) if place == len(rows) - 1 or "value" in row.cells)
-    header, rows = rows[start].cells, rows[start + 1 :]
+    start = next(
+        place for place, row in enumerate(rows) if place == len(rows) - 1 or "value" in map(str.lower, row.cells)
+    )
+    header, rows = [cell.lower() for cell in rows[start].cells], rows[start + 1 :]
     methods = [method for method in _METHODS if f"se_{method}" in header]
     if not methods or not rows or "value" not in header or "parameter" not in header:
         raise InputError(f"{source} has no standard errors. Run Monolix's Standard Errors task, or use a bootstrap.")
@@ -60,11 +66,7 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
     beside = (folder / f"{kind}Estimates{_METHODS[method]}.txt" for kind in ("covariance", "correlation"))
     covariance = covariance or next((open_source(path) for path in beside if path.is_file()), None)
     notes = [f"Read Monolix's estimates, with the standard errors in `se_{method}`."]
-    scales = {
-        name: "positive"
-        for name in errors.index
-        if _RESIDUAL.fullmatch(name) and values[name] > 0 and not name.endswith("_pop")
-    }
+    scales = {name: "positive" for name in errors.index if _RESIDUAL.fullmatch(name) and values[name] > 0}
     correlations = None
     if covariance is not None:
         matrix = read_fields(covariance)
@@ -101,6 +103,8 @@ def _estimates(source: Source, header: list[str], rows: Sequence[Fields], column
         # A fixed parameter has only its value. Any other row that stops before the relative error was cut.
         if not name or len(row.cells) > len(header) or (len(row.cells) == error_at + 1 < len(header)):
             raise InputError(f"The values on {source.at(row.line)} do not fit the header. Copy the file again.")
+        if is_summary_label(name) and "_" not in name:
+            raise InputError(f"{quote(name)} on {source.at(row.line)} is a summary, not a parameter. Remove that row.")
         values[name] = row.number(source, value_at, f"the value of {quote(name)}")
         if row.cell(error_at).lower() in ("nan", "inf", "-nan(ind)"):
             raise InputError(

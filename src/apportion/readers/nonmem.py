@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +33,13 @@ class _Step:
     rows: list[Fields]
 
     @property
+    def is_sir(self) -> bool:
+        """Whether it holds the weighted samples of `$COVARIANCE SIRSAMPLE`, which follow an estimation step."""
+        return self.names[-2:] == ["OBJ", "WEIGHT"]
+
+    @property
     def has_draws(self) -> bool:
-        return self.names[-1:] == ["MCMCOBJ"]
+        return self.is_sir or self.names[-1:] == ["MCMCOBJ"]
 
     def __str__(self) -> str:
         return f"table {self.number}" + (f" ({self.method})" if self.method else "")
@@ -48,27 +53,29 @@ def is_ext(source: Source) -> bool:
     return (header := _header(source)) is not None and header[1] == "ITERATION"
 
 
-def holds_draws(source: Source) -> bool:
-    """Whether the step that would be read is a Bayesian one."""
-    return is_ext(source) and _chosen(source, _steps(source)).has_draws
+def holds_draws(sources: Sequence[Source]) -> bool:
+    """Whether the step that would be read is Bayesian or SIR, and no matrix is given to ask for its estimates."""
+    matrices = [source for source in sources if recognises(source) and not is_ext(source)]
+    return not matrices and _chosen(sources[0], _steps(sources[0])).has_draws
 
 
 def read(source: Source, choose: ChooseColumns) -> Table:
-    """The iterations of a Bayesian step."""
+    """The iterations of a Bayesian step, or the samples of SIR. Its row 0 is the estimate, not a sample."""
     steps = _steps(source)
-    bayesian = [step for step in steps if step.has_draws]
-    if not (step := _chosen(source, steps if source.part else bayesian or steps)).has_draws:
+    with_draws = [step for step in steps if step.has_draws]
+    if not (step := _chosen(source, steps if source.part else with_draws or steps)).has_draws:
         raise InputError(
             f"{source} is NONMEM's estimation output, and {step} holds estimates or their matrix, not draws. "
             "Read it with `read_estimates`."
         )
-    roles = choose(step.names[:-1], str(source))
+    roles = choose(step.names if step.is_sir else step.names[:-1], str(source))
     rows = [row for row in step.rows if _iteration(source, step, row) > 0]
     burn_in = sum(int(_ESTIMATES) < int(row.cells[0]) <= 0 for row in step.rows)
     positions = [step.names.index(name) + 1 for name in roles.numbers]
     values = [row.numbers(source, positions, "a parameter") for row in rows]
     frame = pd.DataFrame(values, index=[row.line for row in rows], columns=roles.numbers)
-    notes = [*_step_notes(step, steps), f"Dropped {count_of(burn_in, 'row')} of burn-in, and the rows of summaries."]
+    dropped = "the row of the estimates" if step.is_sir else f"{count_of(burn_in, 'row')} of burn-in"
+    notes = [*_step_notes(step, steps), f"Dropped {dropped}, and the rows of summaries."]
     return source.table(frame, roles, [*notes, *source.unfinished_notes()])
 
 
@@ -80,12 +87,14 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
     elif covariance is None:
         covariance = next((open_source(path) for path in _beside(source.path, _MATRICES)), None)
     steps = _steps(source)
-    step = _chosen(source, steps)
+    step = _chosen(source, steps if source.part else [own for own in steps if not own.is_sir] or steps)
     values, errors = (_summary_row(source, step, code) for code in (_ESTIMATES, _ERRORS))
     others = " To use an earlier table, give its number as `part=`." if len(steps) > 1 else ""
     if values is None:
         raise InputError(f"{source} has no final estimates in {step}: the run was interrupted. Run it again.{others}")
-    errors = values.iloc[:0] if errors is None else errors[(errors > 0) & (errors < _NOT_ESTIMATED)]
+    errors = values.iloc[:0] if errors is None else errors
+    without = errors.index[~errors.between(0, _NOT_ESTIMATED, inclusive="neither")]
+    errors = errors.drop(without)
     if own_matrix and errors.empty:
         raise InputError(
             f"{source} has estimates but no standard errors in {step}: the covariance step failed or was not run. "
@@ -93,15 +102,22 @@ def read_reported(source: Source, covariance: Source | None) -> Reported:
         )
     notes, correlations = _step_notes(step, steps), None
     if covariance is not None:
-        found, correlations = _read_matrix(covariance, step.number if own_matrix else None)
+        found, correlations = _read_matrix(covariance, step.number, exactly=own_matrix)
+        # So that the matrix can be inverted, a parameter without a standard error may have a 1 in its row of zeros.
+        alone = found.index[(correlations != 0).sum() == 1].intersection(without)
+        if fillers := [name for name in alone if found[name] in (1, _NOT_ESTIMATED)]:
+            found = found.drop(fillers)
+            notes.append(
+                f"Held {list_names(fillers)} fixed: {source} gives no standard error, and {covariance} only a filler."
+            )
         _require_same_run(source, values, errors if own_matrix else None, covariance, found)
         errors = found
         notes.append(f"Took the uncertainty of the estimates from {covariance}.")
-    if step.has_draws:
-        notes.append("This step is Bayesian. `read_draws` gives its draws, which need no normal approximation.")
+    if step.has_draws or steps[-1].is_sir:
+        notes.append("This run has draws too. `read_draws` gives them, and they need no normal approximation.")
 
     between, residual = (_variability(source, kind, values, errors) for kind in ("OMEGA", "SIGMA"))
-    used = {name for matrix in (between, residual) for name in (*matrix.diagonal, *matrix.pairs.values())}
+    used = {name for matrix in (between, residual) for name in matrix.parameters}
     kept = [name for name in values.index if name in used or not _ELEMENT.fullmatch(name)]
     if copies := [name for name in values.index if name not in kept and values[name]]:
         notes.append(f"Took {list_names(copies)} to repeat the block before, as `SAME` does, and left them out.")
@@ -129,8 +145,11 @@ def _steps(source: Source) -> list[_Step]:
     separator = "," if header[2] == "," else " "
     steps: list[_Step] = []
     title = None
-    for row in read_fields(source, separator, whole=True):
+    for row in read_fields(source, separator):
         row = Fields(row.line, rejoin_brackets(row.cells, ",")) if separator == "," else row
+        summary = row.cells[0].startswith(_ESTIMATES[:-1]) and steps and len(row.cells) == len(steps[-1].names) + 1
+        if row.line == source.unfinished and not summary:  # It may be cut in its last number, which no summary needs.
+            break
         if row.cells[0].startswith("TABLE"):
             title = _TITLE.match(" ".join(row.cells))
             steps.append(_Step(title[1] if title else str(len(steps) + 1), title[2].strip() if title else "", [], []))
@@ -168,9 +187,10 @@ def _summary_row(source: Source, step: _Step, code: str) -> pd.Series | None:
     rows = [row for row in step.rows if _iteration(source, step, row) == int(code)]
     if len(rows) > 1:
         raise InputError(f"Row {code} comes again on {source.at(rows[1].line)}. Keep each step in its own table.")
-    if rows and not step.names[-1].endswith("OBJ"):
-        raise InputError(f"The last column of {source} is {quote(step.names[-1])}, not the objective function.")
-    return pd.Series(rows[0].numbers(source, range(1, len(step.names)), "a value"), step.names[:-1]) if rows else None
+    *names, objective = step.names[:-1] if step.is_sir else step.names or [""]
+    if rows and not objective.endswith("OBJ"):
+        raise InputError(f"The last column of {source} is {quote(objective)}, not the objective function.")
+    return pd.Series(rows[0].numbers(source, range(1, len(names) + 1), "a value"), names) if rows else None
 
 
 def _beside(path: Path, suffixes: Sequence[str]) -> list[Path]:
@@ -181,17 +201,17 @@ def _beside(path: Path, suffixes: Sequence[str]) -> list[Path]:
 def _estimates_beside(matrix: Source) -> Source:
     for path in _beside(matrix.path, [".ext"]):
         return open_source(path, matrix.part)
-    size = len(_read_matrix(replace(matrix, part=None), None)[0])
+    size = len(_read_matrix(matrix, "", exactly=False)[0])
     raise InputError(
         f"{matrix} is a {size} x {size} matrix with no estimates, and there is no {matrix.path.with_suffix('.ext')}. "
         "Read the run's .ext file, with this one as `covariance=`."
     )
 
 
-def _read_matrix(source: Source, number: str | None) -> tuple[pd.Series, pd.DataFrame]:
-    """The standard errors and correlations of the parameters that were not fixed."""
-    steps = [step for step in _steps(source) if number in (None, step.number)]
-    if not steps:
+def _read_matrix(source: Source, number: str, *, exactly: bool) -> tuple[pd.Series, pd.DataFrame]:
+    """The standard errors and correlations of the parameters that were not fixed, in that table or else the last."""
+    tables = _steps(source)
+    if not (steps := [step for step in tables if step.number == number] or ([] if exactly else tables)):
         raise InputError(f"{source} has no table {number}, so it comes from another run or step. Check both files.")
     matrix = square_matrix(source, steps[-1].rows, steps[-1].names)
     diagonal, kind = np.diag(matrix), source.path.suffix.lower()

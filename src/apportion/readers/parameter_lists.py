@@ -9,6 +9,7 @@ from apportion.readers.fields import Fields, parse_number, split_fields
 from apportion.readers.source import Source
 
 _BOUNDS_HEADER = re.compile(r"(low(er)?|min(imum)?|lb)([ _]?bound)? (up(per)?|high|max(imum)?|ub)([ _]?bound)?", re.I)
+_PETAB_HEADER = re.compile(r"(?=.*\bparameterId\b).*\b(lowerBound|nominalValue)\b", re.I)
 
 
 def recognises(source: Source) -> bool:
@@ -21,7 +22,7 @@ def read(source: Source, choose: ChooseColumns) -> Table:
 
 
 def is_petab(source: Source) -> bool:
-    return any("parameterId" in text and "lowerBound" in text for _, text in source.head[:5])
+    return any(_PETAB_HEADER.match(text) for _, text in source.head[:5])
 
 
 def below_header(rows: list[Fields]) -> list[Fields]:

@@ -1,6 +1,8 @@
 """Independent inputs from a list of parameters and their ranges: SALib's problems and PEtab's parameter tables."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, final
 
@@ -9,11 +11,15 @@ import pandas as pd
 
 from apportion.errors import InputError
 from apportion.joints.stated.copula import Copula
-from apportion.joints.stated.families import lognormal, loguniform, normal, truncated, uniform
+from apportion.joints.stated.families import as_marginal, lognormal, loguniform, normal, truncated, uniform
+from apportion.joints.stated.marginals import Marginal
 from apportion.names import Patterns, count_of, list_names, match_names, quote, require_unique
-from apportion.readers.fields import Fields, parse_number, read_fields, require_plain_marks
+from apportion.readers.fields import is_word, parse_number, read_fields, require_plain_marks
 from apportion.readers.parameter_lists import below_header
 from apportion.readers.source import PathName, Source, as_paths, open_source
+
+_PETAB_NUMBERS = ("lowerbound", "upperbound", "nominalvalue")
+_LOG_UNITS = {"lin": 0.0, "log": 1.0, "log10": float(np.log(10))}
 
 
 class Imported:
@@ -224,56 +230,97 @@ def _salib_marginal(parameter: _Parameter) -> Any:
         raise InputError(f"{subject} cannot be used: {error}") from None
 
 
-_COLUMNS = ("parameterId", "parameterScale", "lowerBound", "upperBound", "nominalValue", "estimate")
-_PRIORS = ("objectivePriorType", "objectivePriorParameters")
-
-
 def read_petab(path: PathName, *, select: Patterns | None = None) -> ImportedCopula:
-    """The ranges in a PEtab parameter table, as independent inputs.
+    """The ranges and priors in a PEtab parameter table, as independent inputs.
 
-    An estimated parameter is uniform between its bounds on its `parameterScale`, and the others are fixed at their
-    nominal values. All are given to the model on the linear scale.
+    An estimated parameter follows its objective prior, within its bounds. Without one, it is uniform between them on
+    its `parameterScale`. The others are fixed at their nominal values. The model is given all on the linear scale.
 
     Args:
         path: The parameter table.
         select: The parameters to keep. By default, all.
     """
     source = open_source(as_paths([path])[0])
-    rows = read_fields(source)
-    start = next((place for place, row in enumerate(rows) if _COLUMNS[0] in row.cells), 0)
-    header, rows = rows[start].cells if rows else [], rows[start + 1 :]
-    if lacking := list_names([name for name in _COLUMNS if name not in header]) or ("" if rows else "parameters"):
-        raise InputError(f"{source} has no {lacking}. Give the parameter table of a problem in PEtab version 1.")
-    names = [row.cell(header.index("parameterId")) for row in rows]
+    # The header tells the separator, since the rows have semicolons within their priors.
+    line = next((text for _, text in source.head if "parameterid" in text.lower()), "")
+    rows = read_fields(source, max("\t;,", key=line.count) if re.search("[\t;,]", line) else None)
+    start = next((place for place, row in enumerate(rows) if "parameterid" in map(str.lower, row.cells)), 0)
+    header, rows = [cell.lower() for cell in rows[start].cells] if rows else [], rows[start + 1 :]
+    lacking = list_names([name for name in ("parameterId", "estimate") if name.lower() not in header])
+    if lacking or not rows:
+        raise InputError(f"{source} has no {lacking or 'parameters'}. Give the parameter table of a PEtab problem.")
+    require_unique([name for name in header if name], str(source))
+    require_plain_marks(source, rows, [place for place, name in enumerate(header) if name in _PETAB_NUMBERS])
+    names = [row.cell(header.index("parameterid")) for row in rows]
     require_unique(names, str(source))
-    require_plain_marks(source, rows, [header.index(name) for name in ("lowerBound", "upperBound", "nominalValue")])
-    wanted = set(names if select is None else match_names(names, select))
-    marginals = {
-        name: _petab_marginal(source, header, row) for name, row in zip(names, rows, strict=True) if name in wanted
-    }
+    wanted, marginals = set(names if select is None else match_names(names, select)), {}
+    for name, row in zip(names, rows, strict=True):
+        place = f"{quote(name)} on {source.at(row.line)}"
+        if not name or len(row.cells) > len(header):
+            raise InputError(f"The values on {source.at(row.line)} lack an id or do not fit the header. Correct them.")
+        if name in wanted:
+            marginals[name] = _petab_marginal(defaultdict(str, zip(header, row.cells, strict=False)), header, place)
     estimated = sum(not isinstance(marginal, float) for marginal in marginals.values())
+    scale = "its own scale" if "parameterscale" in header else "the linear scale"
     note = (
-        f"Read {count_of(len(marginals), 'parameter')} from {source}. The {estimated:,} to be estimated are uniform "
-        "between their bounds, each on its own scale. These ranges say nothing of what the data have shown."
+        f"Read {count_of(len(marginals), 'parameter')} from {source}. Each of the {estimated:,} to be estimated "
+        f"follows its prior, or else is uniform between its bounds on {scale}. Neither says what the data have shown."
     )
     return ImportedCopula(marginals, f"the ranges in {source}", [note], source.files)
 
 
-def _petab_marginal(source: Source, header: list[str], row: Fields) -> Any:
-    name, scale = (row.cell(header.index(column)) for column in ("parameterId", "parameterScale"))
-    estimate = parse_number(row.cell(header.index("estimate")))
-    place = f"{quote(name)} on {source.at(row.line)}"
-    if not name or len(row.cells) > len(header) or estimate not in (0, 1) or scale not in ("lin", "log", "log10"):
-        raise InputError(f"{place} needs an id, a scale of lin, log or log10, and an `estimate` of 0 or 1.")
+def _petab_marginal(cells: Mapping[str, str], header: Sequence[str], place: str) -> Marginal | float:
+    scale = cells["parameterscale"].lower() if "parameterscale" in header else "lin"  # Version 2 has no scales.
+    low, high, nominal = (_number(cells[name]) for name in _PETAB_NUMBERS)
+    if (estimate := parse_number(cells["estimate"])) not in (0, 1) or (estimate and scale not in _LOG_UNITS):
+        raise InputError(f"{place} needs a scale of lin, log or log10, and an `estimate` of 0 or 1.")
     if estimate == 0:
-        return row.number(source, header.index("nominalValue"), "the nominal value")
-    kind, numbers = (row.cell(header.index(column)) if column in header else "" for column in _PRIORS)
-    if numbers or kind not in ("", "parameterScaleUniform"):
-        raise InputError(
-            f"{place} has a prior of its own, which is not read. "
-            "Leave it out with `select=`, and state it with `Copula`."
-        )
-    low, high = row.numbers(source, map(header.index, ("lowerBound", "upperBound")), "a bound")
+        if not np.isfinite(nominal):
+            raise InputError(f"{place} is not estimated, so it needs a finite number as its `nominalValue`.")
+        return nominal
     if not low < high or (scale != "lin" and low <= 0):
-        raise InputError(f"{place} needs rising bounds, which on a log scale are positive, not logarithms.")
-    return uniform(low, high) if scale == "lin" else loguniform(low=low, high=high)
+        raise InputError(f"{place} needs two rising numbers as bounds: on a log scale positive, not logarithms.")
+
+    kind = cells["objectivepriortype"] or cells["priordistribution"] or "parameterScaleUniform"
+    given = cells["objectivepriorparameters"] or cells["priorparameters"]
+    if (prior := re.fullmatch("(parameterscale|log|)-?(uniform|normal|laplace)", kind.lower())) is None:
+        raise InputError(
+            f"{place} has a {quote(kind)} prior, which is not read. Leave it out with `select=`, and state it with "
+            "`Copula`."
+        )
+    unit = _LOG_UNITS[scale if prior[1] == "parameterscale" else prior[1] or "lin"]
+    numbers = [_number(text) for text in given.split(";")] if given else []
+    if (given or prior[2] != "uniform") and (len(numbers) != 2 or not np.isfinite(numbers).all()):
+        raise InputError(f"{place} needs two numbers for its {quote(kind)} prior, as in `0;1`; got {given!r}.")
+    try:
+        return _prior(prior[2], numbers, unit, (low, high), on_scale=prior[1] == "parameterscale")
+    except InputError as error:
+        raise InputError(f"{place} cannot be used: {error}") from None
+
+
+def _prior(family: str, numbers: list[float], unit: float, bounds: tuple[float, float], *, on_scale: bool) -> Marginal:
+    """With a `unit`, the `family` is that of the natural logarithm over it."""
+    low, high = bounds
+    if family == "uniform":
+        if numbers:
+            least, most = np.exp(unit * np.clip(numbers, -300, 300)) if unit and on_scale else numbers
+            low, high = max(low, least), min(high, most)
+        if not -np.inf < low < high < np.inf:
+            raise InputError("a uniform prior needs a finite range within the bounds. Correct one or the other.")
+        return loguniform(low=low, high=high) if unit else uniform(low, high)
+    from scipy.stats import laplace, loglaplace
+
+    centre, spread = numbers
+    if spread <= 0:
+        raise InputError("its prior needs a positive spread. Correct its second number.")
+    if not unit:
+        whole = normal(centre, spread) if family == "normal" else laplace(centre, spread)
+    elif family == "normal":
+        whole = lognormal(log_mean=unit * centre, log_sd=unit * spread)
+    else:
+        whole = loglaplace(1 / (unit * spread), scale=np.exp(min(unit * centre, 700)))
+    return truncated(whole, low=low, high=high) if np.isfinite(bounds).any() else as_marginal(whole, "Its prior")
+
+
+def _number(cell: str) -> float:
+    return np.nan if is_word(cell) or (number := parse_number(cell)) is None else number

@@ -36,52 +36,35 @@ class Variability:
     correlations: bool = False
 
     @property
-    def linked(self) -> list[str]:
-        """The parameters of the pairs, and of the spreads that they join."""
-        spreads = [self.diagonal[effect] for effect in sorted({effect for pair in self.pairs for effect in pair})]
-        return list(dict.fromkeys([*spreads, *self.pairs.values()]))
+    def parameters(self) -> list[str]:
+        return list(dict.fromkeys([*self.diagonal, *self.pairs.values()]))
+
+    @property
+    def blocks(self) -> list["Variability"]:
+        """Each set of effects that pairs join, as a matrix of its own. A block that repeats another comes once."""
+        groups: list[set[int]] = []
+        for pair in map(set, self.pairs):
+            groups = [*(own for own in groups if not own & pair), pair.union(*(own for own in groups if own & pair))]
+        blocks = [self._part(sorted(group)) for group in groups]
+        return list({block.diagonal: block for block in blocks}.values())
+
+    def _part(self, places: list[int]) -> "Variability":
+        effects, diagonal = (tuple(own[place] for place in places) for own in (self.effects, self.diagonal))
+        pairs = {(places.index(i), places.index(j)): name for (i, j), name in self.pairs.items() if i in places}
+        return replace(self, effects=effects, diagonal=diagonal, pairs=pairs)
 
     def covariance(self, values: Mapping[str, Any]) -> Floats:
-        """The matrix at one set of values."""
-        spreads = self._spreads(values)
-        matrix = np.diag(spreads**2)
+        """The matrix at one set of values, or one for each entry of their arrays."""
+        spreads = self.spreads(values)
+        matrix = spreads[..., None] ** 2 * np.eye(len(self.diagonal))
         for (row, column), name in self.pairs.items():
-            scale = spreads[row] * spreads[column] if self.correlations else 1
-            matrix[row, column] = matrix[column, row] = values[name] * scale
+            scale = spreads[..., row] * spreads[..., column] if self.correlations else 1
+            matrix[..., row, column] = matrix[..., column, row] = values[name] * scale
         return matrix
 
-    def unconstrained(self, values: Mapping[str, Any]) -> dict[str, float]:
-        """A coordinate on the whole real line for each pair: Fisher's z, for a lone pair.
-
-        It is the inverse sinh of the pair's entry in the Cholesky factor, with each row scaled to end in 1.
-        Raises `LinAlgError` if the matrix is not positive definite.
-        """
-        matrix = self.covariance(values)
-        factor = np.linalg.cholesky(matrix + np.diag(np.diag(matrix) == 0))  # An effect may be fixed at zero.
-        return {name: float(np.arcsinh(factor[pair] / factor[pair[0], pair[0]])) for pair, name in self.pairs.items()}
-
-    def constrained(self, coordinates: Mapping[str, Any]) -> dict[str, Floats]:
-        """The inverse of `unconstrained`, for arrays of the coordinates and the diagonal's own values."""
-        spreads = self._spreads(coordinates)
-        linked = sorted({effect for pair in self.pairs for effect in pair})
-        factor: dict[int, Floats] = {}
-        for place, row in enumerate(linked):
-            own = np.zeros((len(linked), *spreads.shape[1:]))
-            own[place] = 1
-            for earlier, column in enumerate(linked[:place]):
-                name = self.pairs.get((row, column))
-                # Where the model has no covariance, the entry cancels what the earlier ones would give.
-                own[earlier] = np.sinh(coordinates[name]) if name else -(own * factor[column]).sum(axis=0)
-            factor[row] = own
-        units = {row: own / np.linalg.norm(own, axis=0) for row, own in factor.items()}
-        return {
-            name: (units[row] * units[column]).sum(axis=0)
-            * (1 if self.correlations else spreads[row] * spreads[column])
-            for (row, column), name in self.pairs.items()
-        }
-
-    def _spreads(self, values: Mapping[str, Any]) -> Floats:
-        diagonal = np.array([values[name] for name in self.diagonal], dtype=float)
+    def spreads(self, values: Mapping[str, Any]) -> Floats:
+        """The effects' standard deviations, along the last axis."""
+        diagonal = np.stack([values[name] for name in self.diagonal], axis=-1, dtype=float)
         return diagonal if self.deviations else np.sqrt(diagonal)
 
 
