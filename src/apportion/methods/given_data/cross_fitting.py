@@ -193,8 +193,12 @@ class Table:
         """The value of each of several witnesses, on the rows that it never saw."""
         return witnesses.reshape(len(witnesses), -1) @ self.own_excess.ravel()
 
+    def fitted(self, witnesses: Floats) -> Floats:
+        """The value of each, on the rows that it was found on."""
+        return witnesses.reshape(len(witnesses), -1) @ (self.excess * self._shares).ravel()
+
     def cross(self, witness: Floats) -> Crossed:
-        split, fitted = self._split, float(np.vdot(witness, self.excess * self._shares))
+        split, fitted = self._split, float(self.fitted(witness[None])[0])
         # Centred on both margins, a witness has mean 0 under independence, and its spread allows for their errors.
         witness = witness - witness @ self.down.mT
         witness -= self.across.mT @ witness

@@ -50,6 +50,7 @@ def _kernels(table: Floats, places: Floats, grid: Floats, size: float) -> Floats
 
 COARSEST, FINEST = 32, 256
 _ATOM = 0.15  # of the weight
+_OVERFIT = 0.1  # what a width pays for fitting its own rows better than others, so that none too narrow wins by luck
 _CLEAR = 5.5  # standard errors: more than the best of all smoothers finds in noise
 
 
@@ -69,7 +70,7 @@ class Delta:
         axes = x.axis(count), y.axis(count)
         table = Table(split, *axes)
         found, widths = _best(table, axes, [range(axis.widths) for axis in axes])
-        if found.held_out < _CLEAR * found.error:
+        if found.held_out < _CLEAR * found.error * found.reading().inflation:
             plain, _ = _best(table, axes, [range(1)] * 2)
             return plain.reading()._replace(ceiling=max(plain.fitted, plain.held_out, found.held_out))
         gain = 0.0
@@ -78,11 +79,13 @@ class Delta:
             unseen = max(found.middle / count, 1.75 * gain)
             if 2 * count > most or unseen < found.error / 2:
                 return found.reading(gain, unseen)
-            count, before = 2 * count, found.middle
+            count, before = 2 * count, found
             axes = x.axis(count), y.axis(count)
             near = [range(w, min(w + 2, axis.widths)) for w, axis in zip(widths, axes, strict=True)]
             found, widths = _best(Table(split, *axes), axes, near)
-            gain = max(found.middle - before, 0.0)
+            if found.held_out < before.held_out - found.error:  # finer bins only fit the noise
+                return before.reading(0.0, before.middle / (count // 2))
+            gain = max(found.middle - before.middle, 0.0)
         return found.reading()
 
 
@@ -93,7 +96,7 @@ def _best(table: Table, axes: tuple[Axis, Axis], widths: list[range]) -> tuple[C
     regions: Floats = (halfway @ right > 0).astype(np.float32).reshape(-1, *table.excess.shape)
     held_out = table.held_out(regions)
     # Of widths that give one region, the narrowest is the one to refine.
-    best = int(np.argmax(held_out + 1e-7 * np.arange(len(regions))))
+    best = int(np.argmax(held_out - _OVERFIT * (table.fitted(regions) - held_out) + 1e-7 * np.arange(len(regions))))
     region, across, down = regions[best], widths[0][best % len(left)], widths[1][best // len(left)]
     _smooth_atoms(region, table.excess, table.own_excess, axes[0], across, axes[1])
     _smooth_atoms(region.mT, table.excess.mT, table.own_excess.mT, axes[1], down, axes[0])
