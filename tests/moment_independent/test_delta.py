@@ -171,3 +171,11 @@ def test_awkward_tables_give_ordered_numbers_within_range(study, seed):
     y = shapes[seed % 6](z @ rng.standard_normal(4))
     found = study(rows, outputs=y, null="noise", rng=seed).to_frame().query("status == 'ok'")
     assert ((found.low >= 0) & (found.low <= found.estimate) & (found.estimate <= found.high) & (found.high <= 1)).all()
+
+
+@pytest.mark.parametrize("seed", [13, 34, 40])
+def test_noise_that_looks_like_a_fine_pattern_keeps_a_low_upper_limit(seed):
+    """In each of these, one unused input passes for a clear pattern under the narrowest smoother."""
+    x = np.random.default_rng(seed).normal(size=(5_000, 20))
+    found = ap.delta(table(x), outputs=x @ np.r_[1, 0.5, 0.1, 0.05, 0.03, 0.02, np.zeros(14)], null="noise", rng=0)
+    assert found.to_frame().high[6:].max() < 0.08

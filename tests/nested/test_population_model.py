@@ -72,4 +72,38 @@ def test_workers_change_nothing():
 @pytest.mark.parametrize(("statistic", "message"), [("mode", "no statistic 'mode'"), ("p99.9", "5,000 or more")])
 def test_a_statistic_that_cannot_be_had_is_refused(statistic, message):
     with pytest.raises(ap.InputError, match=message):
-        ap.population_model(NOISE, value, statistic)
+        ap.population_model(NOISE, value, statistic, inner=1_024)
+
+
+SPREADS = ap.Copula({"mu": stats.norm(0, 0.02), "sd1": stats.uniform(0.25, 0.1), "sd2": stats.uniform(0.25, 0.1)})
+
+
+def upper_tail(method, seed, **options):
+    """The totals of two symmetric inputs for a 99th percentile, beside those of its closed form."""
+    person = ap.Copula({"e1": stats.norm(), "e2": stats.norm()})
+    model = ap.population_model(person, lambda x: x.mu + x.sd1 * x.e1 + x.sd2 * x.e2, "p99", rng=seed, **options)
+    result = method(SPREADS, model, budget=600, rng=seed)
+    assert result.outputs["output"].tolist() == ["p99_y"]
+    return result.to_frame().query("measure.str.startswith('total') and input != 'mu'")
+
+
+@pytest.fixture(scope="module")
+def truth():
+    spreads = np.random.default_rng(0).uniform(0.25, 0.35, (2, 1_000, 1_000))
+    spreads[1] = spreads[1, :, :1]
+    tails = ndtri(0.99) * np.hypot(*spreads)
+    return tails.var(axis=1).mean() / (tails.var() + 0.02**2)
+
+
+@pytest.mark.parametrize("method", [ap.shapley, ap.pce])
+def test_the_error_of_the_fixed_individuals_is_in_the_intervals(method, truth):
+    table = upper_tail(method, 0)
+    assert ((table.low < truth) & (truth < table.high)).all()
+    assert (table.estimate - truth).abs().max() < 0.06 and (table.high - table.low).max() < 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("inner", [None, 1_024])
+def test_those_intervals_cover(inner, truth):
+    table = pd.concat([upper_tail(ap.pce, seed, inner=inner) for seed in range(30)])
+    assert ((table.low < truth) & (truth < table.high)).mean() >= 0.9

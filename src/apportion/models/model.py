@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -111,3 +111,12 @@ ModelLike = Callable[..., Any] | Model
 def as_model(function_or_model: ModelLike) -> Model:
     """Take a plain function to be a function of a DataFrame."""
     return function_or_model if isinstance(function_or_model, Model) else Model(function_or_model)
+
+
+def replicated(model: Model) -> Model:
+    """The model with its outputs' jackknife replicates, if it rests on a sample, as `population_model` does."""
+    if not hasattr(type(model.f), "with_replicates"):
+        return model
+    return replace(
+        model, f=cast(Any, model.f).with_replicates(), version=model.version and f"{model.version}, replicated"
+    )

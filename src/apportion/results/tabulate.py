@@ -1,11 +1,13 @@
 """From arrays of indices to a `Result`."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.sample import rank_correlations
@@ -16,6 +18,10 @@ from apportion.results import untrusted
 from apportion.results.result import Result
 
 _CORRELATION_ROWS = 5_000
+
+# A model that rests on a sample of its own can give each output again without each block of that sample, under the
+# output's name, this and the block's number. Their indices widen that output's intervals, and are not shown.
+REPLICATE = " without block "
 
 
 def tabulate(
@@ -58,7 +64,21 @@ def tabulate(
     """
     summary = _summary(outputs, values, weights, statuses, reasons).assign(**(columns or {}))  # type: ignore[arg-type]
     numbers = {name: _stacked(interval) for name, interval in measures.items()}
-    indices = _with_statuses(_long(numbers, inputs, outputs), summary, doubts or [""] * len(outputs))
+    doubts = doubts or [""] * len(outputs)
+    if replicates := _replicates(outputs):
+        own = list(replicates)
+        numbers = {name: _widened(name, found, replicates) for name, found in numbers.items()}
+        summary, outputs, doubts = (
+            summary.iloc[own].reset_index(drop=True),
+            [outputs[j] for j in own],
+            [doubts[j] for j in own],
+        )
+        values, overall = None if values is None else values[:, own], None
+        fields["details"] = {
+            name: table[table["output"].isin(outputs)].reset_index(drop=True) if "output" in table else table
+            for name, table in fields.get("details", {}).items()
+        }
+    indices = _with_statuses(_long(numbers, inputs, outputs), summary, doubts)
     trusted = (summary["status"] == "ok").to_numpy()
     if overall is None:
         overall = _weighted(numbers, np.where(trusted, summary["sd"].to_numpy(dtype=float), 0.0))
@@ -74,6 +94,29 @@ def tabulate(
         outputs=summary,
         **fields,
     )
+
+
+def _replicates(outputs: Sequence[str]) -> dict[int, list[int]]:
+    """The places of each output's replicates, by its own place; empty unless every output has some."""
+    places, found = {name: place for place, name in enumerate(outputs)}, defaultdict(list)
+    for place, name in enumerate(outputs):
+        if (own := name.rpartition(REPLICATE)[0]) in places:
+            found[places[own]].append(place)
+    return dict(found) if len(found) + sum(map(len, found.values())) == len(outputs) else {}
+
+
+def _widened(measure: str, numbers: Floats, replicates: Mapping[int, list[int]]) -> Floats:
+    """The outputs' own intervals, with the jackknife's error of their replicates' estimates added."""
+    (estimate, low, high), without = numbers[:, list(replicates)], numbers[0, list(replicates.values())]
+    without = np.where(np.isnan(without), estimate[:, None], without)
+    reach = stdtrit(without.shape[1] - 1, 0.975) * np.sqrt((without.shape[1] - 1) * without.var(axis=1))
+    limits = estimate - np.hypot(estimate - low, reach), estimate + np.hypot(high - estimate, reach)
+    scale = MEASURES[measure].scale
+    least, most = (
+        -1 if scale == "signed" else -np.inf if measure == "mu" else 0,
+        np.inf if scale in ("bound", "units") else 1,
+    )
+    return np.stack([estimate, *np.clip(limits, least, most)])
 
 
 def _with_statuses(indices: pd.DataFrame, summary: pd.DataFrame, doubts: Sequence[str]) -> pd.DataFrame:

@@ -9,9 +9,11 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast, get_a
 
 from apportion.errors import InputError, as_budget, require_choice, require_options
 from apportion.models import Model, as_model
+from apportion.models.model import replicated
 from apportion.randomness import as_seed
 from apportion.report.glossary import MEASURES, Measure
 from apportion.results.outcome import Outcome
+from apportion.results.result import Result
 from apportion.study.loop import Loop, Rounds, Steps
 from apportion.study.outputs import Failures
 
@@ -62,7 +64,9 @@ def method(
             rounds = Rounds(steps(loop, *args, **kwargs))
             if isinstance(loop.model, Elsewhere):
                 return cast(R, rounds)
-            return rounds.result() if loop.model is None else rounds.run(loop.model, given.get("progress"), loop)
+            if loop.model is None:
+                return rounds.result()
+            return rounds.run(replicated(loop.model) if returned is Result else loop.model, given.get("progress"), loop)
 
         function.__signature__ = signature  # type: ignore[attr-defined]
         del function.__wrapped__  # or documentation tools would show the generator's signature

@@ -7,24 +7,30 @@ from typing import Any, TypeAlias, final
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from apportion.arrays import Floats, Seed
 from apportion.errors import InputError, as_whole
 from apportion.joints.quasi_random import QuasiNormal
 from apportion.methods.nested import requests
-from apportion.methods.nested.components import attained, quantiles
+from apportion.methods.nested.components import attained
 from apportion.methods.nested.individuals import Individual, Individuals
 from apportion.methods.nested.simulation import CHUNK_VALUES, by_set
 from apportion.models import Model, ModelLike, as_model
 from apportion.randomness import as_seed, stream
+from apportion.results.tabulate import REPLICATE
 
 Summary: TypeAlias = str | Callable[[Floats], float]
+
+_USUAL_INNER, _BEYOND = 1_024, 40
+_BLOCKS = 8  # each costs an analysis one more output for each statistic
+# Of a percentile's weights, in its standard errors on the normal scale, and at most. Their bias stays below its error.
+_BANDWIDTH, _WIDEST = 3.0, 0.25
 
 _NAMED: dict[str, Callable[[Floats], Floats]] = {
     "mean": lambda values: values.mean(axis=-1),
     "sd": lambda values: values.std(axis=-1, ddof=1),
     "variance": lambda values: values.var(axis=-1, ddof=1),
-    "median": lambda values: np.median(values, axis=-1),
 }
 
 
@@ -34,7 +40,7 @@ def population_model(
     statistics: str | Sequence[str] | Mapping[str, Summary] = "mean",
     *,
     targets: requests.Targets | None = None,
-    inner: int = 1_024,
+    inner: int | None = None,
     rng: Seed = 0,
 ) -> Model:
     """A model that takes population values and returns statistics of the population, for `analyze` or any method.
@@ -43,22 +49,28 @@ def population_model(
     smooth functions of the population values, so sampling individuals adds nothing to the variance that is shared out,
     and a value that the population does not depend on gets none of it. Each row costs `inner` runs of `model`.
 
+    Other individuals would give slightly other indices. An analysis measures by how much, from the same runs, by
+    leaving out each eighth of them in turn, and widens its intervals for that.
+
     Args:
         individual: as in `nested`.
         model: as in `nested`. Its workers share the populations, and its store keeps their statistics.
         statistics: any of "mean", "sd", "variance", "median" and percentiles such as "p95" or "p2.5"; or a mapping from
             names to these or to functions of one population's values of one output. The mean of `auc` is `mean_auc`.
         targets: as in `nested`. The share of individuals within the target for `auc` is `attainment_auc`.
-        inner: individuals in each population.
+        inner: individuals in each population. By default 1,024, or enough to put 40 beyond each percentile.
         rng: a seed or generator, which picks the individuals.
     """
-    inner = as_whole("inner", inner, least=2, most=requests.MOST_INNER)
     if not isinstance(statistics, Mapping):
         given = statistics if isinstance(statistics, Sequence) and not isinstance(statistics, str) else [statistics]
         statistics = {getattr(summary, "__name__", str(summary)): summary for summary in given}
     if not statistics and targets is None:
         raise InputError('Ask for at least one statistic, such as "mean", or give `targets`.')
     requests.check_targets(targets)
+    if inner is None:
+        tails = [min(level, 1 - level) for level in map(_level, statistics.values()) if level]
+        inner = 2 ** int(np.ceil(np.log2(max([_USUAL_INNER, *(_BEYOND / tail for tail in tails)]))))
+    inner = as_whole("inner", inner, least=2, most=requests.MOST_INNER)
     functions = {name: _function(summary, inner) for name, summary in statistics.items()}
     own = as_model(model)
     alone = replace(own, workers=1, executor=None, store=None)
@@ -76,6 +88,10 @@ class _PopulationStatistics:
     targets: requests.Targets | None
     inner: int
     seed: int
+    blocks: int = 0
+
+    def with_replicates(self) -> "_PopulationStatistics":
+        return replace(self, blocks=min(_BLOCKS, self.inner) * (self.inner > 2))
 
     def __call__(self, populations: pd.DataFrame) -> pd.DataFrame:
         individuals = Individuals.of(self.individual, populations)
@@ -87,9 +103,17 @@ class _PopulationStatistics:
                 chunk = populations.iloc[start : start + size]
                 rows = individuals.rows(chunk, np.broadcast_to(noise, (len(chunk), *noise.shape[1:])))
                 outputs = run(rows)
-                tables.append(self._statistics(list(outputs.columns), by_set(outputs.to_numpy(), self.inner)))
+                tables.append(self._replicated(list(outputs.columns), by_set(outputs.to_numpy(), self.inner)))
                 start, size = start + size, max(CHUNK_VALUES // (self.inner * (rows.shape[1] + outputs.shape[1])), 1)
         return pd.concat(tables).set_axis(populations.index)
+
+    def _replicated(self, names: list[str], values: Floats) -> pd.DataFrame:
+        """The statistics, and then those without each block of the sequence of individuals."""
+        block = np.arange(self.inner) * self.blocks // self.inner
+        without = (
+            self._statistics(names, values[..., block != k]).add_suffix(f"{REPLICATE}{k}") for k in range(self.blocks)
+        )
+        return pd.concat([self._statistics(names, values), *without], axis=1)
 
     def _statistics(self, names: list[str], values: Floats) -> pd.DataFrame:
         """One failed individual fails the population: a statistic of the others would be of another population."""
@@ -106,12 +130,29 @@ def _function(summary: Any, inner: int) -> Callable[[Floats], Floats]:
         return lambda values: np.array([[summary(output) for output in population] for population in values], float)
     if isinstance(summary, str) and summary in _NAMED:
         return _NAMED[summary]
-    if not (isinstance(summary, str) and re.fullmatch(r"p\d\d?(\.\d+)?", summary) and float(summary[1:])):
+    if not (level := _level(summary)):
         raise InputError(
-            f'There is no statistic {summary!r}. Choose from {", ".join(_NAMED)} and percentiles such as "p95", or '
-            "give a function of one population's values."
+            f"There is no statistic {summary!r}. Choose from {', '.join(_NAMED)}, median and percentiles such as "
+            '"p95", or give a function of the values of one population.'
         )
-    level = float(summary[1:]) / 100
-    if inner < (least := requests.least_inner(level)):
+    if summary != "median" and inner < (least := requests.least_inner(level)):
         raise InputError(f"{inner:,} individuals are too few to show `{summary}`. Raise `inner` to {least:,} or more.")
-    return lambda values: quantiles(values, np.array([level]))[..., 0]
+    return lambda values: _smooth_quantile(values, level)
+
+
+def _level(summary: Any) -> float | None:
+    if summary == "median":
+        return 0.5
+    return float(summary[1:]) / 100 if isinstance(summary, str) and re.fullmatch(r"p\d\d?(\.\d+)?", summary) else None
+
+
+def _smooth_quantile(values: Floats, level: float) -> Floats:
+    """A local line through the normal quantile plot. One individual alone would lend its own slopes to the inputs."""
+    count, centre = values.shape[-1], ndtri(level)
+    gaps = ndtri((np.arange(count) + 0.5) / count) - centre
+    error = np.sqrt(2 * np.pi * level * (1 - level) / count) * np.exp(centre**2 / 2)
+    kernel = np.exp(-np.square(gaps / max(min(_BANDWIDTH * error, _WIDEST), error)) / 2)
+    weights = kernel * (kernel @ gaps**2 - gaps * (kernel @ gaps))
+    ordered = np.sort(values, axis=-1)
+    middle = ordered[..., int(level * count), None]  # so that a value that many share comes back exactly
+    return middle[..., 0] + (ordered - middle) @ (weights / weights.sum())

@@ -27,11 +27,13 @@ from apportion.methods.variance.sources import DrawSource
 from apportion.methods.variance.summary import summarise
 from apportion.methods.variance.surrogate_error import Fit, SurrogateError
 from apportion.models import Model, ModelLike, as_model
+from apportion.models.model import replicated
 from apportion.models.outputs import Outputs, as_table
 from apportion.models.same_model import code_digest, compare, rows_needed
 from apportion.models.store import undecided
 from apportion.randomness import as_seed, repeatable, stream
 from apportion.results.result import Result
+from apportion.results.tabulate import REPLICATE
 from apportion.study import intake
 from apportion.study.groups import Groups
 from apportion.study.loop import Loop, Request, Rounds, Steps
@@ -188,6 +190,8 @@ class Study:
     def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
         """Run `model` on every round that is left, and return the result. It must be the model of any earlier runs."""
         model = as_model(model)
+        if not self.runs or REPLICATE in self._log.output_names[-1]:
+            model = replicated(model)
         known = model.f, code_digest(model.f)
         if self.runs and self.plan() is not None:
             self._require_same(model, progress, trusted=model.unchanged or known == self._model)
