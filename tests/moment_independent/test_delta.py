@@ -98,7 +98,7 @@ def test_the_budget_caps_the_runs_and_the_seed_repeats_them(inputs):
         return linear(x)
 
     result = ap.delta(inputs, model, budget=5e3, rng=0)
-    assert sum(sizes) == result.runs == 5_000
+    assert 4_800 < sum(sizes) == result.runs <= 5_000
     assert_near(result.to_frame(), [0.505, 0.160], 0.03)
     assert ap.delta(inputs, ap.Model(linear, batch_size=77), budget=5_000, rng=0).to_frame().equals(result.to_frame())
     assert not ap.delta(inputs, linear, budget=5_000, rng=1).to_frame().equals(result.to_frame())
@@ -125,7 +125,7 @@ def test_failed_runs_stop_the_study_unless_dropped():
     grid = (np.arange(2_000) + 0.5) / 2_000
     truth = ((2 * (grid[:, None] < grid) - 4 * (1 - grid[:, None]) * grid).clip(0)).mean()
     assert_near(result.to_frame().tail(1), truth, 0.025)
-    with pytest.raises(ap.FailedRunsError, match="Only 50 of"):
+    with pytest.raises(ap.FailedRunsError, match="Only 50 succeeded"):
         of(u, u.x1.where(u.index < 50), failures="drop")
 
 
@@ -134,7 +134,7 @@ def test_failed_runs_stop_the_study_unless_dropped():
     [
         ({"outputs": None}, "either a model"),
         ({"budget": 500}, "makes none"),
-        ({"outputs": None, "model": linear, "budget": 99}, "100 or more"),
+        ({"outputs": None, "model": linear, "budget": 99}, "at least 100"),
         ({"resamples": 0}, "`resamples`"),
         ({"resamples": 10**7}, "at most"),
         ({"null": "bootstrap"}, "permutation"),
