@@ -9,14 +9,15 @@ from apportion.draws.tables import ChooseColumns, Table
 from apportion.readers.delimited import find_layout, read_columns
 from apportion.readers.source import Source
 
+_HEADER = re.compile(r'"?var_name(\W+(\d+|base)){2,}\W*$', re.IGNORECASE)  # The realizations' names follow.
+
 
 def recognises(source: Source) -> bool:
-    """Its realizations are numbered, apart from one called `base`."""
-    return bool(source.head and re.match(r'"?var_name(\W+(\d+|base)){2,}\W*$', source.head[0][1], re.IGNORECASE))
+    return any(_HEADER.match(text) for _, text in source.head[:5])
 
 
 def read(source: Source, choose: ChooseColumns) -> Table:
-    layout = find_layout(source, header=source.head[0][0])
+    layout = find_layout(source, header=next(line for line, text in source.head if _HEADER.match(text)))
     label, *realizations = layout.names
     frame, notes = read_columns(source, layout, realizations, [label])
     names = list(map(str, frame.pop(label)))

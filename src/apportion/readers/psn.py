@@ -32,15 +32,15 @@ def _header_line(source: Source) -> int | None:
 def read(source: Source, choose: ChooseColumns) -> Table:
     layout = find_layout(source, header=_header_line(source))
     # Parameters carry the user's own labels. They alone have a column for their standard error.
-    with_error = {name[2:].strip() for name in layout.names if name[:2].lower() == "se"} - {""}
+    with_error = {name[2:].strip().lower() for name in layout.names if name[:2].lower() == "se"} - {""}
     labels, counts, seen = layout.names, Counter(layout.names), Counter[str]()
-    layout = replace(layout, names=[label if label in with_error else label.lower() for label in labels])
+    layout = replace(layout, names=[label if label.lower() in with_error else label.lower() for label in labels])
     for place, label in enumerate(labels):
-        if label in with_error and counts[label] > 1:
+        if label.lower() in with_error and counts[label] > 1:
             seen[label] += 1
             layout.names[place] = f"{label}[{seen[label]}]"
     names = [name for name in layout.names if name]
-    parameters = [name for name, label in zip(layout.names, labels, strict=True) if label in with_error]
+    parameters = [name for name, label in zip(layout.names, labels, strict=True) if label.lower() in with_error]
     flags = ["resamples"] if "resamples" in names else [name for name, _, _ in _FILTERS]
     if not parameters or not {"model", *flags} <= set(names):
         raise InputError(

@@ -25,6 +25,7 @@ _ROWS = 4_096  # quasi-random, which fixes the moments to about 1% of a standard
 _MOMENT_WEIGHT = 300.0  # against the distance from the normal rows; the misses are then under that 1%
 _MOST_STEPS = 400
 _FURTHEST = 12.0  # a coordinate whose correlation is within 1e-10 of the edge
+_STEEPEST = 1.0  # a coordinate that moves this far for one standard error already spans most correlations
 _NOTABLE = 0.1  # change in a correlation, or in a mean or standard deviation as a share of the standard error
 
 
@@ -115,7 +116,9 @@ class ValidBlock:
         with np.errstate(invalid="raise"):
             factor = np.linalg.cholesky(self.matrix.covariance(near))
         coordinates = np.arcsinh(factor / np.diagonal(factor, axis1=1, axis2=2)[..., None])[self._at]
-        return np.vstack([coordinates[0], (coordinates[1:] - coordinates[0]) / step])
+        slopes = (coordinates[1:] - coordinates[0]) / step
+        # At the edge the slopes grow without bound, and would throw every row to one edge or the other.
+        return np.vstack([coordinates[0], slopes / np.linalg.norm(slopes, axis=0).clip(min=_STEEPEST) * _STEEPEST])
 
     def _fitted(self, start: Floats, normal: Mapping[str, Floats], units: Floats) -> Floats:
         design, scales = self._design(normal), self._scales(normal) / units
