@@ -115,8 +115,8 @@ class Sample:
         """These rows, with the segments and clusters that are left numbered afresh."""
         left, segments = np.unique(self.segments[kept], return_inverse=True)
         clusters = np.unique(self.clusters[left], return_inverse=True)[1]
-        rows, weights, sources, values = (part[kept] for part in (self.rows, self.weights, self.sources, self.values))
-        return Sample(rows, weights, segments, clusters, sources, self.effective, values)
+        rows, weights, sources = self.rows[kept], self.weights[kept], self.sources[kept]
+        return Sample(rows, weights, segments, clusters, sources, self.effective, self.values[kept])
 
     @property
     def row_clusters(self) -> Ints:

@@ -134,7 +134,7 @@ def _embedding(sample: Sample, column: Floats, *, categorical: bool) -> _Embeddi
         column = ndtri(mid_ranks(column, weights))
     column = column / np.abs(column).max()
     column = column - weights @ column
-    masses, first, second = (np.bincount(clusters, weights * column**power) for power in range(3))
+    masses, first, second = (np.bincount(clusters, weights * column**power).astype(float) for power in range(3))
     left = np.maximum((second.sum() - second) / (1 - masses) - np.square(first / (1 - masses)), 1e-6 * second.sum())
     bandwidth = np.sqrt(second.sum() / (1 - weights @ weights))
     features = []
