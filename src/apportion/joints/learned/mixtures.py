@@ -5,6 +5,7 @@ For each independent block of inputs, held-out likelihood chooses every input's 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _SCREENING_ROWS, _SCREENING_SIZE = 4_000, 8  # scales are ranked on small fits, 
 _SCREENING_ROWS_PER_INPUT = 100  # a wide block's covariances need more rows
 _MOST_RESCALED = 12  # trying every input's other scales takes a fit each, too many for a wider block
 _FITTING_ROWS = 30_000  # bounds the time of an EM step
+_CLIMBED_TOGETHER = 64  # inputs
 _WORTHWHILE = 0.003  # held-out nats per draw; a smaller gain does not pay for slower redraws
 _HOPELESS = 0.7  # held-out nats per draw behind the best scales: each draw is then half as likely
 _MOST_RIVALS = 3  # each one that a study tries costs a fit and a check
@@ -89,13 +91,19 @@ class Selection:
         credits = np.array([option.credit for option in everything]) - np.log(spreads)
         place = {option: j for j, option in enumerate(everything)}
 
-        def score(plan: Plan) -> float:
-            chosen = [place[option] for option in plan]
-            return credits[chosen].sum() - np.linalg.slogdet(correlations[np.ix_(chosen, chosen)])[1] / 2
+        def score(plan: Plan, given: Floats = correlations, columns: slice = slice(None)) -> float:
+            chosen = [place[option] for option in plan[columns]]
+            return credits[chosen].sum() - np.linalg.slogdet(given[np.ix_(chosen, chosen)])[1] / 2
 
         def climb(plan: Plan) -> Plan:
-            for column in range(len(plan)):
-                plan = max([plan, *self._neighbours(plan, column)], key=score)
+            for start in range(0, len(plan), _CLIMBED_TOGETHER):
+                # With the other inputs regressed out once, each trial takes only a small determinant.
+                part = slice(start, start + _CLIMBED_TOGETHER)
+                rest = [place[option] for option in (*plan[:start], *plan[part.stop :])]
+                explained = correlations[rest].T @ np.linalg.solve(correlations[np.ix_(rest, rest)], correlations[rest])
+                within = partial(score, given=correlations - explained, columns=part)
+                for column in range(len(plan))[part]:
+                    plan = max([plan, *self._neighbours(plan, column)], key=within)
             return plan
 
         return max((climb(plan) for plan in self._uniform_plans()), key=score)

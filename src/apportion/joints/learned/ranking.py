@@ -16,7 +16,8 @@ _MANY_INPUTS = 30  # and so many too poorly to be worth fitting, once a directed
 _SCORED_ROWS = 8_000
 # Held-out nats per draw: what the slower redraws must gain, and the lead past which no other mixture will catch up.
 _WORTHWHILE, _DECISIVE = 0.02, 0.1
-_OUTLYING = 25
+_OUTLYING = 25  # nats below the median draw
+_AS_GOOD_AS_EXACT = 0.01  # of the inputs' spread
 
 
 def quick_fits(mixtures: Iterator[Learned], sample: Sample, rng: np.random.Generator) -> Iterator[Learned]:
@@ -25,9 +26,9 @@ def quick_fits(mixtures: Iterator[Learned], sample: Sample, rng: np.random.Gener
     if size <= _FEW_INPUTS or not (search := Search(sample, rng)).curved:
         yield from mixtures
         return
-    directed, gain = search.learned()
+    directed = search.learned()
     intact = _keeps_exact_relations(directed, sample, rng)
-    if size > _MANY_INPUTS and intact and gain > _DECISIVE:
+    if size > _MANY_INPUTS and intact and search.gain_over_gaussian() > _DECISIVE:
         yield directed
         yield replace(next(mixtures), last_quick=True)
         return
@@ -58,11 +59,8 @@ def _held_out(learned: Learned, sample: Sample) -> float:
 
 
 def _keeps_exact_relations(learned: Learned, sample: Sample, rng: np.random.Generator) -> bool:
-    """A fixed sum of many inputs needs more parents than a directed model has. Likelihoods then do not compare."""
-    size = sample.rows.shape[1]
-    real = sample.rows[sample.spaced(5 * size + 100)]
-    rank = Whitened(real, np.ones(len(real))).rank
-    if rank == size:
-        return True
+    """Where it misses a fixed sum of inputs, the likelihoods do not compare, since a mixture's leaves that sum out."""
+    real = sample.rows[sample.spaced(5 * sample.rows.shape[1] + 100)]
     made = learned.whole.generate(rng.standard_normal((len(real), learned.whole.noise_size)))
-    return Whitened(made, np.ones(len(made))).rank <= rank
+    fixed, kept = (Whitened(rows, np.ones(len(rows))).lengths for rows in (real, made))
+    return bool((kept[len(fixed) :] < _AS_GOOD_AS_EXACT).all())

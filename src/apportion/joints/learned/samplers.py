@@ -62,7 +62,7 @@ def _mixture(sample: "Sample", rng: "Generator") -> Fits:
 def _directed(sample: "Sample", rng: "Generator") -> Fits:
     from apportion.joints.learned.directed.learner import Search
 
-    yield Search(sample, rng).learned()[0]
+    yield Search(sample, rng).learned()
 
 
 def _saved_directed() -> dict[str, type]:

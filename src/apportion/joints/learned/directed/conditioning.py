@@ -26,7 +26,7 @@ _FURTHEST = 5.0  # in standard deviations; polynomials are not to be trusted bey
 
 
 class Rows(NamedTuple):
-    """`kept` is 1 or 0. `spread_noise` perturbs what the kept inputs say through their spreads."""
+    """`kept` is 1 or 0. A kept input's spread aims its squared score at 1 plus its `spread_noise`."""
 
     values: Floats
     kept: Floats
@@ -109,7 +109,7 @@ class Conditioner:
         result = rows.noise[: self.inner].clip(-_FURTHEST, _FURTHEST)
         moving = np.flatnonzero(((self.descendants @ rows.kept) * (1 - rows.kept[: self.inner])).any(axis=0))
         rows, noise = rows.take(moving), result.take(moving, axis=1)
-        before, taken = np.zeros_like(noise), np.ones_like(noise[0])
+        before, taken = np.zeros_like(noise), np.ones(len(moving), noise.dtype)
         for count in range(_MOST_STEPS if len(moving) else 0):
             step, length = self._step(rows, noise, _TRUSTED_SQUARE ** min(count + 1, 3))
             if self._short == np.inf:
@@ -171,13 +171,13 @@ class Conditioner:
             block = np.einsum("inr,jnr->ijr", equations[:-1], equations)
             if spread_slopes is not None:
                 squares, seen = np.square(scores) * kept, kept.sum(axis=0)
-                if family.root is not None:
-                    squares = kept * (squares.sum(axis=0) / np.maximum(seen, 1))
-                np.minimum(squares, trusted, out=squares)
+                mean_square = squares.sum(axis=0) / np.maximum(seen, 1) + 1e-9
+                squares = kept * mean_square if family.root is not None else squares
+                squares *= np.minimum(trusted / mean_square, 1)
                 # Between Fisher's curvature and the observed one, so that a spread far out is reached in a few steps.
-                curvature = 2 * (squares.sum(axis=0) + 1) / (seen + 1)
+                curvature = 2 * (np.minimum(mean_square, trusted) * seen + 1) / (seen + 1)
                 block[:count, :count] += np.einsum("inr,jnr->ijr", spread_slopes * kept, spread_slopes) * curvature
-                squares += (2**0.5 * rows.spread_noise[part] - 1) * kept
+                squares -= (1 + rows.spread_noise[part]) * kept
                 block[:count, -1] += np.einsum("inr,nr->ir", spread_slopes, squares)
             hessian[self._blocks[k]] += block
         for k in range(self.inner - 1, -1, -1):

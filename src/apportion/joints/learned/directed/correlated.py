@@ -12,6 +12,7 @@ from apportion.arrays import Floats, Ints
 from apportion.joints.learned.directed.regression import THINNEST, Table, Term, solved, spread_limits
 
 _MEAN_DEGREE, _SPREAD_DEGREE = 4, 2
+_STEPS = 4
 _LONGEST_STEP = 0.5  # in a coefficient of the log spread
 
 
@@ -58,7 +59,9 @@ class Correlated:
             )
         )
         zeros = np.zeros((len(children), len(spread)))
-        return cls(children, mean, spread, zeros, zeros, zeros[:, [0, 0]].T, zeros, -np.inf).refit(table, steps=4)
+        return cls(children, mean, spread, zeros, zeros, zeros[:, [0, 0]].T, zeros, -np.inf).refit(
+            table, _STEPS if len(spread) > 1 else 1
+        )
 
     def refit(self, table: Table, steps: int) -> "Correlated":
         """The same terms, with coefficients for these rows: least squares, and Fisher scoring for the spreads."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, final
 
 import numpy as np
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.learned.directed.regression import Term
 from apportion.joints.mixture import Mixture
 
@@ -84,6 +84,11 @@ class Family:
     @cached_property
     def curved(self) -> bool:
         return not self.steady or self.powers.sum(axis=1).max() > 1
+
+    @property
+    def multiplies(self) -> Bools:
+        """Which children, if they are independent, have a product of parents in their mean."""
+        return self.means[:, self.powers.sum(axis=1) > 1].any(axis=1) & (self.root is None)
 
     @cached_property
     def typical_spreads(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -77,34 +78,49 @@ class Search:
         smooth = [[o for o in own if not isinstance(o.scale, NormalScores)] for own in self._options]
         self._plan = list(Selection(smooth, sample).gaussian_plan())
         shares = sample.weights[self._rows] / sample.weights[self._rows].sum()
-        columns = self._columns(self._rows)
+        columns = self._columns(self._rows, self._plan)
         self._structure = Structure(Table(columns, shares, _effective(columns, shares, sample.effective)))
 
     @property
     def curved(self) -> bool:
         return self._structure.curved
 
-    def learned(self) -> tuple[Learned, float]:
-        """The fit, and the nats per draw that it gains over a Gaussian on the same scales."""
-        sample, rows = self._sample, self._sample.spaced(_FITTED_ROWS)
-        models = [] if self._structure.dense else [self._sparse()]
-        if not models or (self._structure.hubs and len(self._structure.parents) > _FEW_PARENTS):
-            models.append(self._hubs_and_block())
-        searched, columns, weights = self._structure.table, self._columns(rows), sample.weights[rows]
-        offsets, units = np.array([_moments(option, sample) for option in self._plan]).T
-        frame = offsets, units, _REACH * np.stack([columns.min(axis=1), columns.max(axis=1)])
-        price = _NATS_A_DOUBLING * len(columns)
-        model = max(models, key=lambda model: model.score(searched) - price * np.log2(model.sampler(*frame).work))
+    def gain_over_gaussian(self) -> float:
+        """In nats per draw, over the Gaussian on whichever scales suit that best."""
+        model, table = self._model, self._structure.table
+        plan = Selection(self._options, self._sample).gaussian_plan()
+        rival = Table(self._columns(self._rows, plan), table.shares, table.effective)
+        own, other = (sum(_standardised(o, self._sample, self._rows)[1] for o in p) for p in (self._plan, plan))
+        return model.score(table) + own - _gaussian(rival).score(rival) - other
+
+    def learned(self) -> Learned:
+        model, sample, rows = self._model, self._sample, self._sample.spaced(_FITTED_ROWS)
+        columns, weights, frame = self._columns(rows, self._plan), sample.weights[rows], self._frame()
 
         def table(weights: Floats) -> Table:
-            return Table(columns, weights / weights.sum(), searched.effective)
+            return Table(columns, weights / weights.sum(), self._structure.table.effective)
 
         whole = model.refit(table(weights), steps=2)
         folds = (whole.refit(table(weights * (sample.folds[rows] != fold)), steps=1) for fold in range(FOLDS))
         scales = tuple(option.scale for option in self._plan)
         first, *others = (Scaled(scales, fit.sampler(*frame)) for fit in (whole, *folds))
-        gaussian = _Model({}, Correlated.select(searched, []))
-        return Learned(first, tuple(others), model.description), model.score(searched) - gaussian.score(searched)
+        return Learned(first, tuple(others), model.description)
+
+    @cached_property
+    def _model(self) -> _Model:
+        """The sparse model, or hubs with correlated leaves if that is likelier or much quicker to redraw."""
+        structure = self._structure
+        models = [] if structure.dense else [self._sparse()]
+        if not models or (structure.hubs and (structure.thin or len(structure.parents) > _FEW_PARENTS)):
+            models.append(self._hubs_and_block())
+        frame, price = self._frame(), _NATS_A_DOUBLING * len(self._plan)
+        return max(models, key=lambda m: m.score(structure.table) - price * np.log2(m.sampler(*frame).work))
+
+    def _frame(self) -> tuple[Floats, Floats, Floats]:
+        """Each input's offset and unit, and the reach of its mean."""
+        offsets, units = np.array([_moments(option, self._sample) for option in self._plan]).T
+        ends = np.array([[option.values.min(), option.values.max()] for option in self._plan]).T
+        return offsets, units, _REACH * (ends - offsets) / units
 
     def _sparse(self) -> _Model:
         structure = self._structure
@@ -121,7 +137,7 @@ class Search:
             structure.keep_only(hubs)
             self._rescale()
         table = structure.table
-        best = _Model({}, Correlated.select(table, []))
+        best = _gaussian(table)
         for hub in hubs:
             fits = {**best.fits, hub: table.select(hub, np.array(list(best.fits), int), Regression())}
             trial = _Model(fits, Correlated.select(table, list(fits)))
@@ -129,8 +145,8 @@ class Search:
                 best = trial
         return best
 
-    def _columns(self, rows: Ints) -> Floats:
-        return np.array([_standardised(option, self._sample, rows)[0] for option in self._plan])
+    def _columns(self, rows: Ints, plan: Sequence[Option]) -> Floats:
+        return np.array([_standardised(option, self._sample, rows)[0] for option in plan])
 
     def _rescale(self) -> None:
         for j in self._structure.order:
@@ -140,6 +156,10 @@ class Search:
                     before = _standardised(self._plan[j], self._sample, self._rows)[1]
                     if self._structure.rescale(j, column, credit - before):
                         self._plan[j] = option
+
+
+def _gaussian(table: Table) -> _Model:
+    return _Model({}, Correlated.select(table, []))
 
 
 def _moments(option: Option, sample: Sample) -> tuple[float, float]:

@@ -16,6 +16,7 @@ _OFFERED = 28  # new terms in each round of a selection
 _MOST_ROUNDS = 5
 # In units of chi-square. A term that many inputs share is likely to be real, and pays only Akaike's price.
 _TERM_PRICE, _SHARED_PRICE = 7.0, 2.0
+_MOST_LUCK = 12.0
 THINNEST = 1e-7  # of an input's standard deviation; exact relations get this much spread
 _NARROWEST_SHARE = 0.002  # of the draws: too few to vouch for a spread that falls still further
 
@@ -145,9 +146,17 @@ class Table:
             every = (*terms, *offers)
             features = np.vstack([features, self.features(offers) * root, target])
             strangers = sorted(_inputs(every) - familiar)
+            gram = features @ features.T
+            # A term that rests on a few heavy rows or large residuals gains that much more by chance.
+            luck = (
+                np.square(features[:-1])
+                @ np.square(residuals)
+                / (gram.diagonal()[:-1] * (residuals @ residuals) + 1e-300)
+            )
             chosen, slopes = _swept(
-                features @ features.T,
+                gram,
                 len(terms),
+                np.clip(luck / (self.shares @ self.shares), 1, _MOST_LUCK),
                 np.array([_SHARED_PRICE if term in shared else _TERM_PRICE for term in every]),
                 np.array([[j in term for j in strangers] for term in every], float),
                 self._parent_price,
@@ -220,7 +229,7 @@ def _log_spreads(squares: Floats, features: Floats, shares: Floats, start: Float
 
 
 def _swept(
-    gram: Floats, held: int, prices: Floats, uses: Floats, parent_price: float, effective: float
+    gram: Floats, held: int, luck: Floats, prices: Floats, uses: Floats, parent_price: float, effective: float
 ) -> tuple[Bools, Floats]:
     """Stepwise selection by the sweep operator (Goodnight 1979). The target is last, and the constant first.
 
@@ -238,7 +247,9 @@ def _swept(
         usable = chosen | ((pivots > 1e-8) & (chosen.sum() < _MOST_TERMS))
         change = np.square(swept[-1, :-1]) / np.where(usable, pivots, np.inf)
         alone = np.where(chosen, uses @ (counts == 1), uses @ (counts == 0))
-        gains = -effective * np.log(np.maximum(1 - change / left, 1e-11)) - signs * (prices + parent_price * alone)
+        gains = -effective * np.log(np.maximum(1 - change / left, 1e-11)) - signs * luck * (
+            prices + parent_price * alone
+        )
         best = int(gains[1:].argmax()) + 1 if len(gains) > 1 else 0
         if not best or gains[best] <= 1e-6:
             break

@@ -61,6 +61,8 @@ class Directed(Sampler):
         keeping = kept_inputs(orders, cuts)
         values = self._inside(rows.reshape(-1, self.size)).reshape(self.size, count, anchors, 1)
         fresh = np.moveaxis(noise, -1, 0)[np.concatenate([sequence, sequence + self.size])].astype(values.dtype)
+        # A chi-square that rises with its noise, so that mirrored noise cancels (Wilson and Hilferty 1931).
+        fresh[self.size :] = np.maximum(7 / 9 + (2 / 9) ** 0.5 * fresh[self.size :], 0) ** 3 - 1
         kept = keeping[..., sequence].reshape(-1, self.size).T.astype(values.dtype)
         # One free input with children has its own, exact, method.
         alone = (cuts == self.size - 1) & (self._places[orders[:, -1:]] < self.inner)
@@ -120,8 +122,9 @@ class Directed(Sampler):
         values = self._inside(rows, np.float64)
         scores, spreads = self._scores(values, self._along(np.arange(self.size), values))
         units = self.units[self._sequence]
-        # An input that the others fix, or that never varies, is no part of the density.
+        # As in a mixture, an input that never varies, or that is a sum of others, is no part of the density.
         free = self._spreads * units > DETERMINED * np.maximum(units, 1e-3 * np.abs(self.offsets[self._sequence]))
+        free |= np.concatenate([family.multiplies for family in self.families])
         return -(np.square(scores[free]) / 2 + np.log(spreads[free])).sum(axis=0) - np.log(units[free]).sum()
 
     @cached_property

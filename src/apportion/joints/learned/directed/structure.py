@@ -9,6 +9,7 @@ from apportion.joints.learned.directed.regression import Regression, Table
 
 _FIRST_LOOK = 32  # inputs
 _DENSE = 12  # parents of the median input, past which a sparse structure is slow to find and slower to use
+_THIN = 0.03  # of an input's spread, left by a straight line through the others
 _LEAST_CURVATURE = 0.01  # nats per draw
 _CURVED_SHARE = 0.15  # of the inputs; chance gives a curved term to fewer
 _MOST_HUBS, _LEAST_CHILDREN = 4, 3
@@ -20,7 +21,8 @@ class Structure:
     """Each input's regression on some of those before it in `order`.
 
     Making one only regresses inputs on all the others. That says whether they are `curved`, differing from a Gaussian
-    by more than chance could make them, and whether they are too `dense` for a sparse structure.
+    by more than chance could make them, whether they are too `dense` for a sparse structure, and whether a
+    `thin` relation may need more parents than it allows.
     """
 
     def __init__(self, table: Table) -> None:
@@ -29,6 +31,7 @@ class Structure:
         self.order: list[int] = []
         self._left, self._curvature = np.ones(size, bool), np.zeros(size)
         self._precision = np.linalg.inv((table.columns * table.shares) @ table.columns.T + 1e-12 * np.eye(size))
+        self.thin = self._precision.diagonal().max() > _THIN**-2
         for j in np.unique(np.linspace(0, size - 1, _FIRST_LOOK).astype(int)).tolist():
             self._refit(j)
         self.dense = size > _FIRST_LOOK and np.median([len(fit.parents) for fit in self.fits.values()]) > _DENSE
