@@ -26,6 +26,8 @@ from .joints.stated.gaussian import LogNormal as LogNormal
 from .joints.stated.vine import Vine as Vine
 from .methods.calibration.calibrate import calibrate as calibrate
 from .methods.calibration.result import Calibration as Calibration
+from .methods.decisions.api import value_of_information as value_of_information
+from .methods.decisions.result import ValueOfInformation as ValueOfInformation
 from .methods.dependence.check import check as check
 from .methods.dependence.compare import Comparison as Comparison
 from .methods.dependence.compare import compare as compare

@@ -39,6 +39,7 @@ def analyze(arguments: Namespace) -> ExitStatus:
         raise InputError("`analyze` reads draws. Give a study file to `apportion run`.")
     out = arguments.out.absolute()  # before the user's code can change the working directory
     sources = [named[0].absolute() for named in (arguments.model, arguments.constraint, arguments.log_density) if named]
+    sources += [path.absolute() for _, (path, _) in arguments.simulate or ()]
     function, model, outputs = find(arguments.method).function, None, None
     if list(signature(function).parameters)[:2] != ["inputs", "model"]:
         raise InputError(

@@ -16,6 +16,7 @@ from apportion.models.workers import connected
 from apportion.study.intake import names_a_file, split_off_outputs
 
 _READING = ("weights", "burn_in", "part")
+_DECISION = ("willingness_to_pay", "costs", "effects", "population", "years", "discount")
 
 
 def given(arguments: Namespace, *options: str) -> dict[str, Any]:
@@ -45,10 +46,12 @@ def study_options(arguments: Namespace) -> dict[str, Any]:
     options = {
         "rng": arguments.seed,
         "groups": arguments.group and dict(arguments.group),
+        "sets": dict(getattr(arguments, "set", None) or ()) or None,
+        "studies": {name: load_function(*own) for name, own in getattr(arguments, "simulate", None) or ()} or None,
         "failures": "drop" if arguments.drop_failed else None,
     }
     options = {name: value for name, value in options.items() if value is not None}
-    return options | given(arguments, "budget", "sampler", "threshold") | code_options(arguments)
+    return options | given(arguments, "budget", "sampler", "threshold", *_DECISION) | code_options(arguments)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from apportion.cli.terminal import say
-from apportion.cli.values import at_least, function_in_file, group
+from apportion.cli.values import amounts, at_least, function_in_file, group, named_function
 from apportion.examples import EXAMPLES
 from apportion.joints.learned.samplers import SAMPLERS
 
@@ -56,6 +56,7 @@ def _analyze(parser: ArgumentParser) -> None:
     add("--depends-on", action="append", metavar="FILE", help="a file that the command reads; a change voids its runs")
     _add_running(parser)
     _add_analysis(parser)
+    _add_decision(parser)
     _add_results(parser)
 
 
@@ -138,6 +139,19 @@ def _add_analysis(parser: ArgumentParser) -> None:
     add("--threshold", type=float, metavar="T", help="an input with an index above this is influential (default: 0.1)")
 
 
+def _add_decision(parser: ArgumentParser) -> None:
+    about = "With --method value_of_information. --threshold is then the willingness to pay that the report is about."
+    add = parser.add_argument_group("decision", about).add_argument
+    add("--set", type=group, action="append", metavar="NAME=PATTERN", help="inputs that would be learned together")
+    add("--simulate", type=named_function, action="append", metavar="NAME=FILE.py:FUNC", help="a proposed study")
+    add("--willingness-to-pay", type=amounts, metavar="AMOUNTS", help="a list, or FROM:TO:STEP, as in 0:50000:1000")
+    add("--costs", **_PATTERNS, help="the outputs that are costs (default: those with cost in their names)")
+    add("--effects", **_PATTERNS, help="the outputs that are effects (default: those with effect or QALY)")
+    add("--population", type=float, metavar="N", help="how many the decision affects each year")
+    add("--years", **_COUNT, help="for how long the decision stands (default: 1)")
+    add("--discount", type=float, metavar="RATE", help="the yearly rate, such as 0.035 (default: 0)")
+
+
 def _add_results(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
@@ -152,8 +166,9 @@ def _clash(arguments: Namespace) -> str | None:
         values = ((option, getattr(arguments, option.replace("-", "_"))) for option in options)
         return next((f"--{option}" for option, value in values if value is not None), None)
 
-    if (groups := getattr(arguments, "group", None)) and len(dict(groups)) < len(groups):
-        return "each --group needs its own name; list several members as NAME=a,b"
+    for flag in ("group", "set", "simulate"):
+        if (named := getattr(arguments, flag, None)) and len(dict(named)) < len(named):
+            return f"each --{flag} needs its own name" + "; list several members as NAME=a,b" * (flag != "simulate")
     if arguments.verb != "analyze":
         return None
     if not first_given("model", "command", "outputs"):

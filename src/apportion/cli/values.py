@@ -1,8 +1,11 @@
 """The forms that options' values take."""
 
+import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
+
+_MOST_STEPS = 500
 
 
 def function_in_file(text: str) -> tuple[Path, str]:
@@ -18,6 +21,30 @@ def group(text: str) -> tuple[str, str]:
     if not name or not pattern:
         raise ArgumentTypeError(f"expected a name and its columns, as in rates=alpha,beta, not '{text}'")
     return name, pattern
+
+
+def named_function(text: str) -> tuple[str, tuple[Path, str]]:
+    name, _, function = text.partition("=")
+    if not name or not function:
+        raise ArgumentTypeError(f"expected a name and a function, as in trial=model.py:simulate, not '{text}'")
+    return name, function_in_file(function)
+
+
+def amounts(text: str) -> list[float]:
+    try:
+        if ":" not in text:
+            if re.search(r",0\d", text):  # 20,000 would be read as 20 and 0
+                raise ValueError
+            return [float(part) for part in text.split(",")]
+        first, last, step = map(float, text.split(":"))
+        if 0 <= (steps := (last - first) / step) < _MOST_STEPS:
+            return [first + k * step for k in range(int(round(steps, 9)) + 1)]
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise ArgumentTypeError(
+        f"expected amounts with no separator of thousands, as in 20000,30000, or a range of under {_MOST_STEPS:,} "
+        f"steps, as in 0:50000:1000; not '{text}'"
+    )
 
 
 def at_least(least: int) -> Callable[[str], int]:

@@ -10,6 +10,7 @@ EXAMPLES = {
     "car-t": "the kinetics of CAR-T cells",
     "deb-tgi": "tumour growth inhibition, with a dynamic energy budget",
     "pbpk": "a physiologically based pharmacokinetic model",
+    "kidney": "the value of information, in a Markov cohort model of kidney disease",
 }
 
 _SCRIPT = '''"""Runs the copy of the example that is in this folder."""

@@ -110,6 +110,8 @@ _REFERENCES = [
     "Management Science 71, 3809-3828.",
     "Campolongo, Cariboni and Saltelli (2007). An effective screening design for sensitivity analysis of large "
     f"models. {_EMS} 22, 1509-1518.",
+    "Chernozhukov, Chetverikov, Demirer, Duflo, Hansen, Newey and Robins (2018). Double/debiased machine learning for "
+    "treatment and structural parameters. The Econometrics Journal 21, C1-C68.",
     "Da Veiga (2015). Global sensitivity analysis with dependence measures. "
     "Journal of Statistical Computation and Simulation 85, 1283-1305.",
     "De Carlo, Tosca, Melillo and Magni (2023). A two-stages global sensitivity analysis by using the delta "
@@ -134,6 +136,9 @@ _REFERENCES = [
     "sensitivity indices. Mathematics and Computers in Simulation 79, 3009-3017.",
     "Song, Nelson and Staum (2016). Shapley effects for global sensitivity analysis: theory and computation. "
     f"{_JUQ} 4, 1060-1083.",
+    "Strong, Oakley and Brennan (2014). Estimating multiparameter partial expected value of perfect information from a "
+    "probabilistic sensitivity analysis sample: a nonparametric regression approach. "
+    "Medical Decision Making 34, 311-326.",
     f"Sudret (2008). Global sensitivity analysis using polynomial chaos expansions. {_RESS} 93, 964-979.",
     "Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and localization: an "
     "improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16, 667-718.",

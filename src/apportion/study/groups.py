@@ -52,3 +52,13 @@ class Players:
         orders = np.argsort(np.argsort(sequences, axis=-1)[..., self.owners], axis=-1, kind="stable")
         sizes = np.bincount(self.owners)[sequences]
         return orders, np.take_along_axis(np.cumsum(sizes, axis=-1) - sizes, cuts, axis=-1)
+
+
+def as_sets(inputs: Sequence[str], sets: Groups | None) -> dict[str, Ints]:
+    """The columns of each set. Unlike groups, sets may overlap, and their members are still reported alone."""
+    if sets is not None and not isinstance(sets, Mapping):
+        raise InputError('`sets` maps each set\'s name to its inputs, such as {"trial": ["response", "risk*"]}.')
+    if clashes := [str(name) for name in sets or {} if str(name) in ("", *inputs)]:
+        raise InputError(f"The set `{clashes[0]}` needs a name of its own, which no input has. Rename it.")
+    members = {str(name): match_names(inputs, patterns) for name, patterns in (sets or {}).items()}
+    return {name: np.array([inputs.index(member) for member in own]) for name, own in members.items()}

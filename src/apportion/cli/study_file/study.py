@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import apportion as ap
 from apportion.cli.study_file import distributions
 from apportion.cli.study_file.arguments import Document, Entry, Readers, arguments, call, parameters, read, require_keys
+from apportion.cli.values import amounts
 from apportion.draws import Draws, Patterns
 from apportion.errors import InputError
 from apportion.joints import Joint
@@ -65,8 +66,8 @@ class StudyFile:
     def arguments(self) -> dict[str, Any]:
         """Those of the method, but for the model."""
         readers: Readers = {
-            "inputs": lambda _: self.inputs(),
-            "population": lambda _: self.inputs(),
+            next(iter(self._parameters)): lambda _: self.inputs(),
+            "willingness_to_pay": _amounts,
             "individual": partial(distributions.individual, population=self.inputs),
             "alternatives": distributions.distributions,
             "observed": distributions.table,
@@ -148,6 +149,11 @@ def _model(entry: Entry, inputs: Callable[[], Any]) -> Model:
 
 def _loaded(f: Callable[..., Any]) -> Callable[..., Any]:
     return f
+
+
+def _amounts(entry: Entry) -> Any:
+    with entry.blamed():
+        return amounts(given) if isinstance(given := read(entry, float | list[float] | str), str) else given
 
 
 def _parsed(path: Path) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The value of information for a choice between treatments, in a Markov cohort model."""

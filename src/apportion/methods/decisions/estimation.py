@@ -1,0 +1,169 @@
+"""From the runs of a model to every measure of a decision."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from apportion.arrays import Floats, Ints
+from apportion.draws.sample import Sample
+from apportion.intervals import Interval
+from apportion.joints import Joint
+from apportion.methods.decisions.options import Options
+from apportion.methods.decisions.prospects import Emulator, Gains, Prospects, recombined
+from apportion.methods.decisions.smoothing import expectation
+from apportion.methods.decisions.studies import Study
+from apportion.methods.decisions.values import Decision
+from apportion.randomness import stream
+from apportion.study.sampling import MOST_VALUES
+
+BASE_ROWS = 2**17  # a mean over so many quasi-random rows errs by about 0.1% of the EVPI
+_NEGLIGIBLE = 0.05  # a surrogate need not leave less than this share of the variance of the rows' own mean
+_RECOMBINATIONS, _LEAST_RECOMBINATIONS = 8, 3  # rows for each draw; with fewer, their own noise undoes the gain
+_LARGE_SET = 5  # in more inputs than this, the regression rests on the surrogate
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """
+    Attributes:
+        runs: with the model's outputs.
+        base: many rows of the inputs' distribution, in the same segments; None where the runs are all there is.
+        stochastic: whether the model has noise of its own, which nobody could learn; None if that is unknown.
+    """
+
+    joint: Joint
+    options: Options
+    runs: Sample
+    base: Sample | None
+    stochastic: bool | None
+    seed: int
+
+    @cached_property
+    def _gains(self) -> Gains:
+        return Gains.of(self.options, self.runs)
+
+    @cached_property
+    def _emulator(self) -> Emulator:
+        rows = self.runs if self.base is None else self.base
+        tolerance = _NEGLIGIBLE * min(len(self.runs) / min(rows.effective, 10 * BASE_ROWS), 1)
+        return Emulator.of(self.joint, self._gains(self.runs), rows, tolerance, stream(self.seed, "surrogate"))
+
+    def _on(self, base: Sample | None) -> Decision:
+        runs = self._gains(self.runs)
+        prospects = (
+            Prospects.of(runs)
+            if base is None or not runs.values.size
+            else Prospects.emulated(base, runs, self._emulator)
+        )
+        return Decision(prospects, self.options.pricing @ self._gains.parts)
+
+    @cached_property
+    def decision(self) -> Decision:
+        return self._on(self.base)
+
+    @cached_property
+    def recombined(self) -> Decision | None:
+        """The same with the draws' independent blocks in new combinations, which averages out their chance links."""
+        count = min(_RECOMBINATIONS * len(self.runs), BASE_ROWS, MOST_VALUES // self.runs.rows.shape[1])
+        if self.base is not None or count < _LEAST_RECOMBINATIONS * len(self.runs) or not self._gains.spread.size:
+            return None
+        base = recombined(self.runs, count, stream(self.seed, "recombined"))
+        return None if base is None else self._on(base)
+
+    def of_options(self) -> dict[str, Interval]:
+        """Each is (options, prices)."""
+        pricing, prices = self.options.pricing, self.options.prices
+        forms = {"net_benefit": pricing}
+        if prices is not None:
+            forms |= {"cost": np.array([[-1, prices.threshold]]), "effect": np.array([[0.0, 1.0]])}
+        leader = self.runs.values @ self.options.reading[..., self._gains.leader]
+        found = {
+            name: self.decision.levels(form @ self._gains.parts, self.runs.with_values(leader @ form.T))
+            for name, form in forms.items()
+        }
+        return found | {"incremental_net_benefit": self.decision.increments(), "acceptability": self._chances[0]}
+
+    def of_decision(self) -> dict[str, Interval]:
+        return {"chance_wrong": self._chances[1], "evpi": self._evpi}
+
+    @cached_property
+    def _chances(self) -> tuple[Interval, ...]:
+        found = self.decision.chances(self.decision.best)
+        if not self.stochastic:
+            return found
+        # The surrogate has none of the noise, and the runs have all of it: the truth lies between.
+        prospects = self.decision.prospects
+        smooth = replace(prospects, values=self._emulator(prospects.rows, prospects.segments))
+        return tuple(
+            Interval(own.estimate, np.minimum(own.low, noisy.low), np.maximum(own.high, noisy.high))
+            for own, noisy in zip(
+                replace(self.decision, prospects=smooth).chances(self.decision.best), found, strict=True
+            )
+        )
+
+    @cached_property
+    def _evpi(self) -> Interval:
+        noisy = self.decision.perfect()
+        if not self.stochastic:
+            return noisy
+        inputs = self._of_set(self.decision, np.arange(self.runs.rows.shape[1]))
+        return Interval(*np.minimum(inputs._replace(high=noisy.high), noisy))
+
+    def evppi(self, columns: Ints) -> Interval:
+        if not np.ptp(self.decision.prospects.rows[:, columns], axis=0).any():
+            return Interval(*np.zeros_like(self._evpi))
+        return self._within_evpi(lambda decision: self._of_set(decision, columns))
+
+    def evsi(self, study: Study) -> Interval:
+        def value(decision: Decision) -> Interval:
+            rng = stream(self.seed, "study", study.name)
+            prospects = decision.prospects.repeated(study.size(decision.prospects.size), rng)
+            data, labelled = study.data(prospects.rows, rng)
+            return replace(decision, prospects=prospects).partial(expectation(prospects, data, rng, labelled))
+
+        return self._within_evpi(value)
+
+    def _within_evpi(self, value: Callable[[Decision], Interval]) -> Interval:
+        """The interval never assumes that inputs are independent. The estimate may, but keeps to its inner half."""
+        estimate, low, high = value(self.decision)
+        if self.recombined is not None:
+            estimate = value(self.recombined).estimate.clip(estimate - (high - estimate) / 2, (estimate + high) / 2)
+        return Interval(*np.minimum([estimate, np.minimum(low, estimate), high], self._evpi))
+
+    def _of_set(self, decision: Decision, columns: Ints) -> Interval:
+        prospects, rng = decision.prospects, stream(self.seed, "set", *columns.tolist())
+        unordered = [k for k, j in enumerate(columns) if self.joint.names[j] in self.joint.categories]
+        if len(columns) == 1 or not prospects.values.size:
+            return decision.partial(expectation(prospects, prospects.rows[:, columns], rng, unordered))
+        guesses = self._emulator.given(columns, prospects.rows, prospects.segments, rng)
+        found = decision.partial(expectation(prospects, prospects.rows[:, columns], rng, unordered, guesses))
+        return self._with_missed(found, len(columns))
+
+    def _with_missed(self, found: Interval, size: int) -> Interval:
+        """What the surrogate misses may lie within a set, where the regression is no likelier to find it.
+
+        The set is allowed as large a share of that as it has of what the surrogate does find. Unless the inputs are
+        known to fix the outputs, it may all be noise: the estimate then stays, and a small set is allowed less.
+        """
+        caught = self.decision.perfect().estimate - self._shortfall
+        share = np.minimum(found.estimate, caught) / np.where(caught > 0, caught, np.inf)
+        missed = share * self._shortfall
+        if self.stochastic is False:
+            return Interval(found.estimate + share * missed / 2, found.low, found.high + missed)
+        return found._replace(high=found.high + missed * min((size - 1) / _LARGE_SET, 1))
+
+    @cached_property
+    def _shortfall(self) -> Floats:
+        prospects = self.decision.prospects
+        return self.decision.shortfall(self._emulator(prospects.rows, prospects.segments))
+
+    def of_learning(self, sets: Mapping[str, Ints], studies: Mapping[str, Study]) -> dict[str, dict[str, Interval]]:
+        """By measure, and then by the name of the input, the set or the study."""
+        singles = [self.evppi(np.array([j])) for j in range(len(self.joint.names))]
+        evppi = dict(zip(self.joint.names, singles, strict=True))
+        for name, columns in sets.items():
+            found, members = self.evppi(columns), np.max([singles[j].estimate for j in columns], axis=0)
+            evppi[name] = Interval(np.maximum(found.estimate, members), found.low, np.maximum(found.high, members))
+        return {"evppi": evppi, "evsi": {name: self.evsi(study) for name, study in studies.items()}}
