@@ -63,8 +63,8 @@ class Study:
             data[:, j] = column
         if (bad := ~np.isfinite(data).all(axis=1)).any():
             raise InputError(
-                f"The study `{name}` gave NaN or infinity in {bad.sum():,} of {len(data):,} data sets. Return summaries "
-                "that always exist, such as counts in place of their ratio."
+                f"The study `{name}` gave NaN or infinity in {bad.sum():,} of {len(data):,} data sets. Return "
+                "summaries that always exist, such as counts in place of their ratio."
             )
         return data, labelled
 
