@@ -179,7 +179,7 @@ def _clash(arguments: Namespace) -> str | None:
         return f"{option} goes only with --command"
     if arguments.command is not None and arguments.takes:
         return "--takes goes only with --model"
-    running = first_given("takes", "workers", "scheduler", "batch-size", "store", "budget")
+    running = first_given("takes", "workers", "scheduler", "batch-size", "store", "unchanged", "budget")
     if running and not first_given("model", "command"):
         return f"{running} says how to run a model, so it does not go with --outputs"
     return None

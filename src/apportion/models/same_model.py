@@ -127,7 +127,10 @@ def code_digest(model: object) -> str:
 def _parts(value: Any) -> list[Any]:
     kind = type(value)
     if isinstance(value, FunctionType):
-        return [value.__defaults__, *(part for part in _referred_to(value) if not isinstance(part, Mapping))]
+        referred_to = (part for part in _referred_to(value) if not isinstance(part, Mapping))
+        return [value.__defaults__, value.__kwdefaults__, *referred_to]
+    if isinstance(value, frozenset):
+        return sorted(repr(item) for item in value if isinstance(item, str | float | int))
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, MethodType):
