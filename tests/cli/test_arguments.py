@@ -50,7 +50,7 @@ def test_a_windows_path_keeps_its_drive():
         (f"{ANALYZE} --budget 1.5", "whole number"),
         (f"{ANALYZE} --budget inf", "whole number"),
         (f"{ANALYZE} --seed -1", "at least 0"),
-        (f"{ANALYZE} --group a", "rates=alpha,beta"),
+        (f"{ANALYZE} --group a=", "rates=alpha,beta"),
         (f"{ANALYZE} --group g=a --group g=b", "its own name"),
         (f"{ANALYZE} --inputs nothing", "nothing"),
         (f"{ANALYZE} --constraint model.py:allowed", "has no `allowed`"),

@@ -20,7 +20,7 @@ def raising(x):
         ({"groups": {"g": ["X1", "X9"]}}, "X9"),
         ({"groups": {"g": "X1", "h": "X1"}}, "in both"),
         ({"groups": {"g": "X*"}}, "at least two"),
-        ({"groups": ["X1"]}, "maps each group"),
+        ({"groups": [["X1", "X2"]]}, "maps each group"),
         ({"sampler": "magic"}, "Choose from"),
         ({"failures": "ignore"}, '"stop" or "drop"'),
         ({"threshold": 7}, "from 0 to 1"),

@@ -51,7 +51,7 @@ def _analyze(parser: ArgumentParser) -> None:
     add("--command", metavar="TEXT", help="a program to run on each batch, as in 'Rscript m.R {inputs} {outputs}'")
     add = model.add_argument
     add("--outputs", **_PATTERNS, help="in place of a model, the columns or the file of its outputs; or --command's")
-    add("--takes", choices=["frame", "array", "row"], help="what the function is given (default: frame)")
+    add("--takes", choices=["frame", "array", "row", "dataset"], help="what the function is given (default: frame)")
     add("--timeout", type=float, metavar="SECONDS", help="the command's time limit for one batch")
     add("--depends-on", action="append", metavar="FILE", help="a file that the command reads; a change voids its runs")
     _add_running(parser)
@@ -131,7 +131,7 @@ def _add_analysis(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("analysis").add_argument
     add("--budget", **_COUNT, help="the most model runs (default: until more would help little)")
     add("--seed", type=at_least(0), metavar="S", help="the same seed gives the same numbers (default: 0)")
-    add("--group", type=group, action="append", metavar="NAME=PATTERN", help="treat these inputs as one")
+    add("--group", type=group, action="append", metavar="NAME[=PATTERN]", help="treat these inputs as one")
     add("--drop-failed", action="store_true", help="go on without the runs that fail, instead of stopping")
     add("--constraint", **_FUNCTION, help="true for the rows that are possible")
     add("--log-density", **_FUNCTION, help="the draws' unnormalised log density, to correct the learned distribution")

@@ -18,6 +18,7 @@ def function_in_file(text: str) -> tuple[Path, str]:
 
 def group(text: str) -> tuple[str, str]:
     name, _, pattern = text.partition("=")
+    pattern = pattern if "=" in text else name  # a vector, by its own name
     if not name or not pattern:
         raise ArgumentTypeError(f"expected a name and its columns, as in rates=alpha,beta, not '{text}'")
     return name, pattern

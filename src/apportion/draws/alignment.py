@@ -28,7 +28,7 @@ def split_labels(outputs: Any, draws: Draws) -> tuple[Any, pd.DataFrame]:
         return frame.set_axis(outputs.origin.index[rows]), outputs.origin.labels.loc[rows]
     if {"draw", "sample"} & set(getattr(outputs, "dims", ())):
         named = outputs if getattr(outputs, "name", "") not in (None, *draws.names) else outputs.rename("y")
-        outputs = flatten_posterior(named, "`outputs`", _every_column).frame
+        outputs = flatten_posterior(named, "`outputs`", _every_column, keyed=True).frame
     if not isinstance(outputs, pd.Series | pd.DataFrame):
         return outputs, pd.DataFrame()
     own = {_plain(name) for name in draws.origin.labels} if draws.origin else set()

@@ -53,7 +53,7 @@ def assemble(tables: Sequence[Table], burn_in: float = 0) -> Draws:
     draws = _with_origin(_renumbered(draws), tables)
     sources = first.source if len(tables) == 1 else count_of(len(tables), "file")
     summary = f"Read {draws.describe()} from {sources}."
-    return replace(draws, notes=(summary, *dict.fromkeys(notes), *_column_notes(draws)))
+    return replace(draws, variables=first.variables, notes=(summary, *dict.fromkeys(notes), *_column_notes(draws)))
 
 
 def require_burn_in(burn_in: object) -> None:

@@ -1,14 +1,16 @@
 """Turning the objects that users hold draws in into `Draws`: frames, mappings, arrays, xarray and ArviZ."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from apportion.coordinates import Variable
 from apportion.draws.assemble import assemble, require_burn_in
 from apportion.draws.draws import Draws
 from apportion.draws.long_form import widen
@@ -144,7 +146,9 @@ def _with_label_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([labels, frame.reset_index(drop=True)], axis=1) if levels else frame
 
 
-def flatten_posterior(inputs: Any, source: str, choose: ChooseColumns, group: str = "posterior") -> Table:
+def flatten_posterior(
+    inputs: Any, source: str, choose: ChooseColumns, group: str = "posterior", *, keyed: bool = False
+) -> Table:
     """A column for each element of each variable. Only the variables that are chosen are loaded."""
     dataset = _dataset(inputs, source, group)
     # `arviz.extract` stacks chain and draw into `sample`.
@@ -159,7 +163,8 @@ def flatten_posterior(inputs: Any, source: str, choose: ChooseColumns, group: st
     indexes = [dataset.get_index(axis) for axis in axes]
     index = pd.MultiIndex.from_product(indexes, names=axes) if len(axes) > 1 else indexes[0]
     labels = index.to_frame(index=False)
-    elements = {name: _element_names(name, variable, len(axes)) for name, variable in variables.items()}
+    shapes = tuple(Variable.of(name, variable, axes) for name, variable in variables.items())
+    elements = {shape.name: shape.columns(keyed=keyed) for shape in shapes}
     used = [name for name in labels if is_label(str(name))]
     roles = choose([*map(str, used), *(element for own in elements.values() for element in own)], source)
     wanted = {*roles.numbers, *roles.labels}
@@ -180,12 +185,39 @@ def flatten_posterior(inputs: Any, source: str, choose: ChooseColumns, group: st
         notes.append(f"Left out the variables that have no value per draw: {list_names(fixed)}.")
     if group == "posterior" and "sample_stats" in groups and "diverging" in inputs["sample_stats"]:
         notes += divergence_notes(source, inputs["sample_stats"]["diverging"].to_numpy())
-    return Table(source, pd.concat([labels[used], *blocks], axis=1), roles, locate, tuple(notes))
+    return Table(source, pd.concat([labels[used], *blocks], axis=1), roles, locate, tuple(notes), variables=shapes)
 
 
-def _element_names(name: str, variable: "xr.DataArray", axes: int) -> list[str]:
-    elements = product(*(variable.get_index(dim).astype(str) for dim in variable.dims[axes:]))
-    return [f"{name}[{','.join(element)}]" if element else name for element in elements]
+def from_other_groups(inputs: Any, patterns: Sequence[str]) -> "xr.Dataset | None":
+    """The variables of a fit that `patterns` name, if any lies outside its posterior.
+
+    `posterior_predictive/y` names the group too. Otherwise the first group that has the variable is taken.
+    """
+    groups = _groups(inputs) if hasattr(inputs, "dims") or callable(getattr(inputs, "groups", None)) else []
+    if isinstance(inputs, pd.DataFrame) or "posterior" not in groups:
+        return None
+    usual = [group for group in ("posterior", "posterior_predictive", "predictions") if group in groups]
+    found = {}
+    for pattern in (part.strip() for text in patterns for part in text.split(",")):
+        group, _, wanted = pattern.rpartition("/")
+        # Draws from the prior are not at the posterior's, and data have no draws.
+        for own in [group] * (group in groups) or [
+            *usual,
+            *(own for own in groups if not re.search("prior|warmup", own)),
+        ]:
+            arrays = _dataset(inputs, "the fit", own).items()
+            if matches := {
+                name: (own, array) for name, array in arrays if fnmatchcase(str(name), wanted) and "draw" in array.dims
+            }:
+                found |= matches
+                break
+        else:
+            return None
+    if all(own == "posterior" for own, _ in found.values()):
+        return None
+    import xarray as xr
+
+    return xr.Dataset({name: array for name, (_, array) in found.items()})
 
 
 def _groups(inputs: Any) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Floats, Ints
+from apportion.coordinates import Variable
 from apportion.draws.diagnostics import Diagnostics, diagnose
 from apportion.draws.order import WarmUp, find_warm_up
 from apportion.errors import InputError
@@ -42,6 +43,7 @@ class Draws:
         files: The SHA-256 of each file that the draws were read from, by its name.
         ensemble: Whether the chains are an ensemble's walkers, which are not independent of each other.
         origin: What matching outputs to the draws needs to know of their table. It is not saved.
+        variables: The labelled arrays that the columns came from, with their coordinates. They are not saved.
     """
 
     names: tuple[str, ...]
@@ -55,6 +57,7 @@ class Draws:
     files: dict[str, str] = field(default_factory=dict)
     ensemble: bool = False
     origin: Origin | None = None
+    variables: tuple[Variable, ...] = ()
 
     def __post_init__(self) -> None:
         require_unique(self.names, "the draws")

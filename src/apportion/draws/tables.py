@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from apportion.arrays import Bools, Floats, Ints
+from apportion.coordinates import Variable
 from apportion.draws.roles import Roles
 from apportion.errors import InputError
 from apportion.names import count_of, quote
@@ -35,6 +36,7 @@ class Table:
         has_burn_in: Whether its program saves the burn-in among the draws, unmarked.
         index: The labels of all the rows that the source has, if it has labels or if rows were left out.
         rows: The places there of the rows in `frame`, if any were left out.
+        variables: The labelled arrays that its columns came from.
     """
 
     source: str
@@ -47,6 +49,7 @@ class Table:
     has_burn_in: bool = False
     index: pd.Index | None = None
     rows: Ints | None = None
+    variables: tuple[Variable, ...] = ()
 
     @property
     def source_index(self) -> pd.Index:

@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
 from apportion.arrays import Ints
+from apportion.coordinates import Variable, to_dataset, variables_in
 from apportion.errors import ModelError
 from apportion.models.outputs import OTHER_FORMS, Outputs, from_batch, from_run, stacked
 from apportion.models.tracebacks import describe, users_frame
 from apportion.wording import listing
 
-Takes = Literal["frame", "array", "row"]
+Takes = Literal["frame", "array", "row", "dataset"]
 Errors = Literal["raise", "fail"]
 Picks: TypeAlias = slice | Ints  # a batch's places among the rows of its round
 
@@ -71,6 +72,7 @@ class Batch(NamedTuple):
     rows: pd.DataFrame
     takes: Takes
     errors: Errors
+    variables: tuple[Variable, ...] = ()
 
 
 class Reply(NamedTuple):
@@ -108,7 +110,7 @@ def _outputs(f: Callable[..., Any], batch: Batch) -> tuple[Outputs, str | None]:
         outputs = stacked([from_run(attempt(Row(positions, run))) for run in rows.to_numpy(object).tolist()])
     else:
         labels = rows.index
-        returned = attempt(rows if batch.takes == "frame" else _as_array(rows))
+        returned = attempt(_argument(batch))
         if last_error is not None:
             outputs = Outputs((), np.empty((len(labels), 0)))
         elif not rows.index.equals(labels):
@@ -119,6 +121,12 @@ def _outputs(f: Callable[..., Any], batch: Batch) -> tuple[Outputs, str | None]:
         else:
             outputs = from_batch(returned, len(labels), columns)
     return outputs, last_error
+
+
+def _argument(batch: Batch) -> Any:
+    if batch.takes == "dataset":
+        return to_dataset(batch.rows, variables_in(list(batch.rows), batch.variables))
+    return batch.rows if batch.takes == "frame" else _as_array(batch.rows)
 
 
 def _as_array(rows: pd.DataFrame) -> np.ndarray:
@@ -136,7 +144,10 @@ def _explain(error: BaseException, argument: object, columns: Sequence[str]) -> 
         lines.append(f"    {frame.line}")
     deliberate = frame is not None and (frame.line or "").startswith(("raise ", "assert "))
 
-    if _asks_for_a_column(error):
+    if hasattr(argument, "data_vars"):
+        shapes = [f"{name}({', '.join(array.dims)})" for name, array in argument.data_vars.items()]
+        lines.append(f"It was given a Dataset of {listing(shapes, _MOST_SHOWN)}.")
+    elif _asks_for_a_column(error):
         lines.append(f"The columns are {listing(list(map(str, columns)), _MOST_SHOWN)}.")
     elif isinstance(argument, Row):
         lines.append(f"Its inputs were {listing([f'{name}={argument[name]!r}' for name in columns], _MOST_SHOWN)}.")

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
 
+from apportion.coordinates import Variable
 from apportion.errors import InputError, require_choice, require_whole
 from apportion.models.calls import Takes
 from apportion.models.progress import Progress
@@ -26,7 +27,8 @@ class Model:
     Attributes:
         f: Returns, for each run, a number, several numbers, or a dict of them. NaN marks a run that failed.
         takes: What `f` is given: "frame", a DataFrame with a row per run; "array", the same as an (n, d) array;
-            or "row", one run, to be read by name (`row["cl"]`), by position, or by unpacking.
+            "row", one run, to be read by name (`row["cl"]`), by position, or by unpacking; or "dataset", an xarray
+            Dataset of the draws' own variables, dimensions, coordinates and integer types, along `run`.
         workers: The number of processes that share the runs.
         executor: A Dask client or any `concurrent.futures` executor, in place of new processes. It is left running.
         batch_size: The most runs in one call. By default batches start small, and grow to at most 1 MiB of inputs.
@@ -46,6 +48,7 @@ class Model:
     store: str | PathLike[str] | pd.DataFrame | None = None
     version: str | None = None
     unchanged: bool = False
+    variables: tuple[Variable, ...] = field(default=(), repr=False)  # a study sets these from its draws
 
     def __post_init__(self) -> None:
         if not callable(self.f):
@@ -88,7 +91,7 @@ class Model:
                 store = stack.enter_context(closing(folder))
             workers = stack.enter_context(open_workers(self.f, self.workers, self.executor))
             display = stack.enter_context(closing(Progress(progress)))
-            runner = Runner(workers, self.takes, self.batch_size, display, store, budget)
+            runner = Runner(workers, self.takes, self.batch_size, display, store, budget, self.variables)
             try:
                 yield runner
             except (Exception, KeyboardInterrupt) as error:

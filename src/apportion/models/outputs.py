@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Floats
-from apportion.errors import ModelError
+from apportion.coordinates import RUN, Variable, parse
+from apportion.errors import InputError, ModelError
 from apportion.wording import listing
 
 UNNAMED = "y"
@@ -18,6 +19,15 @@ OTHER_FORMS = (
     'If it is written for one run at a time, use `ap.Model(f, takes="row")`; for an (n, d) array, '
     '`ap.Model(f, takes="array")`; for a DataFrame, `ap.Model(f, takes="frame")`. On the command line, use --takes.'
 )
+_GIVEN = {
+    OTHER_FORMS: "",
+    "The model returned": "`outputs` has",
+    "The model's output": "The output",
+    "the model's output": "the output",
+    "the rows it was given": "the draws",
+    "Return ": "Give ",
+    "return `": "give `",
+}
 
 
 class Outputs(NamedTuple):
@@ -70,6 +80,12 @@ def from_batch(returned: Any, count: int, inputs: Sequence[str]) -> Outputs:
     """Read the result of one call on `count` runs, which were labelled 0 to count - 1."""
     if returned is None:
         raise ModelError("The model returned None. Does it lack a `return`?")
+    if hasattr(returned, "dims") and RUN in returned.dims:
+        own_name = not isinstance(returned, Mapping) and returned.name not in (
+            None,
+            *(parse(name)[0] for name in inputs),
+        )
+        returned = returned if isinstance(returned, Mapping) else {returned.name if own_name else UNNAMED: returned}
     if isinstance(returned, list) and len(returned) == count:
         return stacked([from_run(run) for run in returned])
 
@@ -82,7 +98,16 @@ def from_batch(returned: Any, count: int, inputs: Sequence[str]) -> Outputs:
     else:
         parts = _named_parts(returned)
         named = [(UNNAMED, returned)] if parts is None else parts
-    return _joined([(str(name), _column(part, str(name), count)) for name, part in named], (count,))
+    found = _joined([(str(name), _column(part, str(name), count)) for name, part in named], (count,))
+    if not any(RUN in getattr(part, "dims", ()) for _, part in named):
+        return found
+    return found._replace(names=_unique(name for own, part in named for name in _labelled(str(own), part)))
+
+
+def _labelled(name: str, part: Any) -> Sequence[str]:
+    if RUN in getattr(part, "dims", ()):
+        return Variable.of(name, part, [RUN]).columns(keyed=True)
+    return _names(((name, np.shape(part)[1:]),))
 
 
 def _named_parts(returned: Any) -> list[tuple[Any, Any]] | None:
@@ -92,6 +117,8 @@ def _named_parts(returned: Any) -> list[tuple[Any, Any]] | None:
 
 
 def _column(part: Any, name: str, count: int) -> Floats:
+    if RUN in getattr(part, "dims", ()):
+        part = (part.sortby(RUN) if RUN in part.coords else part).transpose(RUN, ...)
     values = _as_floats(part, name)
     if values.ndim == 0 and count == 1:
         return values.reshape(1)
@@ -129,12 +156,15 @@ def _joined(parts: Sequence[tuple[str, Floats]], leading: tuple[int, ...]) -> Ou
 
 @lru_cache(maxsize=8)
 def _names(shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> tuple[str, ...]:
-    names = tuple(
+    return _unique(
         f"{name}[{','.join(map(str, position))}]" if shape else name
         for name, shape in shapes
         for position in np.ndindex(shape)
     )
-    if not names:
+
+
+def _unique(given: Iterable[str]) -> tuple[str, ...]:
+    if not (names := tuple(given)):
         raise ModelError("The model returned no outputs. Return at least one number per run.")
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ModelError(f"The model returned more than one output named {listing(repeated)}. Give each its own name.")
@@ -183,6 +213,17 @@ def as_table(outputs: Any, index: pd.Index, inputs: Sequence[str]) -> pd.DataFra
     return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=list(names)).reindex(
         columns=names or [UNNAMED]
     )
+
+
+def given_table(outputs: Any, index: pd.Index, inputs: Sequence[str]) -> pd.DataFrame:
+    """`as_table` for a user's `outputs`, whose faults are not those of a model."""
+    try:
+        return as_table(outputs, index, inputs)
+    except ModelError as error:
+        message = str(error)
+        for of_a_model, of_a_table in _GIVEN.items():
+            message = message.replace(of_a_model, of_a_table)
+        raise InputError(message.strip()) from None
 
 
 def _by_position(outputs: Any, index: pd.Index) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
+from apportion.coordinates import Variable
 from apportion.errors import ModelError
 from apportion.models.calls import Batch, Errors, Picks, Takes
 from apportion.models.outputs import UNNAMED, Outputs
@@ -64,7 +65,9 @@ class Runner:
         progress: Progress,
         store: Store | None,
         budget: int | None,
+        variables: tuple[Variable, ...] = (),
     ) -> None:
+        self._variables = variables
         self.last_error: str | None = None
         self.calls = 0
         self._workers, self._takes, self._batch_size = workers, takes, batch_size
@@ -149,7 +152,7 @@ class Runner:
             own = round_.rows.iloc[picks].copy()
             own.index = pd.RangeIndex(len(own))
             self.calls += len(own)
-            return Batch(own, self._takes, errors)
+            return Batch(own, self._takes, errors, self._variables)
 
         last_failure = -1
         self._progress.begin(int(round_.todo.sum()), later)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.arrays import Bools, Floats, Ints
+from apportion.coordinates import coordinate_table, parse, typed
 from apportion.errors import InputError
 from apportion.intervals import Interval
 from apportion.report.findings import NUMBERS, Findings
@@ -134,7 +135,7 @@ def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
     unaffected = (frame["status"] == "withheld") & ~marked & frame["estimate"].notna()
     frame.loc[unaffected, "status"] = "ok"
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
-    return frame
+    return frame.join(coordinate_table(list(findings.outputs["output"]), list(frame)), on="output")
 
 
 def to_grid(findings: Findings, *, withheld: bool = False) -> Grid:
@@ -145,12 +146,12 @@ def to_csv(table: pd.DataFrame) -> str:
     """Any table, without its index, safe to open in a spreadsheet."""
     safe = table.set_axis(range(table.shape[1]), axis=1)
     for place, column in safe.items():
-        if not pd.api.types.is_numeric_dtype(column):
+        if column.dtype.kind != "M" and not pd.api.types.is_numeric_dtype(column):
             safe[place] = column.map({cell: spreadsheet_cell(str(cell)) for cell in column.dropna().unique()})
     return safe.to_csv(index=False, header=[spreadsheet_cell(str(name)) for name in table.columns], lineterminator="\n")
 
 
-def to_xarray(findings: Findings, *, withheld: bool = False) -> "xr.Dataset":
+def to_xarray(findings: Findings, *, withheld: bool = False, variable: str | None = None) -> "xr.Dataset":
     import xarray as xr
 
     grid = to_grid(findings, withheld=withheld)
@@ -172,7 +173,20 @@ def to_xarray(findings: Findings, *, withheld: bool = False) -> "xr.Dataset":
     if np.isfinite(grid.unexplained).any():
         for suffix, values in zip(("", "_low", "_high"), grid.unexplained, strict=True):
             dataset[f"unexplained{suffix}"] = ("output", values)
-    return dataset
+    taken = [*map(str, dataset.variables)]
+    if variable is None:
+        return dataset.assign_coords(
+            {str(k): ("output", v.to_numpy()) for k, v in coordinate_table(grid.outputs, taken).items()}
+        )
+    dataset = dataset.isel(output=locate([variable], grid.outputs, "output"))
+    places = pd.DataFrame([parse(name)[1] for name in dataset["output"].to_numpy()])
+    if places.empty:
+        return dataset.isel(output=0)
+    index = pd.MultiIndex.from_arrays(
+        [typed(own) for _, own in places.items()], names=[f"output_{dim}" if dim in taken else dim for dim in places]
+    )
+    along = xr.Coordinates.from_pandas_multiindex(index, "output")
+    return dataset.drop_vars("output").assign_coords(along).unstack("output").transpose(*index.names, ...)
 
 
 def influential(findings: Findings, output: str | None) -> list[str]:
@@ -200,7 +214,14 @@ def locate(wanted: Sequence[str], known: Sequence[str], kind: str) -> list[int]:
     choices = listing([repr(name) for name in known], 10)
     if len(wanted) == 0:
         raise InputError(f"Name at least one {kind}, from {choices}.")
+    found = []
     for name in wanted:
-        if name not in positions:
+        # A variable's name stands for all its elements.
+        if not (
+            own := [positions[name]]
+            if name in positions
+            else [at for at, full in enumerate(known) if parse(full)[0] == name]
+        ):
             raise InputError(f"This result has no {kind} {name!r}. Choose from {choices}.")
-    return [positions[name] for name in wanted]
+        found += own
+    return found

@@ -37,12 +37,15 @@ class Result(Findings, Outcome):
     }
 
     def to_frame(self, withheld: bool = False) -> pd.DataFrame:
-        """The table: output, input, measure, estimate, low, high, status."""
+        """The table: output, input, measure, estimate, low, high, status, and any coordinates of the outputs."""
         return tables.to_frame(self, withheld=withheld)
 
-    def to_xarray(self, withheld: bool = False) -> "xr.Dataset":
-        """`estimate`, `low` and `high` by output, input and measure, with each output's status and summary."""
-        return tables.to_xarray(self, withheld=withheld)
+    def to_xarray(self, withheld: bool = False, *, variable: str | None = None) -> "xr.Dataset":
+        """`estimate`, `low` and `high` by output, input and measure, with each output's status and summary.
+
+        With `variable`, only that variable's outputs, along its own dimensions.
+        """
+        return tables.to_xarray(self, withheld=withheld, variable=variable)
 
     def influential(self, output: str | None = None) -> list[str]:
         """The inputs with a variance index above `threshold`, the largest share first.

@@ -9,7 +9,17 @@ from apportion.arrays import Ints
 from apportion.draws import match_names
 from apportion.errors import InputError
 
-Groups = Mapping[str, str | Sequence[str]]
+Groups = Mapping[str, str | Sequence[str]] | Sequence[str]
+
+
+def as_groups(groups: Groups | None) -> Mapping[str, str | Sequence[str]] | None:
+    """A name alone stands for the vector of that name."""
+    names = [groups] if isinstance(groups, str) else groups
+    if isinstance(names, Sequence) and all(isinstance(name, str) for name in names):
+        return {name: name for name in names}
+    if names is not None and not isinstance(names, Mapping):
+        raise InputError('`groups` maps each group\'s name to its inputs, such as {"rates": ["k1", "k2"]}.')
+    return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +32,8 @@ class Players:
     @classmethod
     def of(cls, inputs: Sequence[str], groups: Groups | None) -> "Players":
         """An input that is in no group plays alone."""
-        if groups is not None and not isinstance(groups, Mapping):
-            raise InputError('`groups` maps each group\'s name to its inputs, such as {"rates": ["k1", "k2"]}.')
         group_of: dict[str, str] = {}
-        for group, patterns in (groups or {}).items():
+        for group, patterns in (as_groups(groups) or {}).items():
             for member in match_names(inputs, patterns):
                 if group_of.setdefault(member, str(group)) != str(group):
                     raise InputError(f"`{member}` is in both `{group_of[member]}` and `{group}`. Put it in one group.")

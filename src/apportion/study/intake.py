@@ -5,14 +5,19 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from apportion.coordinates import parse, variables_in
 from apportion.draws import Draws, Patterns, as_draws, list_names, match_names
 from apportion.draws.alignment import output_rows, row_index, split_labels
+from apportion.draws.convert import from_other_groups
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
+from apportion.joints.joint import own_draws
 from apportion.joints.rules import Constraint, LogDensity, satisfies
-from apportion.models.outputs import as_table
+from apportion.models import Model
+from apportion.models.outputs import given_table
 from apportion.readers.formats import read_outputs
 
 MOST_INPUTS = 500
@@ -75,7 +80,7 @@ def given_outputs(inputs: Any, joint: Joint, outputs: Any) -> pd.DataFrame:
     else:
         outputs, labels = split_labels(outputs, draws)
     index = row_index(outputs, len(draws))
-    table = as_table(outputs, index, joint.names)
+    table = given_table(outputs, index, joint.names)
     rows = output_rows(draws, table.to_numpy(float), index, labels, unread=not isinstance(inputs, Draws | Joint))
     return table.iloc[rows[joint.data.sources]]
 
@@ -97,7 +102,9 @@ def split_off_outputs(draws: Draws, patterns: Patterns) -> tuple[Draws, pd.DataF
         raise InputError(f"The outputs take every column ({list_names(outputs)}), which leaves no inputs. Name fewer.")
     notes = (*draws.notes, f"Took {list_names(outputs)} as outputs, not inputs.")
     # The outputs were put in order with the inputs, so the rows' places in the files no longer matter.
-    return replace(draws.select(inputs), notes=notes, source_rows=None, origin=None), draws.to_frame()[outputs]
+    keyed = {name: own for v in draws.variables for name, own in zip(v.columns(), v.columns(keyed=True), strict=True)}
+    table = draws.to_frame()[outputs].rename(columns=keyed)
+    return replace(draws.select(inputs), notes=notes, source_rows=None, origin=None), table
 
 
 def require_one(model: object, outputs: Any) -> None:
@@ -105,10 +112,29 @@ def require_one(model: object, outputs: Any) -> None:
         raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
 
 
-def split_named(inputs: Any, outputs: Any) -> tuple[Any, Any]:
-    """As given, unless `outputs` names columns of `inputs`."""
+def split_named(inputs: Any, outputs: Any, select: Patterns | None = None) -> tuple[Any, Any]:
+    """The inputs that `select` keeps and the outputs, which may have been names of columns or variables of `inputs`."""
+    if select is not None and isinstance(inputs, Joint):
+        raise InputError("`select` picks columns of draws, and `inputs` is a distribution. Leave it out.")
     named = isinstance(outputs, str) or (isinstance(outputs, list | tuple) and set(map(type, outputs)) == {str})
     if not named or names_a_file(outputs):
-        return inputs, outputs
+        return inputs if select is None else as_draws(inputs, select=select), outputs
     patterns = [outputs] if isinstance(outputs, str) else outputs
-    return split_off_outputs(as_draws(inputs, select=["*", *patterns]), patterns)
+    chosen = ["*"] if select is None else [select] if isinstance(select, str) else list(select)
+    if (elsewhere := from_other_groups(inputs, patterns)) is None:
+        return split_off_outputs(as_draws(inputs, select=[*chosen, *patterns]), patterns)
+    draws = as_draws(inputs, select=chosen)
+    return draws.select([name for name in draws.names if parse(name)[0] not in elsewhere]), elsewhere
+
+
+def for_inputs(model: Model, inputs: Any) -> Model:
+    """A model of a Dataset, told the dimensions, coordinates and types that the draws had."""
+    if model.takes != "dataset":
+        return model
+    given = as_inputs(inputs)
+    draws = given if isinstance(given, Draws) else own_draws(given)
+    if draws is None or draws.variables:
+        return replace(model, variables=draws.variables if draws else ())
+    whole = set(np.array(draws.names)[(draws.values % 1 == 0).all(axis=0)]) - set(draws.categories)
+    found = (own._replace(integer=whole.issuperset(own.columns())) for own in variables_in(draws.names))
+    return replace(model, variables=tuple(found))

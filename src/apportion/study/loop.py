@@ -22,6 +22,7 @@ from apportion.study.outputs import Failures, describe_failures, require_size
 T = TypeVar("T")
 
 DROP_THEM = 'Repair the model or, for results given that it succeeds, pass failures="drop" (--drop-failed).'
+_FILL_THEM = 'Fill them in or, for results given that there is a number, pass failures="drop" (--drop-failed).'
 _LEAST_REPEATS, _MOST_REPEATS = 4, 6 * MOST_ROWS
 
 
@@ -112,7 +113,7 @@ class Loop:
 
     def tell(self, rows: pd.DataFrame, table: pd.DataFrame, own: Bools | bool) -> Floats:
         """`accept` outputs for which the model was run."""
-        values = self.accept(rows, table, own)
+        values = self.accept(rows, table, own, given=False)
         self.runs += len(rows)
         return values
 
@@ -144,14 +145,17 @@ class Loop:
     def errors(self, own: Bools | bool) -> Errors:
         return "raise" if self.failures == "stop" and np.any(own) else "fail"
 
-    def accept(self, rows: pd.DataFrame, table: pd.DataFrame, own: Bools | bool = True) -> Floats:
+    def accept(
+        self, rows: pd.DataFrame, table: pd.DataFrame, own: Bools | bool = True, *, given: bool = True
+    ) -> Floats:
         """Outputs, run or given, in the order of their first names. If they are refused, nothing has changed."""
         names, values = self.outputs or tuple(table.columns), self._named(table)
         require_size(rows.shape[1], len(names))
         failed, covered = np.isnan(values).any(axis=1), np.broadcast_to(own, len(rows))
         if failed[covered].any() and (self.failures == "stop" or failed[covered].all()):
             remedy = "Check the model and the inputs' units." if failed[covered].all() else self.remedy
-            raise FailedRunsError(f"{describe_failures(rows[covered], names, values[covered])} {remedy}")
+            found = describe_failures(rows[covered], names, values[covered], given=given)
+            raise FailedRunsError(f"{found} {_FILL_THEM if given and self.remedy == DROP_THEM else remedy}")
         self.outputs, self.failed = self.outputs if np.isnan(values).all() else names, self.failed + int(failed.sum())
         return values
 

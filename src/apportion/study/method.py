@@ -14,6 +14,7 @@ from apportion.randomness import as_seed
 from apportion.report.glossary import MEASURES, Measure
 from apportion.results.outcome import Outcome
 from apportion.results.result import Result
+from apportion.study.intake import for_inputs, split_named
 from apportion.study.loop import Loop, Rounds, Steps
 from apportion.study.outputs import Failures
 
@@ -43,8 +44,8 @@ def method(
 ) -> Callable[[Callable[Concatenate[Loop, P], Steps[R]]], Callable[P, R]]:
     """Register a generator as a method, and make it the public function of the same arguments.
 
-    The generator's first argument is its `Loop`. Those named `model`, `budget`, `failures`, `rng` and `progress` are
-    checked and acted on here, so they mean the same for every method.
+    The generator's first argument is its `Loop`. Those named `select`, `model`, `budget`, `failures`, `rng` and
+    `progress` are checked and acted on here, so they mean the same for every method.
 
     Args:
         measures: any that the method reports and the glossary lacks.
@@ -59,14 +60,20 @@ def method(
         @wraps(steps)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
             require_options(name, kwargs, signature.parameters)
-            given = signature.bind(*args, **kwargs).arguments
+            bound = signature.bind(*args, **kwargs)
+            given = bound.arguments
+            if given.get("select") is not None:
+                given["inputs"], given["outputs"] = split_named(
+                    given["inputs"], given.get("outputs"), given.pop("select")
+                )
             loop = _loop(name, given, signature.parameters)
-            rounds = Rounds(steps(loop, *args, **kwargs))
+            rounds = Rounds(steps(loop, *bound.args, **bound.kwargs))
             if isinstance(loop.model, Elsewhere):
                 return cast(R, rounds)
             if loop.model is None:
                 return rounds.result()
-            return rounds.run(replicated(loop.model) if returned is Result else loop.model, given.get("progress"), loop)
+            model = for_inputs(loop.model, next(iter(given.values())))
+            return rounds.run(replicated(model) if returned is Result else model, given.get("progress"), loop)
 
         function.__signature__ = signature  # type: ignore[attr-defined]
         del function.__wrapped__  # or documentation tools would show the generator's signature

@@ -25,12 +25,13 @@ def require_size(inputs: int, outputs: int) -> None:
         )
 
 
-def describe_failures(table: pd.DataFrame, output_names: Sequence[str], outputs: Floats) -> str:
+def describe_failures(table: pd.DataFrame, output_names: Sequence[str], outputs: Floats, *, given: bool = False) -> str:
     """A few sentences: how many runs gave no number, in which outputs, and in which region of the inputs."""
     names, missing = list(table.columns), np.isnan(outputs)
     rows = table.apply(lambda own: own if own.dtype.kind in "biuf" else pd.factorize(own)[0]).to_numpy(float)
     failed = np.asarray(missing.any(axis=1))
-    text = f"The model gave no number on {failed.sum():,} of {len(rows):,} runs ({percent(failed.mean(), 2)})"
+    source = "`outputs` has" if given else "The model gave"
+    text = f"{source} no number on {failed.sum():,} of {len(rows):,} runs ({percent(failed.mean(), 2)})"
     if not missing.any(axis=0).all():
         text += f", in {list_names([output_names[j] for j in np.flatnonzero(missing.any(axis=0)).tolist()])}"
     sentences = [f"{text}."]

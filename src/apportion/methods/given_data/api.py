@@ -18,6 +18,7 @@ from apportion.methods.given_data.indices import Index, Indices, Ranked, estimat
 from apportion.methods.given_data.pawn import Pawn, Statistic
 from apportion.methods.given_data.transport import transport
 from apportion.models import ModelLike
+from apportion.names import Patterns
 from apportion.results import untrusted
 from apportion.results.result import Result
 from apportion.study.intake import require_one
@@ -121,6 +122,7 @@ def delta(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     estimator: DeltaEstimator = "regions",
     resamples: int = 1_000,
@@ -169,6 +171,7 @@ def pawn(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     slices: int = 10,
     statistic: Statistic = "median",
@@ -209,6 +212,7 @@ def optimal_transport(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     resamples: int = 1_000,
     null: Null = "permutation",

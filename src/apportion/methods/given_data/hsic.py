@@ -18,7 +18,7 @@ from apportion.intervals import Interval, dominated, from_deletions
 from apportion.joints.rules import Constraint
 from apportion.methods.given_data.api import FEWEST_ROWS, as_false_positives
 from apportion.models import ModelLike
-from apportion.names import list_names
+from apportion.names import Patterns, list_names
 from apportion.randomness import repeatable
 from apportion.report.glossary import Measure
 from apportion.results.result import Result
@@ -43,6 +43,7 @@ def hsic(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     false_positives: float = 0.05,
     constraint: Constraint | None = None,

@@ -11,6 +11,7 @@ from apportion.errors import InputError
 from apportion.intervals import Interval, from_deletions
 from apportion.joints.rules import Constraint
 from apportion.models import ModelLike
+from apportion.names import Patterns
 from apportion.randomness import repeatable
 from apportion.results import untrusted
 from apportion.results.result import Result
@@ -61,6 +62,7 @@ def prcc(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     constraint: Constraint | None = None,
     failures: Failures = "stop",

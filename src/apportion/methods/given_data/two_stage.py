@@ -25,6 +25,7 @@ from apportion.methods.given_data.api import (
 )
 from apportion.methods.given_data.indices import Indices
 from apportion.models import ModelLike
+from apportion.names import Patterns
 from apportion.results import untrusted
 from apportion.results.result import Result
 from apportion.study.loop import Loop, Steps
@@ -43,6 +44,7 @@ def two_stage_delta(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     estimator: DeltaEstimator = "regions",
     resamples: int = 1_000,

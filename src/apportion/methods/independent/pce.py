@@ -15,7 +15,7 @@ from apportion.joints import Joint
 from apportion.joints.quasi_random import points
 from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
 from apportion.models import ModelLike
-from apportion.models.outputs import as_table
+from apportion.models.outputs import given_table
 from apportion.randomness import repeatable
 from apportion.results.result import Result
 from apportion.study.groups import Groups
@@ -163,7 +163,7 @@ def _given(experiment: Experiment, rows: Any, outputs: Any) -> tuple[Floats, Flo
     if text := [name for name in joint.names if name not in joint.categories and rows[name].dtype.kind not in "biuf"]:
         raise InputError(f"`{text[0]}` in `runs` must hold numbers.")
     given = coded(rows, joint.names, joint.categories)
-    values = experiment.loop.accept(joint.frame(given), as_table(outputs, rows.index, joint.names))
+    values = experiment.loop.accept(joint.frame(given), given_table(outputs, rows.index, joint.names))
     picks = experiment.stream("order").permutation(np.unique(given, axis=0, return_index=True)[1])[:_MOST_RUNS]
     if len(picks) < _LEAST_RUNS:
         raise InputError(f"`pce` needs at least {_LEAST_RUNS} distinct runs, and there are {len(picks)}.")

@@ -10,9 +10,10 @@ from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.problem import MEASURES, SHAPLEY, SOBOL, SurrogateKind
 from apportion.methods.variance.study import Study
 from apportion.models import ModelLike
+from apportion.names import Patterns
 from apportion.results.result import Result
 from apportion.study.groups import Groups
-from apportion.study.intake import THRESHOLD, require_one, split_named
+from apportion.study.intake import THRESHOLD, require_one
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
 from apportion.study.outputs import Failures
@@ -26,6 +27,7 @@ def analyze(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     groups: Groups | None = None,
     sampler: Any = "auto",
@@ -44,10 +46,13 @@ def analyze(
         inputs: a joint distribution, or draws: a `Draws`, a DataFrame, an array, an ArviZ or xarray object.
         model: takes a DataFrame with one row per run, and returns an array, a Series, a dict or a DataFrame with one
             row per run. `Model` adapts other functions and sets workers.
-        outputs: in place of a model, its outputs at the draws, or the names or pattern of the columns that hold them.
+        outputs: in place of a model, its outputs at the draws, or the names or pattern of the columns that hold
+            them. A fit's variables are found in any of its groups.
+        select: the columns of the draws that are inputs, by name or pattern. By default all but the sampler's own.
         budget: the most rows that the model is given. The study stops sooner, and stops by itself without one, when
             more runs would no longer narrow the intervals much.
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
+            A list of vectors' names, such as ["z"], makes each one input.
         sampler: how to learn the distribution from draws; a method of `fit`.
         log_density: takes a DataFrame and gives the unnormalised log density that the draws came from. Importance
             weights then remove the learned distribution's bias. It is called on about a million rows, in batches.
@@ -71,6 +76,7 @@ def shapley(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     groups: Groups | None = None,
     estimator: Estimator | None = None,
@@ -102,6 +108,7 @@ def sobol(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     budget: int | None = None,
     groups: Groups | None = None,
     sampler: Any = "auto",
@@ -136,7 +143,6 @@ def _steps(
     measures: Sequence[str], loop: Loop, inputs: Any, model: Any, outputs: Any, progress: Any, **options: Any
 ) -> Steps[Result]:
     require_one(model, outputs)
-    inputs, outputs = split_named(inputs, outputs)
     options["rng"] = loop.seed
     study = Study(inputs, outputs=outputs, measures=measures, **options)
     study.checks = loop.spare != 0

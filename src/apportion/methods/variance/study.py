@@ -31,11 +31,12 @@ from apportion.models.model import replicated
 from apportion.models.outputs import Outputs, as_table
 from apportion.models.same_model import code_digest, compare, rows_needed
 from apportion.models.store import undecided
+from apportion.names import Patterns
 from apportion.randomness import as_seed, repeatable, stream
 from apportion.results.result import Result
 from apportion.results.tabulate import REPLICATE
 from apportion.study import intake
-from apportion.study.groups import Groups
+from apportion.study.groups import Groups, as_groups
 from apportion.study.loop import Loop, Request, Rounds, Steps
 from apportion.study.model_check import reserve
 from apportion.study.outputs import Failures, describe_failures
@@ -98,6 +99,7 @@ class Study:
         inputs: Any,
         *,
         outputs: Any = None,
+        select: Patterns | None = None,
         measures: Sequence[str] = MEASURES,
         budget: int | None = None,
         groups: Groups | None = None,
@@ -111,10 +113,10 @@ class Study:
         fewest_rounds: bool = False,
         rng: Seed = None,
     ) -> None:
-        seed = as_seed(rng)
+        seed, (inputs, outputs) = as_seed(rng), intake.split_named(inputs, outputs, select)
         settings = Settings(
             measures=(measures,) if isinstance(measures, str) else tuple(measures),
-            groups=groups,
+            groups=as_groups(groups),
             budget=as_budget(budget, least=0),
             estimator=estimator,
             surrogate=surrogate,
@@ -189,7 +191,7 @@ class Study:
 
     def run(self, model: ModelLike, *, progress: bool | None = None) -> Result:
         """Run `model` on every round that is left, and return the result. It must be the model of any earlier runs."""
-        model = as_model(model)
+        model = intake.for_inputs(as_model(model), self._problem.joint)
         if not self.runs or REPLICATE in self._log.output_names[-1]:
             model = replicated(model)
         known = model.f, code_digest(model.f)

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 
 from apportion.arrays import Floats
@@ -207,7 +208,7 @@ class SeriesPanel:
     @property
     def axis_height(self) -> float:
         if self.view.positions is not None:
-            return 0.4
+            return 0.4 + 0.15 * bool(self.view.axis and not self.view.dates)
         longest = max(self.view.grid.outputs, key=len)
         return 0.35 + 0.75 * letters.width(longest, size=8, room=TICK_ROOM)
 
@@ -254,7 +255,12 @@ class SeriesPanel:
         figure.key(area.left + area.width + 0.12, area.top, entries, room=KEY_WIDTH - 0.45 - MARGIN / 2)
 
     def _mark_outputs(self, axes: Axes) -> None:
+        if self.view.dates:
+            locator = AutoDateLocator(maxticks=9)
+            axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+            return
         if self.view.positions is not None:
+            axes.xaxis.label.set(**letters.lettering(self.view.axis, color=letters.QUIET))
             whole = bool((self.positions % 1 == 0).all())
             axes.locator_params(axis="x", integer=whole, steps=[1, 2, 5, 10])
             return
