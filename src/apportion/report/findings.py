@@ -41,6 +41,8 @@ class Provenance:
 
 
 NUMBERS = ["estimate", "low", "high"]
+# The columns of `outputs` that hold the prediction's quantiles.
+QUANTILES = {"range_low": 0.025, "quartile_low": 0.25, "median": 0.5, "quartile_high": 0.75, "range_high": 0.975}
 
 # The tables of `details` that reports read. A result may hold any others too.
 # `effects` may also have a column `label`, which names the levels of a categorical input and is otherwise missing.
@@ -63,7 +65,8 @@ class Findings(Provenance):
     Attributes:
         indices: output, input, measure, estimate, low, high. Withheld estimates are still in here. They are all the
             variance indices of a withheld output, unless a further column `withheld` marks which.
-        outputs: output, status ("ok", "undefined" or "withheld"), reason, mean, sd, and the method's diagnostics.
+        outputs: output, status ("ok", "undefined" or "withheld"), reason, mean, sd, the `QUANTILES` with the
+            `range_rows` that they rest on, and the method's diagnostics.
         overall: input, measure, estimate, low, high, over the outputs with status "ok", weighted by their variances.
         directions: rank correlation of each output (rows) with each input (columns); NaN for a group of several.
         correlations: rank correlation between the inputs; for groups, the strongest between their members.

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.sample import rank_correlations
+from apportion.draws.sample import Sample, rank_correlations
 from apportion.intervals import Interval
 from apportion.report.findings import NUMBERS
 from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
-from apportion.results import untrusted
+from apportion.results import prediction, untrusted
 from apportion.results.result import Result
 
-_CORRELATION_ROWS = 5_000
+_CORRELATION_ROWS, _SEGMENTS = 5_000, 32
 
 # A model that rests on a sample of its own can give each output again without each block of that sample, under the
 # output's name, this and the block's number. Their indices widen that output's intervals, and are not shown.
@@ -34,6 +34,8 @@ def tabulate(
     weights: Floats | None = None,
     owners: Ints | None = None,
     unordered: Sequence[str] = (),
+    categories: Mapping[str, Sequence[object]] | None = None,
+    population: Sample | None = None,
     statuses: Sequence[str] | None = None,
     reasons: Sequence[str] | None = None,
     doubts: Sequence[str] | None = None,
@@ -49,10 +51,12 @@ def tabulate(
         inputs: the names of the inputs, or of their groups.
         outputs: the names of the outputs.
         rows: (runs, columns) drawn from the inputs' distribution, for the directions and the correlations.
-        values: (runs, outputs), the finite outputs at those rows. They also give each output's mean and sd.
+        values: (runs, outputs), the finite outputs at those rows. They give each output's mean, sd and range.
         weights: of the runs.
         owners: for groups, the position in `inputs` of each column of `rows`.
         unordered: the categorical inputs, along which an output has no direction.
+        categories: their labels.
+        population: the rows and outputs that give the `effects`. By default `rows` and `values`, taken as independent.
         statuses: "ok", "withheld" or "undefined" for each output. By default "ok", unless its `values` are constant.
         reasons: for each output that is not "ok", the cause and the remedy.
         doubts: for each output, what most widens its intervals, and the remedy. It becomes the reason if some
@@ -65,6 +69,13 @@ def tabulate(
     summary = _summary(outputs, values, weights, statuses, reasons).assign(**(columns or {}))  # type: ignore[arg-type]
     numbers = {name: _stacked(interval) for name, interval in measures.items()}
     doubts = doubts or [""] * len(outputs)
+    if rows is not None and values is not None:
+        population = population or Sample.independent(rows, _SEGMENTS).with_values(values)
+        sizes = np.where(summary[["status"]] == "undefined", np.nan, _sizes(numbers))
+        owners = np.arange(len(inputs)) if owners is None else owners
+        alone = {column: inputs[i] for column, i in enumerate(owners) if (owners == i).sum() == 1}
+        effects = prediction.effects(population, outputs, alone, sizes[:, owners], categories or {})
+        fields["details"] = {**fields.get("details", {}), "effects": effects}
     if replicates := _replicates(outputs):
         own = list(replicates)
         numbers = {name: _widened(name, found, replicates) for name, found in numbers.items()}
@@ -94,6 +105,13 @@ def tabulate(
         outputs=summary,
         **fields,
     )
+
+
+def _sizes(numbers: Mapping[str, Floats]) -> Floats:
+    """By output and input, the largest variance index, or else the size of the first measure."""
+    names = [name for name in MEASURES if name in numbers and name != UNEXPLAINED]
+    shares = [name for name in names if name in VARIANCE_INDICES]
+    return np.fmax.reduce([np.abs(numbers[name][0]) for name in shares or names[:1]])
 
 
 def _replicates(outputs: Sequence[str]) -> dict[int, list[int]]:
@@ -169,6 +187,7 @@ def _summary(
         mean = np.average(values / size, axis=0, weights=weights)
         table["mean"] = size * mean
         table["sd"] = size * np.sqrt(np.average((values / size - mean) ** 2, axis=0, weights=weights))
+        table = table.assign(**prediction.ranges(values, weights))
         for k in np.flatnonzero(untrusted.constant(values)).tolist():
             reason = untrusted.constant_reason(values[0, k])
             table.loc[k, ["status", "reason", "mean", "sd"]] = ["undefined", reason, values[0, k], 0.0]

@@ -32,8 +32,13 @@ def constant_reason(value: float) -> str:
     return f"It is {value:z.6g} in every run, so there is no variation to explain."
 
 
-def heavy_reason(cause: str, remedy: str) -> str:
+def lighter_form(least: float) -> str:
+    """A transform that shortens the tails of an output whose `least` value is this, or NaN if that is unknown."""
+    return "its logarithm" if least > 0 else "asinh(y / c) for a typical size c, which keeps zeros and signs"
+
+
+def heavy_reason(least: float, cause: str = "a few runs make most of it", remedy: str = "use delta") -> str:
     return (
         f"It is too heavy-tailed, or too rare an event, for its variance to be estimated: {cause}. "
-        f"Analyse its logarithm or another bounded form of it, or {remedy}."
+        f"Analyse a form with lighter tails, such as {lighter_form(least)}, or {remedy}."
     )

@@ -149,6 +149,8 @@ class Supply:
             "notes": self.notes,
             "given_success": self._loop.failed > 0,
             "unordered": list(self.categories),
+            "categories": self.categories,
+            "population": sample,
         }
         return tabulate(
             measures,

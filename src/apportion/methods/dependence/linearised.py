@@ -141,7 +141,7 @@ def _reliability(totals: pd.DataFrame, verdict: str) -> list[str]:
     if verdict == "heavy-tailed":
         return [
             f"{linear}, but a few runs carry the simulated one, which therefore cannot be estimated. Do not rely on "
-            "these terms: return the output's logarithm, or raise `budget`."
+            f"these terms: raise `budget`, or lighten the tails, as with {untrusted.lighter_form(np.nan)}."
         ]
     value, low, high = (significant(totals[column]["variance_simulated"]) for column in NUMBERS)
     both = f"{linear}, and the simulated one {value} (95% interval {low} to {high})."

@@ -32,7 +32,6 @@ DeltaEstimator = Literal["regions", "kernel"]
 
 FEWEST_ROWS, USUAL_ROWS = 100, 50_000
 _MOST_RESAMPLES, _MOST_SLICES = 100_000, 100
-_HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 
 
 def as_false_positives(rate: Any) -> float:
@@ -253,4 +252,5 @@ def _without_heavy(stage: Stage, own: Sample) -> tuple[Stage, dict[str, Any]]:
     statuses = np.select([np.isnan(stage.levels), heavy], ["undefined", "withheld"], "ok").tolist()
     blank = np.where(heavy, np.nan, 0)
     found = stage.indices._replace(centre=stage.indices.centre + blank, error=stage.indices.error + blank)
-    return stage._replace(indices=found), {"statuses": statuses, "reasons": [_HEAVY * bool(h) for h in heavy]}
+    reasons = np.where(heavy, list(map(untrusted.heavy_reason, own.values.min(axis=0))), "").tolist()
+    return stage._replace(indices=found), {"statuses": statuses, "reasons": reasons}

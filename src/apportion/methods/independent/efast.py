@@ -9,7 +9,7 @@ from apportion.errors import InputError
 from apportion.intervals import Interval, jackknife, too_heavy
 from apportion.joints import Joint
 from apportion.joints.quasi_random import points
-from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
+from apportion.methods.independent.experiment import Experiment, Standard
 from apportion.models import ModelLike
 from apportion.randomness import repeatable
 from apportion.results.result import Result
@@ -125,7 +125,7 @@ def efast(
     return experiment.result(
         {"first": found[:, 0].mT, "total": found[:, 1].mT},
         standard,
-        np.where(too_heavy(np.square(standard.values[:cut])), HEAVY, ""),
+        np.where(too_heavy(np.square(standard.values[:cut])), standard.heavy_reasons, ""),
         (training, outputs[:cut]),
         details={"uncorrected": uncorrected},
         method=(

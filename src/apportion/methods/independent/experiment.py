@@ -65,10 +65,9 @@ def marginals_of(joint: Joint) -> list[Marginal]:
     return [Empirical(column, weights=weights, interpolate=name not in stepped) for name, column in columns]
 
 
-HEAVY = untrusted.heavy_reason("a few runs make most of it", "use delta")
 _CHUNK_VALUES = 2**22
 _MOST_PAIRED, _MOST_PAIRS = 20, 500_000
-_TREND_ROWS, _FAILURE_ROWS, _CAUSE_ROWS = 1_024, 256, 32
+_TREND_ROWS, _FAILURE_ROWS, _CAUSE_ROWS = 4_096, 256, 32
 
 
 class Experiment:
@@ -189,6 +188,7 @@ class Experiment:
         if sample is not None:
             rows, values = (part[:_TREND_ROWS] for part in sample)
             fields |= {"rows": self.values(rows), "values": values, "owners": self.players.owners}
+            fields["categories"] = self.joint.categories
         result = tabulate(
             measures,
             inputs=names,
@@ -219,6 +219,7 @@ class Standard:
         self.live = np.ptp(unit, axis=axes) > untrusted.ROUNDING
         centre, spread = unit.mean(axis=axes), unit.std(axis=axes) * self.live
         self.mean, self.sd = centre * size, spread * size
+        self.heavy_reasons = list(map(untrusted.heavy_reason, outputs.min(axis=axes)))
         self.values = (unit - centre) / np.where(self.live, spread, np.inf)
 
     @cached_property

@@ -13,7 +13,7 @@ from apportion.errors import InputError
 from apportion.intervals import too_heavy
 from apportion.joints import Joint
 from apportion.joints.quasi_random import points
-from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
+from apportion.methods.independent.experiment import Experiment, Standard
 from apportion.models import ModelLike
 from apportion.models.outputs import given_table
 from apportion.randomness import repeatable
@@ -143,7 +143,7 @@ def pce(
     return experiment.result(
         {"first": numbers[..., :count], "total": numbers[..., count : 2 * count]},
         standard,
-        np.select([too_heavy(np.square(standard.values)), missed > _MOST_MISSED], [HEAVY, poor], ""),
+        np.select([too_heavy(np.square(standard.values)), missed > _MOST_MISSED], [standard.heavy_reasons, poor], ""),
         (scores, values),
         details=experiment.pair_table(numbers[..., 2 * count :]),
         columns={"missed": missed, "terms": terms},

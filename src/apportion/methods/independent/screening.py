@@ -10,7 +10,7 @@ from apportion.intervals import jackknife, too_heavy
 from apportion.joints import Joint
 from apportion.joints.quasi_random import block_sums, points, spread, whole_blocks
 from apportion.joints.stated.marginals import Fixed, Uniform
-from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
+from apportion.methods.independent.experiment import Experiment, Standard
 from apportion.models import ModelLike
 from apportion.results.result import Result
 from apportion.study.groups import Groups
@@ -147,7 +147,7 @@ def dgsm(
     totals = np.square(jumps / np.where(standard.live, standard.sd, 1)) / 2
     least_totals = totals.mean(axis=0) - 3 * totals.std(axis=0) / np.sqrt(len(totals))
     rough = (least_totals > 1.5 * bounds(limits)[2] + 0.01).any(axis=0) | too_heavy(limits.sum(axis=1))
-    reasons = np.select([too_heavy(np.square(values[:, 0])), rough], [HEAVY, _ROUGH], "")
+    reasons = np.select([too_heavy(np.square(values[:, 0])), rough], [standard.heavy_reasons, _ROUGH], "")
     terms = np.hstack([values**0, slopes[:, members.argmax(axis=1)]])
     squares = np.stack(jackknife(lambda sums: sums[:, 1:] / sums[:, :1], block_sums(terms))).clip(0) * standard.sd**2
     measures = {

@@ -12,7 +12,7 @@ from apportion.intervals import too_heavy
 from apportion.joints import Joint
 from apportion.joints.joint import own_draws
 from apportion.joints.quasi_random import points, whole_blocks
-from apportion.methods.independent.experiment import HEAVY, Experiment, Standard
+from apportion.methods.independent.experiment import Experiment, Standard
 from apportion.methods.independent.pick_freeze import Control, Crosses, Training, controls, indices
 from apportion.models import ModelLike
 from apportion.randomness import repeatable
@@ -126,7 +126,7 @@ def _study(
     return experiment.result(
         measures,
         standard,
-        np.where(heavy, HEAVY, ""),
+        np.where(heavy, standard.heavy_reasons, ""),
         (design.base, outputs[:, 0]),
         details=experiment.pair_table(second),
         method=_method(size, pairs, pilot),

@@ -21,9 +21,7 @@ from apportion.study.sampling import Supply
 
 _LEAST_FOR_SD = 30  # a sample's SD falls short on average, by 1% at this size
 _PREDICTIVE = np.array([0.005, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.995])
-_HEAVY = untrusted.heavy_reason(
-    "a few of the simulated populations make most of it", "raise `outer` and `inner`. Percentiles are not affected"
-)
+_HEAVY = "a few of the simulated populations make most of it", "raise `outer` and `inner`. Percentiles are not affected"
 
 
 class Summary:
@@ -48,7 +46,8 @@ class Summary:
         plan = self._plan
         outer, statuses = len(plan.populations), self._statuses
         constant = [untrusted.constant_reason(value) for value in self._sets.mean[0]]
-        reasons = np.select([statuses == "undefined", statuses == "withheld"], [constant, _HEAVY], "")
+        tailed = [untrusted.heavy_reason(least, *_HEAVY) for least in np.fmin.reduce(self._arrays["pooled"], (0, 2))]
+        reasons = np.select([statuses == "undefined", statuses == "withheld"], [constant, tailed], "")
         return NestedResult(
             outputs=pd.DataFrame({"output": self._names, "status": statuses, "reason": reasons}),
             variances=self._ordered(list(self._variances())),

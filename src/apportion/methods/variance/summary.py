@@ -144,7 +144,12 @@ def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any
         result[fit.live] = of_live
         return result
 
+    pool = assessment.population
+    values = np.zeros((len(pool), len(fit.live)))
+    values[:, fit.live] = fit.centre + fit.spread * pool.values
     return {
+        "population": pool.with_values(values),
+        "categories": assessment.problem.joint.categories,
         "statuses": merged(constant["statuses"], ["withheld" if reason else "ok" for reason in reasons]).tolist(),
         "reasons": merged(constant["reasons"], reasons).tolist(),
         "columns": {name: merged(constant["columns"][name], values, float) for name, values in columns.items()},
@@ -162,7 +167,9 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
         count = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
         rows = "draws" if problem.learned else "runs"
         makes = f"{'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it"
+        known = estimation.log.known
         return untrusted.heavy_reason(
+            np.nanmin(known.values[known.own][:, assessment.fit.live][:, output]),
             f"{count} of {len(shares):,} {rows} {makes}{_extreme_inputs(assessment, output)}",
             "read delta, which needs no variance but gives rare events little weight",
         )
