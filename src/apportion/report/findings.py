@@ -55,6 +55,10 @@ DETAILS = {
     "tests": ["output", "input", "p_value", "dependent"],
     "verdicts": ["output", "input", "verdict", "dependence"],
     "pairs": ["output", "input", "other", *NUMBERS],
+    "nonadditive": ["output", *NUMBERS],
+    "sets": ["output", "input", "measure", *NUMBERS, "members"],
+    "fixed": ["input", "value"],
+    "fixing_loss": ["output", *NUMBERS, "allowed"],
 }
 
 

@@ -32,6 +32,9 @@ class Measure:
 
 MEASURES = {
     "shapley": Measure("Shapley", "share of the variance", "the input's fair share of the variance"),
+    "proportional": Measure(
+        "Proportional", "proportional share of the variance", "a fair share that gives an unused input nothing"
+    ),
     "first_full": Measure(
         "First, full", "share of the variance explained alone", "the share that learning this input alone would remove"
     ),
@@ -72,6 +75,8 @@ MEASURES = {
     "mu": Measure("Mu", "mu", "the mean of the elementary effects, with their signs", "units"),
     "sigma": Measure("Sigma", "sigma", "the spread of the elementary effects: curvature or interaction", "units"),
     "second": Measure("Second order", "interaction", "the share that a pair causes beyond what each does alone"),
+    "nonadditive": Measure("Nonadditive", "interaction", "the share that no sum of one-input functions explains"),
+    "pair": Measure("Pair", "interaction", "the share that a function of the pair adds to the best such sum"),
     "unexplained": Measure("Unexplained", "unexplained share", "the share left if every input were known"),
 }
 
@@ -118,6 +123,8 @@ _REFERENCES = [
     "sensitivity index in presence of correlated inputs. Journal of Pharmacokinetics and Pharmacodynamics 50, 395-409.",
     "Del Moral, Doucet and Jasra (2006). Sequential Monte Carlo samplers. "
     "Journal of the Royal Statistical Society B 68, 411-436.",
+    "Herin, Il Idrissi, Chabridon and Iooss (2024). Proportional marginal effects for global sensitivity analysis. "
+    f"{_JUQ} 12, 667-692.",
     f"Jansen (1999). Analysis of variance designs for model output. {_CPC} 117, 35-43.",
     "Mara, Tarantola and Annoni (2015). Non-parametric methods for global sensitivity analysis of model output with "
     f"dependent inputs. {_EMS} 72, 173-183.",

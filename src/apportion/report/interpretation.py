@@ -13,16 +13,19 @@ import numpy as np
 from apportion.arrays import Bools, Floats
 from apportion.intervals import Interval
 from apportion.report import other_measures
-from apportion.report.findings import Findings
+from apportion.report.findings import NUMBERS, Findings
 from apportion.report.glossary import CORRELATED, MEASURES, NEGLIGIBLE, SMALL, ZERO
 from apportion.report.tables import Grid
 from apportion.report.views import Single
 from apportion.wording import agree, full_stop, listing, percent, percent_bound, percent_range, trends
 
 _FAINTEST_LINK = 0.1  # a weaker correlation passes on under 1% of a share
-_UNDERSTATED = 0.75  # rank correlations understate linear ones a little
 FAR_LARGER = 5  # beside a share this many times as large, a SMALL one counts as about 0 too
 DETERMINED = 0.75  # the R squared, on ranks, from which other inputs can stand in for one
+
+
+def acts_together(first: Interval, total: Interval) -> Bools:
+    return total.low > np.maximum(2 * first.high, NEGLIGIBLE)
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ class Claims:
         strength[self.redundant()] = 0.0
         passed_on = strength**2 * np.clip(np.nan_to_num(self.peak.high), 0.0, 1.0)
         found = np.flatnonzero((strength > _FAINTEST_LINK) & (FAR_LARGER * passed_on >= passed_on.max())).tolist()
-        enough = np.sqrt(passed_on[found]).sum() ** 2 >= _UNDERSTATED * self.peak.low[proxy]
+        enough = np.sqrt(passed_on[found]).sum() ** 2 >= other_measures.UNDERSTATED * self.peak.low[proxy]
         return found if enough else []
 
     def stand_ins(self) -> list[int]:
@@ -130,7 +133,7 @@ class Claims:
 
     def only_together(self) -> list[int]:
         """Influential inputs that leave far more variance when unknown than learning them alone would remove."""
-        return [i for i in self.influential if self.total.low[i] > max(2 * self.first.high[i], NEGLIGIBLE)]
+        return [i for i in self.influential if acts_together(self.first, self.total)[i]]
 
     def monotone(self) -> list[int]:
         """Influential inputs with a clear effect of their own, most of which is a trend in one direction."""
@@ -167,8 +170,9 @@ def interpret(view: Single, findings: Findings) -> list[str]:
         *other_measures.unsettled_order(grid, claims.leading()),
         *_direction(claims, view.output or "the output"),
         *_dependence(claims),
-        *_together(claims),
+        *_together(claims, view, findings),
         *_interactions(claims),
+        *_nonadditive(view, findings),
         *other_measures.pairs(view, findings),
         *_zero(claims),
         *other_measures.beyond_variance(view, findings, claims.influential),
@@ -258,23 +262,54 @@ def _adds_little(claims: Claims, inputs: list[int]) -> str:
     return f"{agree(inputs, 'it', 'each')} adds at most {most} once the other inputs are known"
 
 
-def _together(claims: Claims) -> Iterator[str]:
-    if not (inputs := claims.only_together()):
-        return
-    alone = percent_bound(claims.first.high[inputs].max())
-    left = percent_range(claims.total.estimate[inputs].min(), claims.total.estimate[inputs].max())
-    # If the part of an input that no other explains has the effect by itself, no interaction is needed for it.
-    if (claims.own.low > claims.total.estimate / 2)[inputs].all():
-        cause = "The effects of correlated inputs partly cancel"
-    elif (np.abs(claims.correlations[inputs]) >= CORRELATED).any():
-        cause = "This points to correlated effects that cancel, or to an interaction"
-    else:
-        cause = "This points to an interaction"
-    yield (
-        f"{_names(claims, inputs)} {agree(inputs, 'matters', 'matter')} mainly together with other inputs: learning "
-        f"{agree(inputs, 'it', 'one')} alone would remove at most {alone} of the variance, yet {left} would be left "
-        f"if it were the only unknown. {cause}."
+def _together(claims: Claims, view: Single, findings: Findings) -> Iterator[str]:
+    by_cause: dict[str, list[int]] = defaultdict(list)
+    for i in claims.only_together():
+        by_cause[_cause(claims, i, view, findings)].append(i)
+    for cause, inputs in by_cause.items():
+        alone = percent_bound(claims.first.high[inputs].max())
+        left = percent_range(claims.total.estimate[inputs].min(), claims.total.estimate[inputs].max())
+        yield (
+            f"{_names(claims, inputs)} {agree(inputs, 'matters', 'matter')} mainly together with other inputs: "
+            f"learning {agree(inputs, 'it', 'one')} alone would remove at most {alone} of the variance, yet {left} "
+            f"would be left if it were the only unknown. {cause}."
+        )
+
+
+def _cause(claims: Claims, i: int, view: Single, findings: Findings) -> str:
+    """Why an input's total far exceeds its first-order index."""
+    whole, pairs = findings.detail("nonadditive", view.output), other_measures.clear_pairs(view, findings)
+    low, high = whole["low"].max(), whole["high"].max()  # NaN, which supports no claim, unless they were measured
+    own = (pairs[["input", "other"]] == claims.grid.inputs[i]).any(axis=1)
+    paired = pairs.loc[own & ~pairs["echo"], "estimate"].sum()
+    excess, correlated = (
+        claims.total.low[i] - claims.first.high[i],
+        (np.abs(claims.correlations[i]) >= CORRELATED).any(),
     )
+    # If the part of an input that no other explains has the effect by itself, no interaction is needed for it.
+    cancels = claims.own.low[i] > claims.total.estimate[i] / 2 or high < excess / 2
+    if len(whole) and paired > NEGLIGIBLE:
+        return "It is both an interaction and correlated effects that cancel" if cancels else "That is an interaction"
+    if cancels:
+        return "The effects of correlated inputs partly cancel"
+    if not correlated:
+        return "That is an interaction" if low > NEGLIGIBLE else "This points to an interaction"
+    if low > NEGLIGIBLE:
+        return "No pair clearly accounts for that, so either correlated effects cancel or three or more inputs interact"
+    return "This points to correlated effects that cancel, or to an interaction"
+
+
+def _nonadditive(view: Single, findings: Findings) -> Iterator[str]:
+    for estimate, low, high in findings.detail("nonadditive", view.output)[NUMBERS].dropna().to_numpy():
+        if high < NEGLIGIBLE:
+            yield f"The effects add up: interactions make at most {percent_bound(high)} of the variance."
+        elif low < ZERO:
+            yield f"Interactions cannot be told from 0, and make at most {percent_bound(high)} of the variance."
+        else:
+            interval = f" (interval {percent_range(low, high)})" * (percent(low) != percent(high))
+            yield f"Interactions make {percent(estimate)} of the variance{interval}."
+            if findings.detail("pairs", view.output)["high"].sum() < low / 2:
+                yield "Pairs recover little of that, so most of it lies between three or more inputs."
 
 
 def _interactions(claims: Claims) -> Iterator[str]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 
-from apportion.arrays import Bools
+from apportion.arrays import Bools, Floats
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES, NEGLIGIBLE, SMALL, ZERO, spoken
 from apportion.report.tables import Grid
@@ -12,6 +13,7 @@ from apportion.report.views import Single
 from apportion.wording import agree, listing, percent, percent_bound, trends
 
 MOST_PAIRS, MOST_VALUED = 3, 8
+UNDERSTATED = 0.75  # rank correlations understate linear ones a little
 # Below this sigma / mu*, an effect counts as close to linear; above this |mu| / mu*, as keeping its sign.
 UNEVEN, ONE_SIGNED = 0.5, 0.9
 
@@ -50,12 +52,30 @@ def beyond_variance(view: Single, findings: Findings, influential: list[int]) ->
         )
 
 
-def pairs(view: Single, findings: Findings) -> Iterator[str]:
+def clear_pairs(view: Single, findings: Findings) -> pd.DataFrame:
+    """The pairs that interact, the strongest first. An `echo` is no more than correlation passes on from a stronger."""
     table = findings.detail("pairs", view.output).dropna(subset="estimate").sort_values("estimate", ascending=False)
-    clear = table[(table["low"] > ZERO) & (table["estimate"] >= NEGLIGIBLE / 2)].head(MOST_PAIRS)
-    found = [f"{a} with {b} ({percent(share)})" for a, b, share in clear[["input", "other", "estimate"]].to_numpy()]
+    clear = table[(table["low"] > ZERO) & (table["estimate"] >= NEGLIGIBLE / 2)]
+
+    def link(rows: str, columns: str) -> Floats:
+        found = findings.correlations.reindex(index=clear[rows], columns=clear[columns]).to_numpy(float)
+        return np.square(np.nan_to_num(found))
+
+    links = np.maximum(link("input", "input") * link("other", "other"), link("input", "other") * link("other", "input"))
+    passed_on = (np.tril(links, -1) * clear["estimate"].to_numpy(float)).max(axis=1, initial=0)
+    return clear.assign(echo=passed_on > UNDERSTATED * clear["estimate"].to_numpy(float))
+
+
+def pairs(view: Single, findings: Findings) -> Iterator[str]:
+    clear = clear_pairs(view, findings).head(MOST_PAIRS)
+    found, echoes = (
+        [f"{a} with {b} ({percent(share)})" for a, b, share in own[["input", "other", "estimate"]].to_numpy()]
+        for own in (clear[~clear["echo"]], clear[clear["echo"]])
+    )
     if found:
         yield f"The {agree(found, 'strongest interaction is', 'strongest interactions are')} {listing(found)}."
+    if echoes:
+        yield f"{listing(echoes)} may only echo that, through the inputs' correlations."
 
 
 def _ranked(grid: Grid, chosen: Bools) -> list[int]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from apportion.report.findings import Findings
 from apportion.report.glossary import CORRELATED, MEASURES, spoken_range, tabled
 from apportion.report.interpretation import FIXING_CAUTION, condition, interpret
 from apportion.report.sections import Outline, Row, Section, Table
-from apportion.report.tables import Grid
+from apportion.report.tables import Grid, set_grid
 from apportion.report.views import Series, Single, arrange
-from apportion.wording import full_stop, inert, listing, percent_range
+from apportion.wording import agree, full_stop, inert, listing, percent, percent_bound, percent_range
 
 MOST_LEADERS = 6
 MOST_REASONS = 4
@@ -132,11 +133,16 @@ UNTRUSTED_NUMBERS = "Withheld estimates are shown on request. Do not rely on the
 def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
     views = arrange(findings, withheld=withheld)
     sections: list[Section] = []
+    tabled_grids: list[Grid] = []
     for view in views:
         cautioned = any(FIXING_CAUTION in section.sentences for section in sections)
         sections.append(_section(view, findings, cautioned, withheld))
+        tabled_grids += [view.grid] * bool(sections[-1].table)
+        if (sets := set_grid(findings, view.grid.outputs, withheld=withheld)).shown:
+            sections.append(_sets(replace(view, grid=sets), findings))
+            tabled_grids += [sets] * bool(sections[-1].table)
+    sections += _fixing(findings)
     grid, outputs = views[-1].grid, list(findings.outputs["output"])
-    tabled_grids = [view.grid for view, section in zip(views, sections, strict=True) if section.table]
     return Outline(
         title,
         sections,
@@ -172,6 +178,45 @@ def _section(view: Single | Series, findings: Findings, cautioned: bool, withhel
     if withheld and view.status == "withheld" and view.grid.has_shares:
         sentences.insert(0, UNTRUSTED_NUMBERS)
     return Section(view.title, sentences, _table(view, findings.threshold) if view.grid.shown else None, view.warning)
+
+
+def _sets(view: Single | Series, findings: Findings) -> Section:
+    grid, members = view.grid, dict(findings.details["sets"][["input", "members"]].to_numpy())
+    phrases = {
+        "first_full": "would remove {} of the variance",
+        "delta": "would move the output's distribution by a delta of {}",
+        "total_independent": "would leave {} of the variance",
+    }
+    sentences = []
+    for place, name in enumerate(grid.inputs[:MOST_ROWS]):
+        estimates = {measure: grid.measure(measure).estimate[:, place] for measure in phrases}
+        said = {
+            measure: phrases[measure].format(spoken_range(measure, np.nanmin(own), np.nanmax(own)))
+            for measure, own in estimates.items()
+            if np.isfinite(own).any()
+        }
+        rest = said.pop("total_independent", "")
+        sentences += [f"Learning {name} ({members[name]}) {listing(list(said.values()))}."] * bool(said)
+        sentences += [f"Learning every input outside {name} {rest}."] * bool(rest)
+    table = replace(_table(view, np.inf), corner="Set") if isinstance(view, Single) else None
+    return Section(f"{view.title}: sets of inputs", sentences, table)
+
+
+def _fixing(findings: Findings) -> Iterator[Section]:
+    if "fixed" not in findings.details:
+        return
+    fixed, loss = findings.details["fixed"], findings.details["fixing_loss"]
+    worst, names = loss.iloc[int(loss["high"].argmax())], fixed["input"].tolist()
+    title = f"What can be fixed, at a loss of at most {100 * worst['allowed']:g}% of the variance"
+    sentence = (
+        f"Holding {listing(names, MOST_ROWS)} at {agree(names, 'this value', 'these values')} changes "
+        f"{worst['output']} by {percent(worst['estimate'])} of its variance, in mean square, and at most by "
+        f"{percent_bound(worst['high'])}.{' No other output changes more.' * (len(loss) > 1)}"
+        if names
+        else "No input can be shown to cost so little. Allow a larger loss or, if some total indices are below it, "
+        "make more runs."
+    )
+    yield Section(title, [sentence], fixed.rename(columns=str.capitalize))
 
 
 def _table(view: Single, threshold: float) -> Table:

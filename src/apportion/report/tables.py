@@ -11,7 +11,7 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.coordinates import coordinate_table, parse, typed
 from apportion.errors import InputError
 from apportion.intervals import Interval
-from apportion.report.findings import NUMBERS, Findings
+from apportion.report.findings import DETAILS, NUMBERS, Findings
 from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
 from apportion.wording import inert, listing, spreadsheet_cell
 
@@ -128,10 +128,16 @@ if TYPE_CHECKING:
 
 
 def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
-    """One row for each output, input and measure, with its status. Only variance indices are ever withheld."""
-    frame = findings.indices[["output", "input", "measure", *NUMBERS]].reset_index(drop=True)
+    """One row for each output, input and measure, with its status. Those of any sets of inputs come last."""
+    tables = [findings.indices, *([findings.details["sets"]] if "sets" in findings.details else [])]
+    return pd.concat([_with_status(table, findings, withheld) for table in tables], ignore_index=True)
+
+
+def _with_status(indices: pd.DataFrame, findings: Findings, withheld: bool) -> pd.DataFrame:
+    """Only variance indices are ever withheld."""
+    frame = indices[["output", "input", "measure", *NUMBERS]].reset_index(drop=True)
     frame["status"] = frame["output"].map(findings.outputs.set_index("output")["status"])
-    marked = findings.indices.get("withheld", frame["measure"].isin(VARIANCE_INDICES)).to_numpy(bool)
+    marked = indices.get("withheld", frame["measure"].isin(VARIANCE_INDICES)).to_numpy(bool)
     unaffected = (frame["status"] == "withheld") & ~marked & frame["estimate"].notna()
     frame.loc[unaffected, "status"] = "ok"
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
@@ -139,7 +145,13 @@ def to_frame(findings: Findings, *, withheld: bool = False) -> pd.DataFrame:
 
 
 def to_grid(findings: Findings, *, withheld: bool = False) -> Grid:
-    return Grid.of(to_frame(findings, withheld=withheld), list(findings.outputs["output"]))
+    return Grid.of(_with_status(findings.indices, findings, withheld), list(findings.outputs["output"]))
+
+
+def set_grid(findings: Findings, outputs: list[str], *, withheld: bool = False) -> Grid:
+    """The sets that the user named, in place of the inputs."""
+    table = findings.details.get("sets", pd.DataFrame(columns=DETAILS["sets"]))
+    return Grid.of(_with_status(table[table["members"] != ""], findings, withheld), outputs)
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -154,7 +166,7 @@ def to_csv(table: pd.DataFrame) -> str:
 def to_xarray(findings: Findings, *, withheld: bool = False, variable: str | None = None) -> "xr.Dataset":
     import xarray as xr
 
-    grid = to_grid(findings, withheld=withheld)
+    grid = Grid.of(to_frame(findings, withheld=withheld), list(findings.outputs["output"]))
     dataset = xr.Dataset(
         {name: (("output", "input", "measure"), values) for name, values in zip(NUMBERS, grid.numbers, strict=True)},
         coords={"output": grid.outputs, "input": grid.inputs, "measure": grid.measures},

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-FigureKind = Literal["indices", "direct", "pairs", "effects", "convergence", "fidelity"]
+FigureKind = Literal["indices", "direct", "pairs", "sets", "effects", "convergence", "fidelity"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -71,7 +71,8 @@ class Result(Findings, Outcome):
         Args:
             outputs: the outputs to draw. By default all of them for "indices" and "direct", and a few for the rest.
             kind: "indices" with their intervals; "direct" against indirect effects; the interactions of "pairs"; the
-                direction of the "effects"; the estimates' "convergence"; or the sampler's "fidelity" to the draws.
+                indices of "sets"; the direction of the "effects"; the estimates' "convergence"; or the sampler's
+                "fidelity" to the draws.
             measures: the measures to draw as "indices". A series gets a panel for each.
             top: the most inputs that a panel names. Curves are drawn for at most six.
             withheld: whether to draw withheld estimates, marked as such.

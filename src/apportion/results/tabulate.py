@@ -1,7 +1,7 @@
 """From arrays of indices to a `Result`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -16,8 +16,10 @@ from apportion.report.findings import NUMBERS
 from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
 from apportion.results import prediction, untrusted
 from apportion.results.result import Result
+from apportion.wording import listing
 
 _CORRELATION_ROWS, _SEGMENTS = 5_000, 32
+_MOST_MEMBERS = 12
 
 # A model that rests on a sample of its own can give each output again without each block of that sample, under the
 # output's name, this and the block's number. Their indices widen that output's intervals, and are not shown.
@@ -41,6 +43,7 @@ def tabulate(
     doubts: Sequence[str] | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
     overall: Mapping[str, Interval | Floats] | None = None,
+    sets: pd.DataFrame | None = None,
     **fields: Any,
 ) -> Result:
     """Label a method's numbers.
@@ -64,6 +67,7 @@ def tabulate(
         columns: more columns of `Result.outputs`, or a better `mean` and `sd`.
         overall: the summary over outputs, each of shape (inputs,). By default, the estimates and the limits of the
             variance indices are averaged over the "ok" outputs, weighted by their variances.
+        sets: rows on sets of inputs, from `set_rows`.
         **fields: any other fields of `Result`, such as notes, details, method, sampler, runs, seed and threshold.
     """
     summary = _summary(outputs, values, weights, statuses, reasons).assign(**(columns or {}))  # type: ignore[arg-type]
@@ -79,6 +83,7 @@ def tabulate(
     if replicates := _replicates(outputs):
         own = list(replicates)
         numbers = {name: _widened(name, found, replicates) for name, found in numbers.items()}
+        sets = None if sets is None else _widened_sets(sets, outputs, replicates)
         summary, outputs, doubts = (
             summary.iloc[own].reset_index(drop=True),
             [outputs[j] for j in own],
@@ -89,10 +94,14 @@ def tabulate(
             name: table[table["output"].isin(outputs)].reset_index(drop=True) if "output" in table else table
             for name, table in fields.get("details", {}).items()
         }
-    indices = _with_statuses(_long(numbers, inputs, outputs), summary, doubts)
+    indices = _long(numbers, inputs, outputs)
+    count, indices = len(indices), pd.concat([indices, sets], ignore_index=True)
+    indices = _with_statuses(indices, summary, doubts)
+    if sets is not None:
+        fields["details"] = {**fields.get("details", {}), "sets": indices[count:].reset_index(drop=True)}
+        indices = indices[:count].drop(columns="members")
     trusted = (summary["status"] == "ok").to_numpy()
-    if overall is None:
-        overall = _weighted(numbers, np.where(trusted, summary["sd"].to_numpy(dtype=float), 0.0))
+    overall = {**_weighted(numbers, np.where(trusted, summary["sd"].to_numpy(dtype=float), 0.0)), **(overall or {})}
     pooled = {name: _stacked(interval)[:, None] for name, interval in overall.items() if trusted.any()}
     if rows is not None:
         fields = _rank_trends(inputs, outputs, rows, values, weights, owners) | fields
@@ -135,6 +144,23 @@ def _widened(measure: str, numbers: Floats, replicates: Mapping[int, list[int]])
         np.inf if scale in ("bound", "units") else 1,
     )
     return np.stack([estimate, *np.clip(limits, least, most)])
+
+
+def _widened_sets(sets: pd.DataFrame, outputs: Sequence[str], replicates: Mapping[int, list[int]]) -> pd.DataFrame:
+    places = np.argsort(pd.Index(outputs).get_indexer(pd.Index(sets["output"])), kind="stable").reshape(
+        len(outputs), -1
+    )
+    numbers = _widened("first_full", sets[NUMBERS].to_numpy(float).T[:, places], replicates).reshape(3, -1)
+    return sets.iloc[places[list(replicates)].ravel()].assign(**dict(zip(NUMBERS, numbers, strict=True)))
+
+
+def set_rows(
+    measures: Mapping[str, Floats], sets: Mapping[str, Iterable[int]], inputs: Sequence[str], outputs: Sequence[str]
+) -> pd.DataFrame:
+    """Label `measures`, each of (3, outputs, sets). The `sets` hold places among the `inputs`."""
+    table = _long(measures, list(sets), outputs)
+    members = {name: listing([inputs[j] for j in columns], _MOST_MEMBERS) for name, columns in sets.items()}
+    return table.assign(members=table["input"].map(members))
 
 
 def _with_statuses(indices: pd.DataFrame, summary: pd.DataFrame, doubts: Sequence[str]) -> pd.DataFrame:

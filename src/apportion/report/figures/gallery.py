@@ -26,7 +26,7 @@ from apportion.report.figures.sheet import NARROW, WIDE, Key, Panel, Request, Sh
 from apportion.report.glossary import MEASURES, NEGLIGIBLE, VARIANCE_INDICES
 from apportion.report.other_measures import noise_level
 from apportion.report.sections import Exhibit
-from apportion.report.tables import Grid, locate
+from apportion.report.tables import Grid, locate, set_grid
 from apportion.report.views import Series, Single
 
 # Each axis by its title, with the measures that share it.
@@ -87,6 +87,13 @@ def pairs(request: Request) -> Sheet:
         grid = Grid.of(table.assign(input=names, measure="second"), [output])
         views.append(Single(f"Output {output}", output, request.status(output), "", grid))
     return _sheet(request, [view for view in views if view.grid.shown], {"Share of the variance": ["second"]}, NARROW)
+
+
+def sets(request: Request) -> Sheet:
+    singles = [view for view in request.views if isinstance(view, Single)]
+    views = [replace(v, grid=set_grid(request.findings, v.grid.outputs, withheld=request.withheld)) for v in singles]
+    views = [view for view in views if view.grid.shown]
+    return _sheet(request, views, _by_scale(views[0].grid.measures), NARROW) if views else Sheet([])
 
 
 def _by_scale(measures: list[str]) -> Axes:
@@ -196,8 +203,14 @@ _KINDS = {
     "pairs": _Kind(
         "Interactions",
         "The share of the variance that each pair causes beyond what its two inputs do alone.",
-        "second-order indices, as from `two_matrix` or `pce`",
+        "indices of pairs, as from `interactions`, `two_matrix` or `pce`",
         pairs,
+    ),
+    "sets": _Kind(
+        "Sets of inputs",
+        "Each set is learned, or left unknown, as a whole. Sets may overlap, so their shares do not add up.",
+        "`sets`, and a few outputs",
+        sets,
     ),
     "effects": _Kind(
         "Direction of effect",
