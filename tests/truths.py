@@ -69,6 +69,14 @@ def assert_agrees(result, truth, *, widest, output=None):
         assert (np.abs(found.estimate - values) <= 2 * half).all(), f"{measure} should be {values}:\n{found}"
 
 
+def assert_covers(result, truth, *, output=None, slack=0.005):
+    """Each interval holds the truth, however wide it is and whether or not its estimate is withheld."""
+    frame = result.to_frame(withheld=True)
+    for measure, values in truth.items():
+        found = frame[(frame.measure == measure) & (output is None or frame.output == output)]
+        assert ((found.low - slack <= values) & (values <= found.high + slack)).all(), f"{measure}, {values}:\n{found}"
+
+
 def half_width(result, measure="shapley"):
     found = table(result, measure)
     return float((found.high - found.low).mean() / 2)

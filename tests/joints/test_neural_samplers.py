@@ -90,7 +90,7 @@ def test_no_subset_order_or_batch_compiles_anything(method, caplog):
         noise = rng.standard_normal((orders, anchors, 2, sampler.noise_size))
         sampler.redraw(rows.reshape(orders, anchors, 3), sequences, np.tile(cuts, (orders, 1)), noise)
         if method == "autoregressive":
-            sampler.carry(rows, rows[::-1], sequences[0], cuts[0])
+            sampler.carry(rows[None], rows[None, ::-1, None], sequences[:1], cuts[0])
             sampler.from_normal(sampler.to_normal(rows, sequences[0]), sequences[0], rows)
 
     def compilations(job):

@@ -8,6 +8,7 @@ from truths import (
     CANCELLING,
     Counted,
     assert_agrees,
+    assert_covers,
     gaussian,
     named,
     normal_draws,
@@ -47,13 +48,17 @@ def test_a_sampler_that_ignores_dependence_is_caught(monkeypatch):
     assert table(result, "shapley").estimate.isna().all()
     assert result.to_frame(withheld=True).estimate.notna().all()
     assert "fails its check" in words(result)
+    assert_agrees(result, {"first_full": [1, 0.81]}, widest=0.02)  # which needs no sampler
 
 
 def test_a_blurred_ridge_is_caught_only_for_the_output_that_feels_it(monkeypatch):
     ridge = np.array([[1, -0.9999], [-0.9999, 1]])
     use_sampler(monkeypatch, ridge + 1e-3 * np.eye(2))
     result = ap.shapley(normal_draws(ridge, 2_000), lambda x: {"across": x.X1 + x.X2, "along": x.X1 - x.X2}, rng=0)
-    assert statuses(result) == ["withheld", "ok"]
+    truth = {"shapley": [0.5, 0.5], "first_full": [0, 0], "total_independent": [1, 1]}
+    assert_covers(result, truth, output="across")
+    assert result.outputs.sampler_error[0] > 100 * result.outputs.sampler_error[1]
+    assert_agrees(result, {"shapley": [0.5, 0.5], "first_full": [0.99995] * 2}, widest=0.005, output="along")
 
 
 def test_a_better_fit_is_tried_before_withholding(monkeypatch):

@@ -1,7 +1,17 @@
 import numpy as np
 import pytest
 from scipy import stats
-from truths import CANCELLING, CANCELLING_TRUTH, assert_agrees, gaussian, named, normal_draws, table, total, words
+from truths import (
+    CANCELLING,
+    CANCELLING_TRUTH,
+    assert_agrees,
+    assert_covers,
+    gaussian,
+    named,
+    normal_draws,
+    total,
+    words,
+)
 
 import apportion as ap
 from apportion.draws import as_draws
@@ -22,7 +32,7 @@ def test_the_density_removes_the_bias_of_a_wrong_sampler():
     result = ap.analyze(draws, lambda x: x.X2, log_density=density, **options)
     share = 2 / (2 + 1.5**2)
     assert_agrees(result, {"first_full": [share, 1], "shapley": [share / 2, 1 - share / 2]}, widest=0.1)
-    assert table(result, "total_full").estimate.isna().all()
+    assert_covers(result, {"total_full": [2 / 4.25, 1]})
     assert "passed the mixing test" in words(result)
 
 

@@ -101,14 +101,16 @@ class Mixture(Sampler):
         return {}
 
     def factors(self, orders: Ints) -> _Factors:
-        keys, known = [order.tobytes() for order in orders.astype(np.int16)], self._remembered
+        # Threads share the store, so each works on a copy of it.
+        keys, known = [order.tobytes() for order in orders.astype(np.int16)], self._remembered.copy()
         if missing := {key: place for place, key in enumerate(keys) if key not in known}:
             room = max(2, min(max(24, 2 * self.size), _REMEMBERED_VALUES // self.roots.size))
             if len(missing) == len(keys) > room:
                 return self._factorised(orders)
             known.update(zip(missing, map(_Factors, *self._factorised(orders[list(missing.values())])), strict=True))
+            self._remembered.update({key: known[key] for key in missing})
             for stale in [key for key in known if key not in keys][: max(len(known) - room, 0)]:
-                del known[stale]
+                self._remembered.pop(stale, None)
         return _Factors(*map(np.array, zip(*(known[key] for key in keys), strict=True)))
 
     def _factorised(self, orders: Ints) -> _Factors:

@@ -30,6 +30,16 @@ class Sampler(ABC):
     def work(self) -> float:
         """Roughly the nanoseconds that one redrawn row takes. Studies pace themselves by it, never by the clock."""
 
+    @property
+    def carry_work(self) -> float:
+        """The same for one row of `carry` with nearly every input rebuilt."""
+        return 8 * self.work
+
+    @property
+    def exact_map(self) -> bool:
+        """Whether `carry` follows this distribution's own Rosenblatt map, and no approximation to it."""
+        return True
+
     @abstractmethod
     def redraw(self, rows: Floats, orders: Ints, cuts: Ints, noise: Floats) -> Floats:
         """For each order and each of its cuts, keep the first `cut` inputs and redraw the rest given them.
@@ -52,9 +62,19 @@ class Sampler(ABC):
     def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
         """`onto`, with the last inputs of `order` rebuilt to have these Rosenblatt variables."""
 
-    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
-        """`onto`, with `order[start:]` rebuilt to have the Rosenblatt variables that they have in `rows`."""
-        return self.from_normal(self.to_normal(rows, order, start), order, onto)
+    def carry(self, rows: Floats, onto: Floats, orders: Ints, start: int) -> Floats:
+        """`onto`, with each order from `start` on rebuilt to have the Rosenblatt variables that it has in `rows`.
+
+        `rows` and `orders` are as in `redraw`, and `onto` is (orders, anchors, repeats, size).
+        """
+        result = np.empty_like(onto)
+        for order in np.unique(orders, axis=0):
+            here = (orders == order).all(axis=1)
+            scores = self.to_normal(rows[here].reshape(-1, self.size), order, start).repeat(onto.shape[2], axis=0)
+            result[here] = self.from_normal(scores, order, onto[here].reshape(-1, self.size)).reshape(
+                -1, *onto.shape[1:]
+            )
+        return result
 
     def log_density(self, rows: Floats) -> Floats | None:
         """At rows of shape (rows, size), up to a constant; None for a sampler that has no single density."""
@@ -105,6 +125,10 @@ class Product(Sampler):
         return 6 * self.size + sum(part.work * min(1, 2 * part.size / self.size) for part in self.parts)
 
     @property
+    def exact_map(self) -> bool:
+        return all(part.exact_map for part in self.parts)
+
+    @property
     def centre(self) -> Floats:
         return np.concatenate([part.centre for part in self.parts])[np.argsort(np.concatenate(self.columns))]
 
@@ -137,11 +161,16 @@ class Product(Sampler):
             result[:, columns] = part.from_normal(scores[:, places], own_order, onto[:, columns])
         return result
 
-    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
-        result = np.array(onto)
-        for columns, part, own_order, places in self._shares(order, start):
-            own_start, own_rows = part.size - len(places), rows[:, columns]
-            result[:, columns] = part.carry(own_rows, onto[:, columns], own_order, own_start) if own_start else own_rows
+    def carry(self, rows: Floats, onto: Floats, orders: Ints, start: int) -> Floats:
+        result, positions = np.array(onto), np.argsort(orders, axis=1)
+        for columns, part in zip(self.columns, self.parts, strict=True):
+            own_orders, starts = np.argsort(positions[:, columns], axis=1), (positions[:, columns] < start).sum(axis=1)
+            own_rows, moved = rows[..., columns], result[..., columns]
+            moved[starts == 0] = own_rows[starts == 0, :, None]
+            for own_start in set(starts.tolist()) - {0, part.size}:
+                here = starts == own_start
+                moved[here] = part.carry(own_rows[here], moved[here], own_orders[here], own_start)
+            result[..., columns] = moved
         return result
 
     def log_density(self, rows: Floats) -> Floats | None:

@@ -165,6 +165,14 @@ class Scaled(Sampler):
         return self.latent.work + 8 * sum(scale != Raw() for scale in self.scales)
 
     @property
+    def exact_map(self) -> bool:
+        return self.latent.exact_map
+
+    @property
+    def carry_work(self) -> float:
+        return self.latent.carry_work + 2 * (self.work - self.latent.work)
+
+    @property
     def centre(self) -> Floats:
         return self._inverse(self.latent.centre[None].copy())[0]
 
@@ -183,10 +191,9 @@ class Scaled(Sampler):
         rows[:, kept] = onto[:, kept]
         return rows
 
-    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
-        moved = self._inverse(self.latent.carry(self._forward(rows), self._forward(onto), order, start))
-        moved[:, order[:start]] = onto[:, order[:start]]
-        return moved
+    def carry(self, rows: Floats, onto: Floats, orders: Ints, start: int) -> Floats:
+        moved = self._inverse(self.latent.carry(self._forward(rows), self._forward(onto), orders, start))
+        return np.where((np.argsort(orders, axis=1) < start)[:, None, None], onto, moved)
 
     def log_density(self, rows: Floats) -> Floats | None:
         latent = self.latent.log_density(self._forward(rows))

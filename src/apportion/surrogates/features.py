@@ -293,3 +293,10 @@ def _finest(column: int, places: Floats, values: Floats) -> Lookup:
 
     best = fitted(min(_BINS, key=error), slice(None))
     return Lookup(column, best.knots, best.values)
+
+
+def whitening(covariance: Floats) -> Floats:
+    """The map to uncorrelated coordinates of unit variance. Directions with none are left out."""
+    values, vectors = np.linalg.eigh(covariance)
+    thick = values > 1e-11 * values[-1]
+    return (vectors[:, thick] / np.sqrt(values[thick])).T

@@ -16,8 +16,10 @@ from apportion.draws.sample import Sample
 from apportion.joints.quasi_random import QuasiNormal
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.designs import Design, Orderings, Redraws
+from apportion.threads import Answer, in_threads
 
-_CHUNK_VALUES = 2**18  # so that a chunk's rows stay in the processor's cache
+# A chunk should stay in the processor's cache, and yet have rows enough to repay a sampler's overhead for each call.
+_CHUNK_VALUES, _CHUNK_ROWS = (2**18, 2**21), 8_000
 # Fewer anchors would not repay factorising an order; more would leave too few different permutations.
 _DRAWS_PER_PERMUTATION, _POINTS_PER_PERMUTATION = (8, 64), 32
 _POINTS_PER_ORDER = 512  # a power of 2, as Sobol' points need
@@ -141,23 +143,37 @@ def conditional_variance(at_anchors: Floats, at_moves: Floats, *, exact: bool) -
     return spread.mean(axis=-2).reshape(*leading, moves, outputs) / repeats
 
 
-def moved_chunks(
-    design: Redraws, samplers: Sequence[Sampler], batch: RedrawBatch, width: int = 0
-) -> Iterator[tuple[Ints, slice, Sampler, Floats]]:
-    """The moved rows of some segments and orders at a time. Segment b uses `samplers[b % len(samplers)]`."""
+def over_chunks(
+    function: Callable[[Chunk], Answer],
+    design: Redraws,
+    samplers: Sequence[Sampler],
+    batch: RedrawBatch,
+    outputs: int = 0,
+    *,
+    threaded: bool = True,
+) -> Iterator[tuple[tuple[Ints, slice], Answer]]:
+    """`function` of some segments and orders at a time, with their place. Segment b uses `samplers[b % len(samplers)]`.
+
+    A function that calls the user's code must not be `threaded`.
+    """
     segments, orders, anchors, repeats, _ = batch.noise.shape
-    capacity = max(1, _CHUNK_VALUES // (anchors * repeats * design.moves * max(batch.anchors.shape[-1], width)))
-    for fold, sampler in enumerate(samplers):
+    fewest, most = (values // max(batch.anchors.shape[-1], outputs) for values in _CHUNK_VALUES)
+    capacity = max(1, min(max(_CHUNK_ROWS, fewest), most) // (anchors * repeats * design.moves))
+    places: list[tuple[Ints, slice]] = []
+    for fold in range(len(samplers)):
         own = np.arange(fold, segments, len(samplers))
         groups = np.array_split(own, -(-len(own) // capacity))
         step = max(1, capacity // len(groups[0]))
         # Orders change slowest, so that a sampler can reuse what it works out for each.
-        for start, chosen in product(range(0, orders, step), groups):
-            part = slice(start, start + step)
-            orderings = Orderings(*(_merged(array[chosen, part]) for array in batch.orderings))
-            rows, noise = _merged(batch.anchors[chosen, part]), _merged(batch.noise[chosen, part])
-            moved = design.move(sampler, rows, orderings, noise)
-            yield chosen, part, sampler, moved.reshape(len(chosen), -1, *moved.shape[1:])
+        places += [(chosen, slice(start, start + step)) for start, chosen in product(range(0, orders, step), groups)]
+
+    def answer(place: tuple[Ints, slice]) -> Answer:
+        sampler, starts = samplers[place[0][0] % len(samplers)], batch.anchors[place]
+        orderings = Orderings(*(_merged(array[place]) for array in batch.orderings))
+        moved = design.move(sampler, _merged(starts), orderings, _merged(batch.noise[place]))
+        return function(Chunk(sampler, starts, moved.reshape(*starts.shape[:2], *moved.shape[1:]), batch.values[place]))
+
+    return zip(places, (in_threads if threaded else map)(answer, places), strict=True)
 
 
 def _merged(array: NDArray[Any]) -> NDArray[Any]:
@@ -167,8 +183,8 @@ def _merged(array: NDArray[Any]) -> NDArray[Any]:
 def moved_rows(design: Design, samplers: Sequence[Sampler], batch: RedrawBatch) -> Floats:
     """(segments, orders, anchors, repeats, moves, inputs)."""
     result = np.empty((*batch.noise.shape[:4], design.moves, batch.anchors.shape[-1]))
-    for chosen, part, _, moved in moved_chunks(design, samplers, batch):
-        result[chosen, part] = moved
+    for place, moved in over_chunks(lambda chunk: chunk.moved, design, samplers, batch):
+        result[place] = moved
     return result
 
 
@@ -179,10 +195,11 @@ def weighted(design: Design, orderings: Orderings, costs: Floats) -> Floats:
     return (flat.mT @ costs.reshape(*flat.shape[:2], -1)).reshape(len(weights), *weights.shape[3:], -1)
 
 
-def sweep(design: Design, samplers: Sequence[Sampler], batch: RedrawBatch, cost: Cost, outputs: int) -> Floats:
+def sweep(
+    design: Design, samplers: Sequence[Sampler], batch: RedrawBatch, cost: Cost, outputs: int, *, threaded: bool = True
+) -> Floats:
     """The sums of `cost` over `batch`, in bounded memory."""
     sums = np.zeros((len(batch.noise), 2, len(design.measures), len(design.players), outputs))
-    for chosen, part, sampler, moved in moved_chunks(design, samplers, batch, outputs):
-        costs = cost(Chunk(sampler, batch.anchors[chosen, part], moved, batch.values[chosen, part]))
-        sums[chosen] += weighted(design, Orderings(*(array[chosen, part] for array in batch.orderings)), costs)
+    for place, costs in over_chunks(cost, design, samplers, batch, outputs, threaded=threaded):
+        sums[place[0]] += weighted(design, Orderings(*(array[place] for array in batch.orderings)), costs)
     return sums

@@ -20,10 +20,13 @@ def details(estimation: Estimation) -> dict[str, pd.DataFrame]:
     """For the leading inputs of evenly spread outputs, so that a result stays small whatever the study's size."""
     live = int(estimation.assessment.fit.live.sum())
     outputs = np.unique(np.linspace(0, live - 1, _MOST_OUTPUTS).round().astype(int))
-    weight = np.nanmax([estimate.estimate for estimate in estimation.indices.values()], axis=0)
+    shares = (estimate for name, estimate in estimation.indices.items() if name != "unexplained")
+    weight = np.nanmax([estimate.estimate for estimate in shares], axis=0)
     leading = np.argsort(-weight, axis=0, kind="stable")[:_MOST_INPUTS].T
+    spread = estimation.assessment.fit.spread
+    overall = np.argsort(-weight @ np.square(spread / spread.max()), kind="stable")[:_MOST_INPUTS]
     tables = {"convergence": pd.DataFrame(_convergence(estimation, outputs, leading), columns=DETAILS["convergence"])}
-    return tables | (_fidelity(estimation, outputs, leading[-1]) if estimation.assessment.problem.learned else {})
+    return tables | (_fidelity(estimation, outputs, overall) if estimation.assessment.problem.learned else {})
 
 
 def _names(estimation: Estimation) -> list[str]:

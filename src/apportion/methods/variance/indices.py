@@ -1,8 +1,8 @@
-"""Putting the terms together into indices with intervals."""
+"""Putting the terms together into indices, and widening their intervals for all that is in doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,163 +11,173 @@ from apportion import intervals
 from apportion.arrays import Bools, Floats, Ints
 from apportion.intervals import Interval
 from apportion.methods.variance.conditional_variance import GivenAnchors
-from apportion.methods.variance.control_variate import SurrogateTerms
+from apportion.methods.variance.control_variate import SurrogateTerms, Term
 from apportion.methods.variance.designs import Design, RosenblattDesign
+from apportion.methods.variance.integration import shares_of
+from apportion.methods.variance.main_effects import MainEffects, first_full, first_independent
+from apportion.methods.variance.problem import Problem
 from apportion.methods.variance.runs import RunLog
 from apportion.methods.variance.sampler_choice import SamplerChoice, fails
 from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
+from apportion.results import untrusted
+from apportion.surrogates.screening import inputs_read
 
-MOST_UNRESOLVED = 0.3
 _RESOLUTION = 1e-6  # of the single-precision arithmetic
 _EXACT = 1e-10  # a surrogate that misses less is only rounding
+_TAIL_FACTOR = 3  # the variance of a squared normal deviate's part in a share
+_CHECK_NOISE = 0.004  # of the variance; the check finds about this much bias in a sampler that has none
+_HIDDEN = 2  # a clear bias may be this many times larger again than the part that the check's regressions learn
+_ROUGH_MAP = 0.01, 0.05  # against an exact map, an approximate one moved total_full by up to this, and this share of it
+_PARTIAL_SUMS = 6
+
+# Takes an array with the outputs last, and gives it as it is, or with their variance-weighted mean in their place.
+_Pooling = Callable[[Floats], Floats]
 
 
-class _Found(NamedTuple):
+class _Costs(NamedTuple):
+    """One design's sums: of the surrogate and the cross term or, for a double loop, of the model itself.
+
+    Attributes:
+        residual: the sums of c_r, if runs at redrawn rows measured it.
+        stood_in: the share of those rows that gave no output.
+    """
+
     design: Design
-    estimate: Interval
-    sums: Floats
+    term: Term
+    residual: Floats | None = None
+    stood_in: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
-    """The last axis of an interval holds the live outputs, and then their variance-weighted summary."""
-
     log: RunLog
     assessment: SurrogateError
     choice: SamplerChoice
 
     @cached_property
-    def unresolved(self) -> Bools:
-        """The outputs of which the surrogate misses so much, with no runs to share it out, that no ranking holds."""
-        measured = bool(self.log.redraw_runs) or self.log.double_loop_sums is not None
-        misfit = self.assessment.lack_of_fit.mean(axis=0) / self.assessment.variance.mean(axis=0)
-        return (misfit > MOST_UNRESOLVED) & (not measured)
-
-    @cached_property
-    def trusted(self) -> Bools:
-        return ~(self.assessment.heavy | self.choice.rejected | self.unresolved)
-
-    @cached_property
-    def _found(self) -> list[_Found]:
-        return list(self._estimates())
-
-    @cached_property
     def indices(self) -> dict[str, Interval]:
-        """Each measure, by player and output."""
-        found = {}
-        for design, estimate, _ in self._found:
-            for measure, *parts in zip(design.measures, *estimate, strict=True):
-                found[measure] = _tidy(measure, Interval(*parts))
-        return self._reconciled(found) if "total_full" in found else found
+        """Each measure, by player and live output. `unexplained` is NaN for an output with no noise."""
+        return self._intervals(lambda values: values, self.assessment.noise.found)
+
+    @cached_property
+    def overall(self) -> dict[str, Interval]:
+        """The same for one output: the variance-weighted summary of those that have no estimate withheld."""
+        choice, error = self.choice, self.assessment
+        wide = [
+            untrusted.uninformative(*own[1:]).any(axis=0)
+            for name, own in self.indices.items()
+            if name in self._problem.settings.measures
+        ]
+        trusted = ~(
+            np.any(wide, axis=0)
+            | error.heavy
+            | error.unrelated
+            | (choice.trial is not None and choice.importance is None)
+        )
+        spread = error.fit.spread * trusted
+        weights = np.square(spread / spread.max()) if spread.any() else np.ones_like(spread)
+        return self._intervals(
+            lambda values: values @ (weights / weights.sum())[:, None], np.array([(error.noise.found & trusted).any()])
+        )
 
     def convergence(self, outputs: Ints) -> tuple[str, dict[float, Interval]]:
         """The leading measure as it is from a growing share of the rows, with the surrogate and sampler held fixed."""
-        design, _, sums = self._found[0]
-        measure, sums = design.measures[0], sums[:, :, 0][..., outputs]
-        final = Interval(*(part[:, outputs] for part in self.indices[measure]))
-        counts = np.unique(np.linspace(4, len(sums), 6).astype(int)).tolist()
-        ratios = [intervals.ratio(sums[:count], np.arange(count)) for count in counts]
+        measure, sums = self._costs[0].design.measures[0], self._costs[0].term.sums[:, :, 0].copy()
+        if measure in self._main_effects:
+            sums[:, :, self._regressed(measure)] = self._main_effects[measure].sums
+        final = np.stack(self.indices[measure])[..., outputs]
+        counts = np.unique(np.linspace(4, len(sums), _PARTIAL_SUMS).astype(int)).tolist()
+        ratios = [intervals.ratio(sums[:count][..., outputs], np.arange(count)) for count in counts]
         path = {}
         for count, ratio in zip(counts, ratios, strict=True):
             shift = ratio.estimate - ratios[-1].estimate
             wider = np.maximum(ratio.half_width() - ratios[-1].half_width(), 0)
-            path[count / len(sums)] = _tidy(
-                "", Interval(*(np.stack(final) + shift + np.stack([0 * wider, -wider, wider])))
-            )
+            path[count / len(sums)] = _tidy("", Interval(*(final + shift + np.stack([0 * wider, -wider, wider]))))
         return measure, path
 
-    def _reconciled(self, found: dict[str, Interval]) -> dict[str, Interval]:
-        """A first-order index cannot exceed its total, and the two that need no Rosenblatt map are the surer."""
-        unmapped = fails(self.choice.map_bias) & ~self.choice.rejected
-        blank = np.where(np.append(unmapped, unmapped.any()), np.nan, 0)
-        for measure, partner, bound in (
-            ("total_full", "first_full", np.maximum),
-            ("first_independent", "total_independent", np.minimum),
-        ):
-            found[measure] = Interval(*(bound(found[measure], found.get(partner, found[measure])) + blank))
-        return found
-
-    def unexplained(self) -> Interval:
-        """The share of a stochastic model's variance that remains when every input is known."""
-        noise, variance = self.assessment.noise, self.assessment.variance
-        share = intervals.ratio(self._summed(np.stack([noise.variance, variance], axis=1)), self._clusters).interval()
-        return _tidy("unexplained", share._replace(low=share.low - self._summed(noise.slack)))
-
     @property
-    def _clusters(self) -> Ints:
-        return self.assessment.problem.source.clusters
+    def _problem(self) -> Problem:
+        return self.assessment.problem
 
-    def _summed(self, per_output: Floats) -> Floats:
-        """With the variance-weighted summary of the trusted outputs appended."""
-        spread = self.assessment.fit.spread * self.trusted
-        weights = np.square(spread / spread.max()) if spread.any() else np.ones_like(spread)
-        return np.concatenate([per_output, per_output @ (weights / weights.sum())[:, None]], axis=-1)
+    # The sums.
 
-    def _estimates(self) -> Iterator[_Found]:
-        problem, choice = self.assessment.problem, self.choice
-        if problem.settings.estimator is not None:
-            assert self.log.double_loop_sums is not None
-            design = problem.settings.estimator.design(problem.players, 1)[0]
-            sums = self._denoised(design, self.log.double_loop_sums / self.log.double_loop_units)
-            estimate = intervals.ratio(self._summed(sums), self._clusters).interval()
-            yield _Found(design, self._allowing(design, estimate, 0.0), sums)
-            return
-        terms = SurrogateTerms(self.assessment.fit.surrogate, choice.whole, choice.folds, problem.precision)
-        for design in problem.designs:
-            rng = stream(problem.settings.seed, "sweeps", design.measures[0])
-            anchors = problem.source.anchors(choice.whole, rng)
-            refit: Floats = np.zeros((len(design.measures), len(design.players), len(self.trusted)))
-            if isinstance(design, RosenblattDesign) and isinstance(anchors, GivenAnchors):
-                refit = terms.refit_variance(design, anchors, rng)
-            if choice.importance is not None and not isinstance(design, RosenblattDesign):
-                assert isinstance(anchors, GivenAnchors)
-                main = terms.corrected(design, anchors, choice.importance, rng)
-            else:
-                main = terms.main(design, anchors, refit + np.square(self.assessment.lack_of_fit_bound / 4), rng)
-            exact = self.assessment.residual_variance.max() < _EXACT
-            base = main.sums + (0 if exact else terms.cross(design, GivenAnchors(self.assessment.residuals), rng))
-            share = intervals.ratio(main.sums, self._clusters).estimate.clip(0, 1)
-            unseen = 3 * np.nan_to_num(share * (1 - share)) * self.assessment.tail_allowance
-            estimate = self._with_residual(design, base, self._summed(refit + unseen))
-            yield _Found(design, self._allowing(design, estimate, self._summed(main.optimism)), base)
+    @cached_property
+    def _costs(self) -> list[_Costs]:
+        problem, log = self._problem, self.log
+        if problem.settings.estimator is None:
+            return [self._surrogate_costs(design) for design in problem.designs]
+        assert log.double_loop_sums is not None
+        design = problem.settings.estimator.design(problem.players, 1)[0]
+        sums = self._denoised(design, log.double_loop_sums / log.double_loop_units)
+        return [_Costs(design, Term(sums, 0 * sums[0, 0], 0 * sums[0, 0]))]
 
-    def _with_residual(self, design: Design, base: Floats, refit: Floats) -> Interval:
-        """Add the residual's own costs: as run or, where that is narrower, as anything from none to all of it."""
-        misfit, total = (
-            self.assessment.lack_of_fit[:, None, None],
-            base[:, 1] + self.assessment.residual_variance[:, None, None],
+    def _surrogate_costs(self, design: Design) -> _Costs:
+        problem, error, choice = self._problem, self.assessment, self.choice
+        rng, (_, below, above) = (
+            stream(problem.settings.seed, "sweeps", design.measures[0]),
+            self._sampler_doubt(design),
         )
-        low, high = (
-            intervals.ratio(self._summed(np.stack([base[:, 0] + part, total], axis=1)), self._clusters).interval(refit)
-            for part in (0, misfit)
+        doubt = np.square((error.lack_of_fit_bound + below + above) / 4)  # an interval spans four standard errors
+        wanted = np.array([self._wanted(measure) for measure in design.measures])
+        terms = SurrogateTerms(
+            design, wanted, error.fit.surrogate, choice.whole, choice.folds, problem.precision, doubt
         )
-        slack = self._summed(self.assessment.noise.slack)
-        # Without runs at redrawn rows, the best guess is that the residual is shared out as the rest is.
-        explained = self._summed(base).sum(axis=0)
-        share = (explained[0] / np.maximum(explained[1], 1e-9)).clip(0, 1)
-        bounded = Interval(
-            low.estimate + share * (high.estimate - low.estimate), low.low, np.maximum(low.high, high.high + slack)
-        )
+        if choice.importance is not None and problem.fitted is not None and not isinstance(design, RosenblattDesign):
+            main = terms.corrected(GivenAnchors(problem.fitted.data), choice.importance, rng)
+        else:
+            main = terms.main(problem.source.anchors(choice.whole, rng), rng)
+        if error.residual_variance.max() > _EXACT:
+            main = main._replace(sums=main.sums + terms.cross(GivenAnchors(error.residuals), rng))
         rounds = [runs for runs in self.log.redraw_runs if runs.design == design.measures[0]]
         if not rounds:
-            return bounded
-        fit, problem = self.assessment.fit, self.assessment.problem
-        all_sums = [p.sums(design, fit.residuals(p.rows, p.outputs), exact=not problem.learned) for p in rounds]
+            return _Costs(design, main)
         # `weights` divides by the design's own number of orders, which a round of permutations does not share.
-        scales = [design.orders / runs.rows.shape[1] for runs in rounds]
-        sizes = [runs.rows.size for runs in rounds]
-        residual = np.average([t * s for t, s in zip(all_sums, scales, strict=True)], axis=0, weights=sizes)
-        measured = intervals.ratio(self._summed(self._denoised(design, base + residual)), self._clusters).interval(
-            refit
+        residuals = [
+            runs.sums(design, error.fit.residuals(runs.rows, runs.outputs), exact=not problem.learned)
+            * design.orders
+            / runs.rows.shape[1]
+            for runs in rounds
+        ]
+        sizes, failed = (
+            [runs.rows.size for runs in rounds],
+            [np.isnan(runs.outputs).any(axis=-1).mean() for runs in rounds],
         )
-        stood_in = np.average([np.isnan(runs.outputs).any(axis=-1).mean() for runs in rounds], weights=sizes)
-        doubt = 2 * stood_in * self._summed(self.assessment.lack_of_fit_bound)
-        measured = Interval(measured.estimate, measured.low - doubt, measured.high + doubt + slack)
-        narrower = measured.high - measured.low < bounded.high - bounded.low
-        value = measured.estimate if design.measures == ("shapley",) and narrower.mean() > 0.5 else None
-        merged = Interval(*(np.where(narrower, a, b) for a, b in zip(measured, bounded, strict=True)))
-        return merged if value is None else merged._replace(estimate=value)
+        return _Costs(
+            design, main, np.average(residuals, axis=0, weights=sizes), float(np.average(failed, weights=sizes))
+        )
+
+    def _wanted(self, measure: str) -> Bools:
+        """The players whose `measure` needs redraws. Redrawing alone an input that the surrogate ignores costs 0."""
+        needed = self._read if measure in ("total_independent", "first_independent") else np.ones_like(self._read)
+        # Runs at redrawn rows can find a main effect that is too fine for any regression.
+        return needed & (~self._regressed(measure) | bool(self.log.redraw_runs))
+
+    @cached_property
+    def _read(self) -> Bools:
+        error = self.assessment
+        read = np.bincount(self._problem.players.owners, inputs_read(error.fit.surrogate, error.held_out.rows)) > 0
+        return read if read.any() else ~read
+
+    def _regressed(self, measure: str) -> Bools:
+        """The players whose `measure` comes from a regression: the first-order indices of single inputs of draws."""
+        problem = self._problem
+        single = (np.bincount(problem.players.owners) == 1) & (problem.learned and problem.settings.estimator is None)
+        return single & {"first_full": True, "first_independent": self._read}.get(measure, False)
+
+    @cached_property
+    def _main_effects(self) -> dict[str, MainEffects]:
+        finders: dict[str, Callable[..., MainEffects]] = {
+            "first_full": first_full,
+            "first_independent": partial(first_independent, whole=self.choice.whole, folds=self.choice.folds),
+        }
+        owners = self._problem.players.owners
+        return {
+            measure: finders[measure](*self.assessment.corrected, columns)
+            for design in self._problem.designs
+            for measure in design.measures
+            if len(columns := np.flatnonzero(self._regressed(measure)[owners]))
+        }
 
     def _denoised(self, design: Design, sums: Floats) -> Floats:
         """A stochastic model's noise is in every cost, and belongs to no input."""
@@ -177,23 +187,89 @@ class Estimation:
             result[:, 0, place] -= credits.get(measure, 0) * self.assessment.noise.variance[:, None]
         return result
 
-    def _allowing(self, design: Design, estimate: Interval, optimism: Floats | float) -> Interval:
-        """Correct for the sampler's measured bias, and widen for the part of it that the check may not see."""
+    # The intervals.
+
+    def _intervals(self, pooled: _Pooling, noisy: Bools) -> dict[str, Interval]:
+        found = {}
+        for costs in self._costs:
+            own = np.stack(self._with_residual(costs, pooled))
+            shift, below, above = map(pooled, self._sampler_doubt(costs.design))
+            for k, measure in enumerate(costs.design.measures):
+                doubt = pooled(costs.term.optimism[k]) / 2
+                if measure in self._main_effects:
+                    sums, variance, finer = map(pooled, self._main_effects[measure])
+                    regressed, redrawn = self._ratio(sums, variance), own[:, k, self._regressed(measure)]
+                    regressed = regressed._replace(high=regressed.high + finer)
+                    missed = redrawn[1] > regressed.high - finer
+                    own[:, k, self._regressed(measure)] = np.where(missed, redrawn, regressed)
+                if measure == "total_full" and not self.choice.whole.exact_map:
+                    doubt = doubt + _ROUGH_MAP[0] + _ROUGH_MAP[1] * own[0, k].clip(0)
+                moved = own[:, k] + shift[k] + np.stack([0 * doubt, -below[k] - doubt, above[k] + doubt])
+                found[measure] = _tidy(measure, Interval(*moved))
+        # A first-order index cannot exceed its total, and the two that need no Rosenblatt map are the surer.
+        for name, partner, bound in (
+            ("total_full", "first_full", np.maximum),
+            ("first_independent", "total_independent", np.minimum),
+        ):
+            if name in found and partner in found:
+                found[name] = Interval(*bound(found[name], found[partner]))
+        noise = self.assessment.noise
+        share = self._ratio(pooled(np.stack([noise.variance, self.assessment.variance], axis=1)))
+        share = _tidy("unexplained", share._replace(low=share.low - pooled(noise.slack)))
+        return found | {"unexplained": Interval(*np.where(noisy, share, np.nan))}
+
+    def _ratio(self, sums: Floats, extra_variance: Floats | float = 0.0) -> Interval:
+        return intervals.ratio(sums, self._problem.source.clusters).interval(extra_variance)
+
+    def _with_residual(self, costs: _Costs, pooled: _Pooling) -> Interval:
+        """Add c_r: as it was measured or, where that is narrower, as anything from none of the lack of fit to all."""
+        error, design, sums = self.assessment, costs.design, costs.term.sums
+        if self._problem.settings.estimator is not None:
+            return self._ratio(pooled(sums))
+        own = shares_of(*sums.mean(axis=0)).clip(0, 1)
+        extra = pooled(costs.term.refit_variance + _TAIL_FACTOR * own * (1 - own) * error.tail_allowance)
+        total, slack = sums[:, 1] + error.residual_variance[:, None, None], pooled(error.noise.slack)
+        none, whole = (
+            self._ratio(pooled(np.stack([sums[:, 0] + part, total], axis=1)), extra)
+            for part in (0, error.lack_of_fit[:, None, None])
+        )
+        # Unless it is measured, the best guess is that the residual is shared out as the rest is.
+        guess = none.estimate + shares_of(*pooled(sums).mean(axis=0)).clip(0, 1) * (whole.estimate - none.estimate)
+        bounded = Interval(guess, none.low, np.maximum(none.high, whole.high + slack))
+        if costs.residual is None:
+            return bounded
+        measured = self._ratio(pooled(self._denoised(design, sums + costs.residual)), extra)
+        doubt = 2 * costs.stood_in * pooled(error.lack_of_fit_bound)
+        measured = Interval(measured.estimate, measured.low - doubt, measured.high + doubt + slack)
+        narrower = measured.high - measured.low < bounded.high - bounded.low
+        merged = Interval(*np.where(narrower, measured, bounded))
+        return merged._replace(estimate=measured.estimate) if design.adds_up and narrower.mean() > 0.5 else merged
+
+    def _sampler_doubt(self, design: Design) -> Floats:
+        """The correction for the sampler's bias, and how far below and above that an index may lie.
+
+        A cost's bias is never negative, and the check finds only a part of it.
+        """
         bias = self.choice.map_bias if isinstance(design, RosenblattDesign) else self.choice.bias
-        keeping, freeing, typical, _, spread = map(self._summed, bias)
-        shifts = {"first_full": keeping, "total_independent": -freeing}
-        mapped = 2 * typical + spread / 2
-        doubts = {"first_full": keeping, "total_independent": freeing, "shapley": typical}
-        blank = np.zeros_like(keeping)
-        shift = np.array([shifts.get(measure, blank) for measure in design.measures])
-        doubt = np.array([doubts.get(measure, mapped) + blank for measure in design.measures]) + optimism / 2
-        return Interval(estimate.estimate + shift, estimate.low + shift - doubt, estimate.high + shift + doubt)
+        first, total, mean = (own + _HIDDEN * np.maximum(own - _CHECK_NOISE, 0) for own in bias[:3])
+        # A map's error enters to first order. Where it fails its check, nothing smaller than that error is safe.
+        mapped = 2 * mean + bias.variance_gap / 2 + fails(bias) * (np.sqrt(bias.largest) + bias.variance_gap / 2)
+        redrawn = ~self._regressed("first_full")[:, None]
+        known = {
+            "first_full": (bias.first_order * redrawn, bias.first_order * redrawn, first * redrawn),
+            "total_independent": (-bias.total, total, bias.total),
+            "shapley": (0, mean, mean),
+        }
+        each = [known.get(measure, (0, mapped, mapped)) for measure in design.measures]
+        return np.array([[part + 0 * first for part in own] for own in each]).swapaxes(0, 1)
 
 
-def _tidy(measure: str, estimate: Interval) -> Interval:
+def _tidy(measure: str, share: Interval) -> Interval:
     """Keep every share within 0 and 1, the Shapley effects' sum as it was, and each estimate inside its interval."""
-    value = estimate.estimate.clip(0, 1)
+    value = share.estimate.clip(0, 1)
     if measure == "shapley":
-        value *= estimate.estimate.sum(axis=0).clip(0, 1) / np.maximum(value.sum(axis=0), 1e-12)
-    low, high = np.fmin(np.nan_to_num(estimate.low, nan=0), value), np.fmax(np.nan_to_num(estimate.high, nan=1), value)
+        # The nearest point with that sum. Rescaling would take all that many small effects gain from the large ones.
+        excess = np.cumsum(-np.sort(-share.estimate, axis=0), axis=0) - share.estimate.sum(axis=0).clip(0, 1)
+        value = (share.estimate - (excess / np.arange(1, len(value) + 1)[:, None]).max(axis=0)).clip(0, 1)
+    low, high = np.fmin(np.nan_to_num(share.low, nan=0), value), np.fmax(np.nan_to_num(share.high, nan=1), value)
     return Interval(value, (low - _RESOLUTION).clip(0, 1), (high + _RESOLUTION).clip(0, 1))

@@ -13,18 +13,19 @@ import numpy as np
 from apportion.arrays import Bools, Floats, Ints
 from apportion.draws.sample import Sample, mid_ranks
 from apportion.joints.sampler import Sampler, kept_inputs
-from apportion.methods.variance.conditional_variance import RedrawBatch, moved_chunks
+from apportion.methods.variance.conditional_variance import Chunk, RedrawBatch, over_chunks
 from apportion.methods.variance.designs import Orderings, Redraws, cyclic
 from apportion.methods.variance.importance import Importance
 from apportion.study.groups import Players
-from apportion.surrogates.features import Coordinates, Hinges, InputTransform
+from apportion.surrogates.features import Coordinates, Hinges, InputTransform, whitening
 from apportion.surrogates.network import train
+from apportion.surrogates.screening import inputs_read
 from apportion.surrogates.surrogate import Surrogate
 
 _MOST_ANCHORS = 12_000
 _MOST_VALUES = 4e7
 _WEIGHED_ROWS = 3e5
-_MIDDLE_SUBSETS = 12
+_MOST_HELD, _MIDDLE_SUBSETS = 10, 12
 _TAILS = np.array([0.001, 0.004, 0.016])  # shares of the anchors, on each side
 _MOST_NETWORKS = 36
 _NETWORK_TARGETS = 4
@@ -58,14 +59,15 @@ class SamplerBias(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Subsets(Redraws):
-    """Each player kept alone, each redrawn alone, and some subsets in between."""
+    """Some players each kept alone, some each redrawn alone, and some subsets in between."""
 
     chosen: Orderings
 
     @classmethod
-    def of(cls, players: Players, rng: np.random.Generator) -> "_Subsets":
+    def of(cls, players: Players, held: Ints, freed: Ints, rng: np.random.Generator) -> "_Subsets":
         size = len(players)
-        sequences, cuts = [*cyclic(size), *np.roll(cyclic(size), -1, axis=0)], [1] * size + [size - 1] * size
+        sequences = [*cyclic(size)[held], *cyclic(size)[(freed + 1) % size]]
+        cuts = [1] * len(held) + [size - 1] * len(freed)
         middle: dict[frozenset[int], Ints] = {}
         for cut in np.resize(rng.permutation(np.arange(2, size - 1)), 4 * _MIDDLE_SUBSETS * (size > 3)):
             if len(middle) < _MIDDLE_SUBSETS:
@@ -96,7 +98,15 @@ def check(
     importance: Importance | None = None,
 ) -> SamplerBias:
     """`folds[f]` has not seen the segments of `draws` that are f modulo their number."""
-    design, outputs, segments = _Subsets.of(players, rng), len(surrogate.errors), len(draws.members)
+    read = np.bincount(players.owners, inputs_read(surrogate, draws.rows)) > 0
+    # Single inputs get `first_full` without a sampler, so a few of them are enough to judge it by.
+    groups = np.bincount(players.owners) > 1
+    held = np.lexsort((rng.random(len(players)), ~read, ~groups))[: max(groups.sum(), _MOST_HELD)]
+    design, outputs, segments = (
+        _Subsets.of(players, held, np.flatnonzero(read), rng),
+        len(surrogate.errors),
+        len(draws.members),
+    )
     affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
     repeats = 2 if importance is None else 2 * importance.proposals
     if importance is not None:
@@ -118,8 +128,12 @@ def check(
     kept = kept_inputs(*players.expand(*design.chosen))[:, 0]
     tails, excess = _tails(rows, kept), np.empty((segments, design.orders, 2 * len(_TAILS), outputs))
     blind = np.square((values - values.mean(axis=(0, 1))) / scale)
-    for chosen, part, sampler, moved in moved_chunks(design, folds, batch, outputs):
-        redrawn = surrogate(moved) if importance is None else importance.means(sampler, moved, surrogate(moved))[1]
+
+    def predicted(chunk: Chunk) -> Floats:
+        own = surrogate(chunk.moved)
+        return own if importance is None else importance.means(chunk.sampler, chunk.moved, own)[1]
+
+    for (chosen, part), redrawn in over_chunks(predicted, design, folds, batch, outputs, threaded=importance is None):
         first, second = np.moveaxis((values[chosen, None, :, None] - redrawn[..., 0, :]) / scale, -2, 0)
         changes[chosen, part] = (first + second) / 2
         costs[chosen, part] = (first * second).mean(axis=2)
@@ -132,12 +146,14 @@ def check(
     stray = stray.reshape(design.orders, 2, len(_TAILS), outputs).max(axis=2).clip(0).sum(axis=1)
     likely = np.maximum(bias - error / 2, 0) + stray
     sizes = design.chosen.cuts[:, 0]
-    typical = np.mean([likely[sizes == size].mean(axis=0) for size in np.unique(sizes)], axis=0)
+    first_order, total = np.tile(likely[: len(held)].mean(axis=0), (len(players), 1)), np.zeros((len(players), outputs))
+    first_order[held], total[read] = likely[: len(held)], likely[len(held) : len(held) + read.sum()]
+    middle = [likely[sizes == size].mean(axis=0) for size in np.unique(sizes) if 1 < size < len(players) - 1]
+    typical = np.mean([first_order.mean(axis=0), total.mean(axis=0), *middle], axis=0)
     gaps = (own_costs - costs) * (importance is None)  # weighted means have less spread than draws
     spread = np.abs(gaps.mean(axis=0)) - _BEYOND_DOUBT * gaps.std(axis=0, ddof=1) / np.sqrt(segments)
     worst = (bias - _BEYOND_DOUBT * error).max(axis=0)
-    size = len(players)
-    return SamplerBias(likely[:size], likely[size : 2 * size], typical, worst.clip(0), spread.max(axis=0).clip(0))
+    return SamplerBias(first_order, total, typical, worst.clip(0), spread.max(axis=0).clip(0))
 
 
 def _tails(rows: Floats, kept: Bools) -> Bools:
@@ -168,7 +184,7 @@ def _predictable(
 
     def whitened(subset: int) -> Floats:
         own = usable[subset]
-        return (_whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-4, 4)
+        return (whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-4, 4)
 
     relevant = np.flatnonzero((costs.max(axis=1) > _NEGLIGIBLE_COST) & usable.any(axis=1))
     for subset in relevant.tolist():
@@ -206,12 +222,6 @@ def _learned_features(inputs: Floats, changes: Floats, rng: np.random.Generator)
     )
 
 
-def _whitening(covariance: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    thick = values > 1e-11 * values[-1]
-    return (vectors[:, thick] / np.sqrt(values[thick])).T
-
-
 def _projection(features: Floats, changes: Floats) -> tuple[Floats, Floats]:
     """The squared length of the changes' projection on the features, from products of different segments alone.
 
@@ -220,7 +230,7 @@ def _projection(features: Floats, changes: Floats) -> tuple[Floats, Floats]:
     _, segments, count = features.shape
     flat = np.vstack([features.reshape(len(features), -1), np.ones(segments * count)])
     sums = flat.reshape(-1, segments, count).swapaxes(0, 1) @ changes / count
-    sums = _whitening(flat @ flat.T / flat.shape[1]) @ sums
+    sums = whitening(flat @ flat.T / flat.shape[1]) @ sums
     products = np.einsum("bfq,bfq->bq", sums, sums.sum(axis=0) - sums)
     others = (products.sum(axis=0) - 2 * products) / ((segments - 1) * (segments - 2))
     return products.sum(axis=0) / (segments**2 - segments), np.sqrt((segments - 1) * others.var(axis=0))

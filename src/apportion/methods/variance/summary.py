@@ -11,7 +11,7 @@ from apportion.methods.given_data.indices import delta_indices
 from apportion.methods.variance.details import details
 from apportion.methods.variance.double_loop import Permutations
 from apportion.methods.variance.indices import Estimation
-from apportion.methods.variance.problem import Problem
+from apportion.methods.variance.problem import SOBOL, Problem
 from apportion.methods.variance.runs import Points, RunLog
 from apportion.methods.variance.sampler_choice import MOST_BIAS, fails
 from apportion.methods.variance.surrogate_error import SurrogateError
@@ -25,7 +25,7 @@ def method_text(estimation: Estimation) -> str:
     problem, log, choice = estimation.assessment.problem, estimation.log, estimation.choice
     found, estimator = estimation.indices, problem.settings.estimator
     names = ["Shapley effects (Owen 2014)"] * ("shapley" in found)
-    names += ["Sobol' indices of dependent inputs (Mara, Tarantola and Annoni 2015)"] * (set(found) != {"shapley"})
+    names += ["Sobol' indices of dependent inputs (Mara, Tarantola and Annoni 2015)"] * bool(set(found) & set(SOBOL))
     runs = f"{log.runs:,} model runs" if problem.has_model else "the outputs at the draws, with no model runs"
     sentences = [f"{' and '.join(names)} were estimated from {runs}."]
     if problem.fitted is not None:
@@ -68,12 +68,9 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
     measures, found = dict.fromkeys(asked, blank), _all_constant(own.values[0])
     if estimation is not None:
         live = estimation.assessment.fit.live
-        numbers = {name: np.stack(estimation.indices[name]).mT for name in asked}
-        noisy = estimation.assessment.noise.found
-        reported = np.append(noisy, (noisy & estimation.trusted).any())
-        numbers["unexplained"] = np.where(reported, np.stack(estimation.unexplained()), np.nan)
-        measures = {name: _widened(values[:, :-1], live) for name, values in numbers.items()}
-        overall = {name: values[:, -1] for name, values in numbers.items()}
+        shown = [*asked, "unexplained"]
+        measures = {name: _widened(np.stack(estimation.indices[name]).swapaxes(1, -1), live) for name in shown}
+        overall = {name: np.stack(estimation.overall[name])[..., 0] for name in shown}
         found = _findings(estimation, found) | {"overall": overall}
     if problem.wants_delta:
         measures["delta"] = blank if estimation is None else _delta(problem, own, estimation.assessment.fit.live)
@@ -152,6 +149,7 @@ def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any
         "categories": assessment.problem.joint.categories,
         "statuses": merged(constant["statuses"], ["withheld" if reason else "ok" for reason in reasons]).tolist(),
         "reasons": merged(constant["reasons"], reasons).tolist(),
+        "doubts": merged("", [_doubt(estimation, output) for output in range(len(variance))]).tolist(),
         "columns": {name: merged(constant["columns"][name], values, float) for name, values in columns.items()},
         "sampler": estimation.choice.description,
         "details": details(estimation),
@@ -160,8 +158,8 @@ def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any
 
 
 def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
-    """Why a live output is withheld, or nothing."""
-    assessment, bias = estimation.assessment, estimation.choice.bias
+    """Why every variance index of a live output is withheld, or nothing."""
+    assessment = estimation.assessment
     if assessment.heavy[output]:
         shares = np.sort(assessment.variance_shares[:, output])[::-1]
         count = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
@@ -184,23 +182,39 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
             f"{trial.stuck:.0%} of them stay at their draw. Check that it is the density of exactly these columns. "
             'Otherwise use the sampler "auto", give more draws, or leave the density out.'
         )
-    if estimation.choice.rejected[output]:
+    if assessment.unrelated[output]:
+        return (
+            "The inputs explain almost none of it. Most likely the outputs are not in the order of the draws: check "
+            "that each row of `outputs` belongs to the same row of the inputs. If they do, give the model, or add the "
+            "inputs that it depends on."
+        )
+    return ""
+
+
+def _doubt(estimation: Estimation, output: int) -> str:
+    """What most widens a live output's intervals, and what would narrow them."""
+    assessment, problem, bias = estimation.assessment, estimation.assessment.problem, estimation.choice.map_bias
+    missed = min(1, assessment.lack_of_fit_bound[output] / assessment.variance[:, output].mean())
+    misplaced = max(bias.largest[output], bias.variance_gap[output] / 2)
+    if fails(bias)[output] and 2 * misplaced > missed:
         fault = (
             f"would bias a share by about {bias.largest[output]:.2f}"
             if bias.largest[output] > MOST_BIAS
             else f"gets a conditional variance wrong by {bias.variance_gap[output]:.0%} of the total"
         )
-        named = problem.fitted is not None and problem.fitted.method != "auto"
-        remedy = 'Use the sampler "auto"' if named else "Give more draws"
-        return (
-            f"The distribution learned from the draws fails its check on this output: it {fault}. {remedy}, leave out "
-            "columns that are computed from others, or put tightly linked inputs in one group."
-        )
-    if estimation.unresolved[output]:
-        missed = min(1, assessment.lack_of_fit[:, output].sum() / assessment.variance[:, output].sum())
+        if problem.fitted is not None and problem.fitted.method != "auto":
+            remedy = 'Use the sampler "auto".'
+        else:
+            remedy = "Put tightly linked inputs in one group, or leave out columns that are computed from others."
+            remedy += " `log_density` would correct it." * (problem.log_density is None and not problem.joint.discrete)
+        return f"The distribution learned from the draws fails its check on this output: it {fault}. {remedy}"
+    if missed > untrusted.WIDEST / 2 and problem.settings.estimator is None:
         remedy = "Raise the budget." if problem.has_model else "Give the model, or more draws."
-        return f"The runs are too few to tell how {missed:.0%} of its variance depends on the inputs. {remedy}"
-    return ""
+        return f"The runs are too few to tell how up to {missed:.0%} of its variance depends on the inputs. {remedy}"
+    if problem.learned and problem.settings.estimator is None:
+        agree = len(set(problem.source.clusters)) == problem.source.segment_count
+        return "The draws are too few. Run the sampler for longer" + ("." if agree else ", until its chains agree.")
+    return "Raise the budget."
 
 
 def _extreme_inputs(assessment: SurrogateError, output: int) -> str:
@@ -231,8 +245,7 @@ def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list
     if estimation is not None and (importance := estimation.choice.importance) is not None:
         notes.append(
             f"Conditional draws were corrected with the log density, by importance weights on {importance.proposals} "
-            "proposals each, which passed the mixing test. total_full and first_independent rest on the sampler alone"
-            + (", and are left out where it fails its check." if fails(estimation.choice.map_bias).any() else ".")
+            "proposals each, which passed the mixing test. total_full and first_independent rest on the sampler alone."
         )
     if log.skipped:
         notes.append(

@@ -19,9 +19,11 @@ from apportion.randomness import stream
 from apportion.results import untrusted
 from apportion.study.model_check import STOCHASTIC
 from apportion.surrogates.regression import fit_generative, fit_regression
+from apportion.surrogates.screening import screened
 from apportion.surrogates.surrogate import Confined, Fitter, Surrogate, choose_surrogate
 
 _WILDEST = 1e3  # standard deviations; beyond it single precision would overflow in products
+_LEAST_EXPLAINED = 0.05  # of the variance; above what chains that drift alike would explain of shuffled outputs
 _MOST_JOINT_OUTPUTS = 20
 _TAIL_ROWS = 6  # of all the runs, so that about two are held out
 _MOST_POPULATION_VALUES = 2e7
@@ -59,7 +61,8 @@ class Fit:
             return cls(
                 live, centre, spread, fit_generative(training, held_out, rng, variation=variation, sampler=sampler)
             )
-        fitters: list[Fitter] = [partial(fit_regression, variation=variation, tolerance=tolerance)]
+        regression = partial(fit_regression, variation=variation, tolerance=tolerance)
+        fitters: list[Fitter] = [*screened(regression, training), regression]
         surrogate: Surrogate = choose_surrogate(fitters, training, held_out, tolerance, rng)
         if problem.fitted is not None:
             # A right redraw is as likely as a draw, so a far wilder output marks a stray row.
@@ -179,6 +182,21 @@ class SurrogateError:
         return pool.means(np.square(pool.values - self.mean)) + stood_in * self.residual_variance
 
     @cached_property
+    def corrected(self) -> tuple[Sample, Floats]:
+        """The population with centred values that are unbiased for the outputs, and squares for their variance.
+
+        Where draws were not run, the held-out residuals count for theirs too.
+        """
+        population, source, held = self.population, self.problem.source, self.held_out.sources
+        run = source.weights(np.arange(int(self.points.own.sum())))[held]
+        extra = self.held_out.weights / population.weights[held] - self.held_out.weights / run
+        values = population.values - self.mean
+        squares, missed = np.square(values), extra[:, None] * self.residuals.values
+        squares[held] += missed * (2 * values[held] - self.residuals.values)
+        values[held] += missed
+        return population.with_values(values), squares
+
+    @cached_property
     def variance_shares(self) -> Floats:
         """The share of each output's variance that each row of the population makes."""
         parts = self.population.weights[:, None] * np.square(self.population.values - self.mean)
@@ -193,6 +211,14 @@ class SurrogateError:
         """
         tail = np.sort(self.variance_shares, axis=0)[-_TAIL_ROWS:].sum(axis=0)
         return tail * self.lack_of_fit.mean(axis=0).clip(0) * (not self.problem.learned)
+
+    @cached_property
+    def unrelated(self) -> Bools:
+        """The given outputs that the inputs hardly explain at all, as happens when their rows are out of order."""
+        held_out = self.held_out.with_values(self.fit.standardised(self.held_out.values))
+        variance = held_out.means(np.square(held_out.values - held_out.means(held_out.values).mean(axis=0)))
+        explained = 1 - self.residual_variance.mean(axis=0) / np.maximum(variance.mean(axis=0), 1e-12)
+        return (explained < _LEAST_EXPLAINED) & (not self.problem.has_model)
 
     @cached_property
     def heavy(self) -> Bools:

@@ -203,7 +203,7 @@ class Conditioner:
     def laplace(self, values: Floats, kept: Bools, whitening: Whitening | None) -> tuple[Floats, Floats]:
         """The mode of the free inputs given the kept ones, and their standard deviations about it."""
         zeros = np.zeros_like(values)
-        rows = Rows(values.copy(), zeros + kept[:, None], zeros, zeros, whitening)
+        rows = Rows(values.copy(), zeros + kept, zeros, zeros, whitening)
         noise = self.solve(rows)
         factor, _, moments = self.linearised(rows, noise, _TRUSTED_SQUARE**3)
         covariance, variances = np.zeros_like(factor), np.empty_like(values)
@@ -219,7 +219,7 @@ class Conditioner:
                 stacked = np.concatenate([-slopes, (values[self.parts[k]] - means)[None]]) / spreads * own
                 pulls = whitening.coloured(whitening.whitened(stacked) * own) * spreads
                 means, slopes = means + pulls[-1], slopes + pulls[:-1]
-                spreads = spreads * np.sqrt(np.square(whitening.colour[0]) @ (1 - own[:, :1]))
+                spreads = spreads * np.sqrt(whitening._replace(colour=whitening.colour**2).coloured(1 - own))
             through = np.einsum("ijr,jnr->inr", covariance[self._blocks[k][:, :-1]], slopes)
             variances[self.parts[k]] = np.square(spreads) + np.einsum("inr,inr->nr", through, slopes)
             rows.values[self.parts[k]] = means

@@ -47,6 +47,10 @@ class Directed(Sampler):
     def work(self) -> float:
         return 6 * self.size + _TYPICAL_STEPS * self._conditioner.work
 
+    @property
+    def exact_map(self) -> bool:
+        return False
+
     @cached_property
     def carry_work(self) -> float:
         stages = [len(self._carried_stages(np.roll(self._places, -j), 1)) for j in range(self.size)]
@@ -107,16 +111,46 @@ class Directed(Sampler):
         )
         return self._beside(values, onto, order[:start])
 
-    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
-        own, target, places = self._inside(rows), self._inside(onto), self._places[order]
-        repeats = len(onto) // len(rows)
-        if stages := self._carried_stages(places, start):
-            moved = self._from_normal(self._to_normal(own, places, stages).repeat(repeats, 1), places, stages, target)
-        else:
-            noise, zeros = self._scores(own, self._along(places, own))[0].repeat(repeats, 1), np.zeros_like(target)
-            kept = zeros + self._first(places, start)[:, None]
-            moved = self._conditioner.draw(Rows(target, kept, noise, zeros, self._along(places, target)))
-        return self._beside(moved, onto, order[:start])
+    def carry(self, rows: Floats, onto: Floats, orders: Ints, start: int) -> Floats:
+        """Every order takes its next stage in the same solve, whose overhead would otherwise be most of the cost."""
+        own, target = (self._inside(part.reshape(-1, self.size)) for part in (rows, onto))
+        distinct, numbers = np.unique(orders, axis=0, return_inverse=True)
+        places, repeats, numbers = self._places[distinct], onto.shape[2], numbers.repeat(rows.shape[1])
+        positions, stages = np.argsort(places).T, [self._carried_stages(order, start) for order in places]
+        whitening = self._whitening(distinct, own.dtype.type)
+
+        def of(chosen: Bools) -> tuple[Bools, Bools, Ints]:
+            """The columns of `own` and of `target` that follow these orders, and each one's order in the two."""
+            here = chosen[numbers]
+            return here, here.repeat(repeats), np.concatenate([numbers[here], numbers[here].repeat(repeats)])
+
+        if (unstaged := np.array([not own_stages for own_stages in stages])).any():
+            here, there, order = of(unstaged)
+            first, second = (whitening and whitening._replace(orders=part) for part in np.split(order, [here.sum()]))
+            noise = self._scores(own[:, here], first)[0].repeat(repeats, axis=1)
+            kept = (positions[:, order[here.sum() :]] < start).astype(noise.dtype)
+            target[:, there] = self._conditioner.draw(Rows(target.compress(there, 1), kept, noise, 0 * kept, second))
+        for stage in range(max(map(len, stages))):
+            low, high = np.array([[*own_stages[stage:], self.size, self.size][:2] for own_stages in stages]).T
+            alone = (low == self.size - 1) & (places[:, -1] < self.inner)
+            for last in np.unique(places[alone, -1]).tolist():
+                here, there, _ = of(alone & (places[:, -1] == last))
+                scores = self._conditional(own[:, here], last).scores(own[[last]][:, here]).repeat(repeats, axis=1)
+                target[last, there] = self._conditional(target[:, there], last).quantiles(scores)[0]
+            if (going := (low < self.size) & ~alone).any():
+                here, there, order = of(going)
+                values, at, count = (
+                    np.hstack([own.compress(here, 1), target.compress(there, 1)]),
+                    positions.take(order, 1),
+                    here.sum(),
+                )
+                modes, spreads = self._conditioner.laplace(
+                    values, at < low[order], whitening and whitening._replace(orders=order)
+                )
+                scores = ((values[:, :count] - modes[:, :count]) / spreads[:, :count]).repeat(repeats, axis=1)
+                these = ((at >= low[order]) & (at < high[order]))[:, count:]
+                target[:, there] = np.where(these, modes[:, count:] + spreads[:, count:] * scores, values[:, count:])
+        return np.where((np.argsort(orders) < start)[:, None, None], onto, self._outside(target).reshape(onto.shape))
 
     def log_density(self, rows: Floats) -> Floats:
         values = self._inside(rows, np.float64)
@@ -242,7 +276,7 @@ class Directed(Sampler):
             if start == self.size - 1 and these[0] < self.inner:
                 scores.append(self._conditional(values, these[0]).scores(values[these]))
             else:
-                modes, spreads = self._conditioner.laplace(values, self._first(places, start), whitening)
+                modes, spreads = self._conditioner.laplace(values, self._first(places, start)[:, None], whitening)
                 scores.append((values[these] - modes[these]) / spreads[these])
         return np.concatenate([values[:0], *scores])
 
@@ -253,6 +287,6 @@ class Directed(Sampler):
             if start == self.size - 1 and these[0] < self.inner:
                 values[these] = self._conditional(values, these[0]).quantiles(own)
             else:
-                modes, spreads = self._conditioner.laplace(values, self._first(places, start), whitening)
+                modes, spreads = self._conditioner.laplace(values, self._first(places, start)[:, None], whitening)
                 values[these] = modes[these] + spreads[these] * own
         return values

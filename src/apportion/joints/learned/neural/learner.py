@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import final
 
 import numpy as np
@@ -128,6 +129,9 @@ def _described(strategy: Strategy, networks: int, plain: bool) -> str:
     return f"{networks + plain} independent blocks, {networks if plain else 'each'} with {kind}"
 
 
+_TRAINING = Lock()  # several threads may be the first to ask for a map
+
+
 @final
 @dataclass(frozen=True, eq=False)
 class RosenblattMaps:
@@ -139,10 +143,11 @@ class RosenblattMaps:
 
     def fit(self, member: int) -> Sampler:
         """Member 0 has seen every draw, and the others are the folds."""
-        if not self.fits:
-            with repeatable():
-                learned = learn(Autoregressive(), self.sample, np.random.default_rng(self.seed))
-            self.fits.extend([learned.whole, *learned.folds])
+        with _TRAINING:
+            if not self.fits:
+                with repeatable():
+                    learned = learn(Autoregressive(), self.sample, np.random.default_rng(self.seed))
+                self.fits.extend([learned.whole, *learned.folds])
         return self.fits[member]
 
 
@@ -180,5 +185,5 @@ class WithRosenblattMap(Sampler):
     def from_normal(self, scores: Floats, order: Ints, onto: Floats) -> Floats:
         return self.maps.fit(self.member).from_normal(scores, order, onto)
 
-    def carry(self, rows: Floats, onto: Floats, order: Ints, start: int) -> Floats:
-        return self.maps.fit(self.member).carry(rows, onto, order, start)
+    def carry(self, rows: Floats, onto: Floats, orders: Ints, start: int) -> Floats:
+        return self.maps.fit(self.member).carry(rows, onto, orders, start)
