@@ -90,6 +90,10 @@ class Findings(Provenance):
     given_success: bool = False
     threshold: float = 0.1
 
+    def event(self, output: str | None) -> str:
+        """Such as "above 54.25", if the indices of `output` are those of passing a level; otherwise nothing."""
+        return "".join(self.outputs["event"][self.outputs["output"] == output]) if "event" in self.outputs else ""
+
     def detail(self, name: str, output: str | None) -> pd.DataFrame:
         """The rows on `output` of a table in `DETAILS`; none if this result lacks the table."""
         table = self.details[name] if name in self.details else pd.DataFrame(columns=DETAILS[name])

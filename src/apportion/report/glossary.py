@@ -78,10 +78,11 @@ MEASURES = {
     "nonadditive": Measure("Nonadditive", "interaction", "the share that no sum of one-input functions explains"),
     "pair": Measure("Pair", "interaction", "the share that a function of the pair adds to the best such sum"),
     "unexplained": Measure("Unexplained", "unexplained share", "the share left if every input were known"),
+    "probability": Measure("Probability", "probability", "the chance that the output passes the level", "units"),
 }
 
-# The one measure that belongs to an output, not to an input. `second` belongs to a pair, in details["pairs"].
-UNEXPLAINED = "unexplained"
+# The measures that belong to an output, not to an input. `second` belongs to a pair, in details["pairs"].
+OF_THE_OUTPUT = UNEXPLAINED, PROBABILITY = "unexplained", "probability"
 VARIANCE_INDICES = [name for name, measure in MEASURES.items() if measure.is_variance_index]
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from apportion.arrays import Bools, Floats
 from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES, NEGLIGIBLE, SMALL, ZERO, spoken
-from apportion.report.tables import Grid
+from apportion.report.tables import Grid, probabilities
 from apportion.report.views import Single
-from apportion.wording import agree, listing, percent, percent_bound, trends
+from apportion.wording import agree, listing, percent, percent_bound, significant, trends
 
 MOST_PAIRS, MOST_VALUED = 3, 8
 UNDERSTATED = 0.75  # rank correlations understate linear ones a little
@@ -169,3 +169,20 @@ _READERS: dict[str, Callable[[Single, Findings], Iterator[str]]] = {
     "bound": _bound,
     "units": _units,
 }
+
+
+def probability(view: Single, findings: Findings) -> Iterator[str]:
+    """How likely an output's event is. It is told by the rarer outcome, which has the digits that matter."""
+    if not (event := findings.event(view.output)):
+        return
+    numbers = probabilities(findings, [view.output])[:, 0]
+    usual = bool(numbers[0] > 0.5)
+    chance, low, high = 1 - numbers[[0, 2, 1]] if usual else numbers
+    what = f"The chance that {view.output} is {'not ' * usual}{event} is"
+    if low <= 0:
+        yield f"{what} at most {significant(100 * high, 2)}%."
+    else:
+        estimate, *limits = (f"{significant(100 * value)}%" for value in (chance, low, high))
+        yield f"{what} {estimate}, or about 1 in {float(f'{1 / chance:.2g}'):,.0f} (interval {' to '.join(limits)})."
+    if view.grid.has_shares:
+        yield "The indices tell what decides whether that happens, which can differ from what drives the output's size."

@@ -12,7 +12,7 @@ from apportion.coordinates import coordinate_table, parse, typed
 from apportion.errors import InputError
 from apportion.intervals import Interval
 from apportion.report.findings import DETAILS, NUMBERS, Findings
-from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
+from apportion.report.glossary import MEASURES, OF_THE_OUTPUT, PROBABILITY, UNEXPLAINED, VARIANCE_INDICES
 from apportion.wording import inert, listing, spreadsheet_cell
 
 
@@ -36,7 +36,7 @@ class Grid:
         """From the rows of `outputs` in a table of output, input, measure, estimate, low and high."""
         row = pd.Index(outputs).get_indexer(pd.Index(table["output"]))
         values = table[NUMBERS].to_numpy(dtype=float).T
-        of_input = (table["measure"] != UNEXPLAINED).to_numpy()
+        of_input = ~table["measure"].isin(OF_THE_OUTPUT).to_numpy()
         inputs = list(table["input"][of_input].unique())
         present = set(table["measure"][of_input].unique())
         measures = [name for name in MEASURES if name in present]
@@ -47,7 +47,7 @@ class Grid:
         take = of_input & (row >= 0)
         numbers[:, row[take], column[take], layer[take]] = values[:, take]
         unexplained = np.full((3, len(outputs)), np.nan)
-        take = ~of_input & (row >= 0)
+        take = (table["measure"] == UNEXPLAINED).to_numpy() & (row >= 0)
         unexplained[:, row[take]] = values[:, take]
         return cls(outputs, inputs, measures, numbers, unexplained)
 
@@ -139,7 +139,7 @@ def _with_status(indices: pd.DataFrame, findings: Findings, withheld: bool) -> p
     frame["status"] = frame["output"].map(findings.outputs.set_index("output")["status"])
     marked = indices.get("withheld", frame["measure"].isin(VARIANCE_INDICES)).to_numpy(bool)
     unaffected = (frame["status"] == "withheld") & ~marked & frame["estimate"].notna()
-    frame.loc[unaffected, "status"] = "ok"
+    frame.loc[unaffected | (frame["measure"] == PROBABILITY), "status"] = "ok"
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
     return frame.join(coordinate_table(list(findings.outputs["output"]), list(frame)), on="output")
 
@@ -152,6 +152,12 @@ def set_grid(findings: Findings, outputs: list[str], *, withheld: bool = False) 
     """The sets that the user named, in place of the inputs."""
     table = findings.details.get("sets", pd.DataFrame(columns=DETAILS["sets"]))
     return Grid.of(_with_status(table[table["members"] != ""], findings, withheld), outputs)
+
+
+def probabilities(findings: Findings, outputs: Sequence[str | None]) -> Floats:
+    """Of each output's event, with its limits: (3, outputs). NaN where the study is not of events."""
+    table = findings.indices[findings.indices["measure"] == PROBABILITY]
+    return table.set_index("output")[NUMBERS].reindex(outputs).to_numpy(dtype=float).T
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -182,9 +188,9 @@ def to_xarray(findings: Findings, *, withheld: bool = False, variable: str | Non
     )
     for name in findings.outputs.columns.drop("output"):
         dataset[name] = ("output", findings.outputs[name].to_numpy(copy=True))
-    if np.isfinite(grid.unexplained).any():
-        for suffix, values in zip(("", "_low", "_high"), grid.unexplained, strict=True):
-            dataset[f"unexplained{suffix}"] = ("output", values)
+    for name, numbers in ((UNEXPLAINED, grid.unexplained), (PROBABILITY, probabilities(findings, grid.outputs))):
+        for suffix, values in zip(("", "_low", "_high"), numbers, strict=True) if np.isfinite(numbers).any() else ():
+            dataset[f"{name}{suffix}"] = ("output", values)
     taken = [*map(str, dataset.variables)]
     if variable is None:
         return dataset.assign_coords(

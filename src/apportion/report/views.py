@@ -68,7 +68,14 @@ def arrange(
 
     def single(row: int) -> Single:
         name, sound = grid.outputs[row], tuple(trusted.select([row]).complete)
-        return Single(f"Output {name}", name, statuses[row], reasons[row], grid.select([row]), sound)
+        return Single(
+            f"Output {name} {findings.event(name)}".rstrip(),
+            name,
+            statuses[row],
+            reasons[row],
+            grid.select([row]),
+            sound,
+        )
 
     def series(
         title: str, rows: list[int], positions: Floats | None = None, axis: str = "", dates: bool = False

@@ -13,7 +13,7 @@ from apportion.arrays import Floats, Ints
 from apportion.draws.sample import Sample, rank_correlations
 from apportion.intervals import Interval
 from apportion.report.findings import NUMBERS
-from apportion.report.glossary import MEASURES, UNEXPLAINED, VARIANCE_INDICES
+from apportion.report.glossary import MEASURES, OF_THE_OUTPUT, UNEXPLAINED, VARIANCE_INDICES
 from apportion.results import prediction, untrusted
 from apportion.results.result import Result
 from apportion.wording import listing
@@ -50,7 +50,7 @@ def tabulate(
 
     Args:
         measures: by the names in the glossary, an interval, or its parts stacked, of shape (outputs, inputs).
-            `unexplained` has shape (outputs,), and is left out for the outputs where it is NaN.
+            `probability` and `unexplained` have shape (outputs,), and the latter is left out where it is NaN.
         inputs: the names of the inputs, or of their groups.
         outputs: the names of the outputs.
         rows: (runs, columns) drawn from the inputs' distribution, for the directions and the correlations.
@@ -118,7 +118,7 @@ def tabulate(
 
 def _sizes(numbers: Mapping[str, Floats]) -> Floats:
     """By output and input, the largest variance index, or else the size of the first measure."""
-    names = [name for name in MEASURES if name in numbers and name != UNEXPLAINED]
+    names = [name for name in MEASURES if name in numbers and name not in OF_THE_OUTPUT]
     shares = [name for name in names if name in VARIANCE_INDICES]
     return np.fmax.reduce([np.abs(numbers[name][0]) for name in shares or names[:1]])
 
@@ -184,10 +184,10 @@ def _stacked(interval: Interval | Floats) -> Floats:
 def _long(numbers: Mapping[str, Floats], inputs: Sequence[str], outputs: Sequence[str]) -> pd.DataFrame:
     """Rows by output, then measure, then input."""
     measures = sorted(numbers, key=list(MEASURES).index)
-    names = {measure: [""] if measure == UNEXPLAINED else list(inputs) for measure in measures}
+    names = {measure: [""] if measure in OF_THE_OUTPUT else list(inputs) for measure in measures}
     blocks: list[Floats] = [np.empty((3, len(outputs), 0))]
     for measure in measures:
-        blocks.append(numbers[measure][..., None] if measure == UNEXPLAINED else numbers[measure])
+        blocks.append(numbers[measure][..., None] if measure in OF_THE_OUTPUT else numbers[measure])
         if blocks[-1].shape[1:] != (len(outputs), len(names[measure])):
             raise ValueError(f"`{measure}` has shape {numbers[measure].shape[1:]}, which is not outputs by inputs.")
     table = np.concatenate(blocks, axis=2)

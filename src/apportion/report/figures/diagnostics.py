@@ -33,7 +33,8 @@ def effects(request: Request) -> Sheet:
         table = request.findings.detail("effects", output)
         inputs = request.leading(output, table)[: min(request.top, MOST_EFFECT_INPUTS)]
         panels.append(EffectPanel(output, request.status(output), table[table["input"].isin(inputs)], inputs))
-    return Sheet(panels, caption="The output's mean at each value of an input, with 95% intervals.")
+    what = "The event's probability" if "event" in request.findings.outputs else "The output's mean"
+    return Sheet(panels, caption=f"{what} at each value of an input, with 95% intervals.")
 
 
 def convergence(request: Request) -> Sheet:
