@@ -37,7 +37,7 @@ def use_sampler(monkeypatch, cov, then=lambda evidence, rng: ()):
         yield Learned(wrong, (wrong,) * 8, "a wrong Gaussian")
         yield from then(evidence, rng)
 
-    monkeypatch.setitem(SAMPLERS, "auto", Registration(learner, has_density=True))
+    monkeypatch.setitem(SAMPLERS, "auto", Registration(learner))
 
 
 def test_a_sampler_that_ignores_dependence_is_caught(monkeypatch):

@@ -9,6 +9,7 @@ from truths import (
     gaussian,
     named,
     normal_draws,
+    table,
     total,
     words,
 )
@@ -42,11 +43,37 @@ def test_the_density_costs_a_good_sampler_no_precision():
     assert_agrees(result, CANCELLING_TRUTH, widest=0.04)
 
 
-def test_steps_that_do_not_mix_are_refused():
+def test_a_thin_second_mode_is_left_to_the_sampler_and_not_blamed_on_the_density():
     draws, density = curve(0.001)
-    result = ap.shapley(draws, lambda x: x.X2, log_density=density, sampler="gaussian-copula", rng=0)
-    assert result.outputs.status[0] == "withheld"
-    assert "do not mix" in words(result)
+    result = ap.shapley(draws, lambda x: x.X1 + x.X2, log_density=density, sampler="gaussian-copula", rng=0)
+    assert "for 1 of the 2 inputs" in words(result) and "no importance weights that mix" in words(result)
+    first, second = table(result, "total_independent").itertuples()
+    assert not first.high < 1 / 3  # X2 leaves the sign of X1 open
+    assert second.high < 0.001
+
+
+@pytest.mark.slow
+def test_single_inputs_are_exact_among_ninety_with_a_wrong_sampler():
+    """Given the rest, X2 has the variance 0.25, and that part of it acts alone. The output's variance is 2.25."""
+    draws, density = curve(0.5)
+    others = named(np.random.default_rng(1).normal(size=(len(draws), 90))).iloc[:, 2:]
+    study = ap.Study(
+        draws.join(others),
+        measures=["total_independent", "first_independent"],
+        sampler="gaussian-copula",
+        log_density=lambda x: density(x) - np.square(x.to_numpy()[:, 2:]).sum(axis=1) / 2,
+        rng=0,
+    )
+    truth = np.eye(90)[1] / 9
+    assert_agrees(study.run(lambda x: x.X2), {"total_independent": truth, "first_independent": truth}, widest=0.02)
+
+
+@pytest.mark.slow
+def test_a_network_takes_a_density_too():
+    draws, density = curve(0.5)
+    result = ap.shapley(draws, lambda x: x.X2, log_density=density, sampler="autoregressive", rng=0)
+    assert "exact conditionals for" in words(result)
+    assert_agrees(result, {"total_independent": [0, 1 / 9]}, widest=0.02)
 
 
 def test_a_density_without_its_jacobian_is_refused():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Bools, Floats, Ints
 
 POINTS = 24
 _NEGLIGIBLE = 10.0  # in the log density, below its peak
@@ -43,6 +43,12 @@ class Tabulated:
             rows = rows[coarse]
             low[rows], high[rows] = (low[rows] + (end * step)[coarse] for end in (first, last))
         return cls(low, high, np.maximum(logs, -50))
+
+    @property
+    def too_coarse(self) -> Bools:
+        """The rows with a peak that is narrower than half a step."""
+        peaks, rows = self.logs.argmax(axis=0).clip(1, POINTS - 2), np.arange(len(self.low))
+        return np.diff(self.logs, 2, axis=0)[peaks - 1, rows] < -(2**2)
 
     def quantiles(self, scores: Floats) -> Floats:
         """The values at normal `scores`, whose last axis holds the rows."""

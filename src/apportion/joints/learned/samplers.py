@@ -30,13 +30,11 @@ class Registration(NamedTuple):
 
     Attributes:
         learn: yields its best fit first, and then others for a study to try if an output rejects that one.
-        has_density: whether its fits have a density, which a user's `log_density` can then correct.
         settings: the class that users may pass in place of its name.
         saved: gives any dataclasses of its own that a fit holds, by the names that they have in saved files.
     """
 
     learn: Learner
-    has_density: bool = False
     settings: type[Strategy] | None = None
     saved: Callable[[], Mapping[str, type]] = dict
 
@@ -110,10 +108,10 @@ def _saved_networks() -> dict[str, type]:
 
 # Saved names are looked up in this order. The networks come last, so that no other fit imports JAX.
 SAMPLERS = {
-    "auto": Registration(_auto, has_density=True),
-    "mixture": Registration(_mixture, has_density=True),
-    "directed": Registration(_directed, has_density=True, saved=_saved_directed),
-    "gaussian-copula": Registration(_gaussian_copula, has_density=True),
+    "auto": Registration(_auto),
+    "mixture": Registration(_mixture),
+    "directed": Registration(_directed, saved=_saved_directed),
+    "gaussian-copula": Registration(_gaussian_copula),
     "vine": Registration(_vine),
     "independent": Registration(_independent),
     "autoregressive": Registration(partial(_network, Autoregressive()), settings=Autoregressive, saved=_saved_networks),

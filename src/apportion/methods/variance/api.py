@@ -54,8 +54,8 @@ def analyze(
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
             A list of vectors' names, such as ["z"], makes each one input.
         sampler: how to learn the distribution from draws; a method of `fit`.
-        log_density: takes a DataFrame and gives the unnormalised log density that the draws came from. Importance
-            weights then remove the learned distribution's bias. It is called on about a million rows, in batches.
+        log_density: takes a DataFrame and gives the unnormalised log density that the draws came from. Quadrature
+            and importance weights then remove the sampler's bias. It is called on a few million rows, in batches.
         surrogate: "joint" learns inputs and outputs as one distribution and generates outputs from it (Wang 2026).
         fewest_rounds: plan as much of the budget as possible at once, as `apportion design` does.
         constraint: takes a DataFrame and says which rows are possible. The model is given no others.

@@ -15,14 +15,12 @@ from apportion.arrays import Bools, Floats
 from apportion.draws.sample import Sample, mid_ranks
 from apportion.errors import InputError
 from apportion.joints import Fitted, Joint
-from apportion.joints.learned.samplers import SAMPLERS
 from apportion.joints.rules import LogDensity
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.double_loop import Estimator
 
 _BATCH = 8_192
 _FIRST_LOOK = 64
-_HAVE_A_DENSITY = [name for name, own in SAMPLERS.items() if own.has_density]
 
 
 def require_usable(log_density: LogDensity, joint: Joint, estimator: Estimator | None) -> None:
@@ -31,8 +29,6 @@ def require_usable(log_density: LogDensity, joint: Joint, estimator: Estimator |
         raise InputError(
             "`log_density` corrects a distribution learned from draws; a stated one is exact. Leave it out."
         )
-    if joint.method not in _HAVE_A_DENSITY:
-        raise InputError(f"`log_density` needs one of the samplers {', '.join(_HAVE_A_DENSITY)}. Choose one of those.")
     if estimator is not None:
         raise InputError("`log_density` works with the default estimator only. Leave one of the two out.")
     if joint.discrete:

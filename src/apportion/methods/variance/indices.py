@@ -13,6 +13,7 @@ from apportion.intervals import Interval
 from apportion.methods.variance.conditional_variance import GivenAnchors
 from apportion.methods.variance.control_variate import SurrogateTerms, Term
 from apportion.methods.variance.designs import Design, RosenblattDesign
+from apportion.methods.variance.exact_conditionals import SINGLE_MEASURES
 from apportion.methods.variance.integration import shares_of
 from apportion.methods.variance.main_effects import MainEffects, first_full, first_independent
 from apportion.methods.variance.problem import Problem
@@ -69,12 +70,7 @@ class Estimation:
             for name, own in self.indices.items()
             if name in self._problem.settings.measures
         ]
-        trusted = ~(
-            np.any(wide, axis=0)
-            | error.heavy
-            | error.unrelated
-            | (choice.trial is not None and choice.importance is None)
-        )
+        trusted = ~(np.any(wide, axis=0) | error.heavy | error.unrelated | (choice.misplaced is not None))
         spread = error.fit.spread * trusted
         weights = np.square(spread / spread.max()) if spread.any() else np.ones_like(spread)
         return self._intervals(
@@ -123,10 +119,15 @@ class Estimation:
         terms = SurrogateTerms(
             design, wanted, error.fit.surrogate, choice.whole, choice.folds, problem.precision, doubt
         )
-        if choice.importance is not None and problem.fitted is not None and not isinstance(design, RosenblattDesign):
+        exact = np.array([self._exact(measure) for measure in design.measures])
+        weighed = (wanted & ~exact).any() and not isinstance(design, RosenblattDesign)
+        if choice.importance is not None and problem.fitted is not None and weighed:
             main = terms.corrected(GivenAnchors(problem.fitted.data), choice.importance, rng)
         else:
             main = terms.main(problem.source.anchors(choice.whole, rng), rng)
+        for k in np.flatnonzero(exact.any(axis=1)):
+            main.sums[:, :, k, exact[k]] = self._exact_sums[:, :, SINGLE_MEASURES.index(design.measures[k])]
+            main.optimism[k, exact[k]] = main.refit_variance[k, exact[k]] = 0
         if error.residual_variance.max() > _EXACT:
             main = main._replace(sums=main.sums + terms.cross(GivenAnchors(error.residuals), rng))
         rounds = [runs for runs in self.log.redraw_runs if runs.design == design.measures[0]]
@@ -163,7 +164,23 @@ class Estimation:
         """The players whose `measure` comes from a regression: the first-order indices of single inputs of draws."""
         problem = self._problem
         single = (np.bincount(problem.players.owners) == 1) & (problem.learned and problem.settings.estimator is None)
-        return single & {"first_full": True, "first_independent": self._read}.get(measure, False)
+        return single & {"first_full": True, "first_independent": self._read & ~self._exact(measure)}.get(
+            measure, False
+        )
+
+    def _exact(self, measure: str) -> Bools:
+        """The players whose `measure` comes from quadrature of the log density: single inputs that are read."""
+        exact, owners = self.choice.exact, self._problem.players.owners
+        if exact is None or measure not in SINGLE_MEASURES:
+            return np.zeros(len(self._problem.players), bool)
+        return (np.bincount(owners) == 1) & (np.bincount(owners, exact.resolved) > 0) & self._read
+
+    @cached_property
+    def _exact_sums(self) -> Floats:
+        assert self.choice.exact is not None
+        problem, surrogate = self._problem, self.assessment.fit.surrogate
+        inputs = np.flatnonzero(self._exact(SINGLE_MEASURES[0])[problem.players.owners])
+        return self.choice.exact.sums(surrogate, inputs, stream(problem.settings.seed, "exact"))
 
     @cached_property
     def _main_effects(self) -> dict[str, MainEffects]:
@@ -261,7 +278,8 @@ class Estimation:
             "shapley": (0, mean, mean),
         }
         each = [known.get(measure, (0, mapped, mapped)) for measure in design.measures]
-        return np.array([[part + 0 * first for part in own] for own in each]).swapaxes(0, 1)
+        learned = np.array([~self._exact(measure) for measure in design.measures])[..., None]
+        return np.array([[part + 0 * first for part in own] for own in each]).swapaxes(0, 1) * learned
 
 
 def _tidy(measure: str, share: Interval) -> Interval:

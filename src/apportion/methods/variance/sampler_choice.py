@@ -8,7 +8,8 @@ import numpy as np
 from apportion.arrays import Bools
 from apportion.draws.sample import Sample
 from apportion.joints.sampler import Sampler
-from apportion.methods.variance.importance import MOST_STUCK, Importance, Trial, try_out
+from apportion.methods.variance.exact_conditionals import ExactConditionals
+from apportion.methods.variance.importance import MOST_STUCK, Importance, try_out
 from apportion.methods.variance.sampler_check import SamplerBias, check
 from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
@@ -23,8 +24,9 @@ MOST_SPREAD = 0.25
 class SamplerChoice:
     """`folds` is empty for a stated distribution, which needs no check.
 
-    With a log density, `trial` says how its weights fared. If they are usable, `importance` applies them, `bias` is
-    on the corrected draws, and `map_bias` keeps that on the sampler alone, whose Rosenblatt map they cannot correct.
+    A log density gives `exact` conditionals of single inputs, unless it has `misplaced` an input. If its weights mix,
+    `importance` applies them, `bias` is on the corrected draws, and `map_bias` keeps that on the sampler alone, whose
+    Rosenblatt map they cannot correct.
     """
 
     whole: Sampler
@@ -33,12 +35,13 @@ class SamplerChoice:
     bias: SamplerBias
     map_bias: SamplerBias
     tried: int = 1
-    trial: Trial | None = None
+    exact: ExactConditionals | None = None
+    misplaced: int | None = None
     importance: Importance | None = None
 
     @property
     def rejected(self) -> Bools:
-        return fails(self.bias) | (self.trial is not None and self.importance is None)
+        return fails(self.bias) | (self.misplaced is not None)
 
 
 def fails(bias: SamplerBias) -> Bools:
@@ -64,12 +67,9 @@ def choose_sampler(assessment: SurrogateError) -> SamplerChoice:
         if learned.last_quick and (weighted or not _objects(_best(choices, counted).bias, counted, _WORTH_A_NETWORK)):
             break
     best = _best(choices, counted)
-    if weighted:
-        best = _corrected(best, assessment, draws)
-    elif problem.spare_density is not None and best.rejected[counted].any():
-        weighable = [c for c in choices if c.whole.log_density(c.whole.centre[None]) is not None]
-        if weighable:
-            best = _best([best, _corrected(_best(weighable, counted), assessment, draws)], counted)
+    if weighted or (problem.spare_density is not None and best.rejected[counted].any()):
+        corrected = _corrected(best, choices, assessment, draws)
+        best = corrected if weighted or corrected.misplaced is None else best
     return replace(best, tried=len(choices))
 
 
@@ -81,11 +81,21 @@ def _best(choices: Sequence[SamplerChoice], counted: Bools) -> SamplerChoice:
     return min(choices, key=lambda c: (c.rejected[counted].sum(), (c.bias.mean + c.bias.largest)[counted].sum()))
 
 
-def _corrected(choice: SamplerChoice, assessment: SurrogateError, draws: Sample) -> SamplerChoice:
+def _corrected(
+    best: SamplerChoice, choices: Sequence[SamplerChoice], assessment: SurrogateError, draws: Sample
+) -> SamplerChoice:
+    """With exact single inputs and, if a sampler has a density and its weights mix, with weights for the rest."""
     problem, rng = assessment.problem, stream(assessment.problem.settings.seed, "importance")
+    exact, counted = ExactConditionals.tested(problem.density, draws, rng), ~assessment.heavy
+    plain = replace(best, exact=exact, misplaced=exact.misplaced)
+    weighable = [c for c in choices if c.whole.log_density(c.whole.centre[None]) is not None]
+    if plain.misplaced is not None or not weighable:
+        return plain
+    choice = _best(weighable, counted)
     trial = try_out(problem.density, draws, choice.whole, rng)
     if trial.stuck >= MOST_STUCK or trial.misplaced is not None:
-        return replace(choice, trial=trial)
+        return replace(plain, misplaced=trial.misplaced)
     importance = Importance(problem.density, trial.proposals)
     bias = check(draws, problem.players, choice.folds, assessment.fit.surrogate, rng, importance)
-    return replace(choice, bias=bias, trial=trial, importance=importance)
+    weighed = replace(choice, bias=bias, exact=exact, importance=importance)
+    return weighed if choice is best else _best([weighed, plain], counted)

@@ -36,6 +36,8 @@ def method_text(estimation: Estimation) -> str:
         )
     else:
         sentences.append(f"The inputs followed {choice.description}.")
+    if choice.exact is not None and choice.exact.resolved.any():
+        sentences.append("Single inputs' conditional distributions came from the log density, by quadrature.")
     if choice.importance is not None:
         sentences.append("Importance weights from the log density corrected the conditional draws.")
     if estimator is not None:
@@ -171,16 +173,10 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
             f"{count} of {len(shares):,} {rows} {makes}{_extreme_inputs(assessment, output)}",
             "read delta, which needs no variance but gives rare events little weight",
         )
-    if (trial := estimation.choice.trial) is not None and estimation.choice.importance is None:
-        if trial.misplaced is not None:
-            return (
-                f"The log density does not describe the draws: it gives `{problem.joint.names[trial.misplaced]}` "
-                "another distribution. Give the density of exactly these columns, on their own scale, or leave it out."
-            )
+    if (misplaced := estimation.choice.misplaced) is not None:
         return (
-            f"The steps that correct the sampler with the log density do not mix: with {trial.proposals} proposals, "
-            f"{trial.stuck:.0%} of them stay at their draw. Check that it is the density of exactly these columns. "
-            'Otherwise use the sampler "auto", give more draws, or leave the density out.'
+            f"The log density does not describe the draws: it gives `{problem.joint.names[misplaced]}` another "
+            "distribution. Give the density of exactly these columns, on their own scale, or leave it out."
         )
     if assessment.unrelated[output]:
         return (
@@ -242,10 +238,16 @@ def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list
             f"The first distribution learned from the draws showed a bias on an output, so {estimation.choice.tried} "
             "were tried and the least biased was used."
         )
-    if estimation is not None and (importance := estimation.choice.importance) is not None:
+    if estimation is not None and (exact := estimation.choice.exact) and estimation.choice.misplaced is None:
+        weights = estimation.choice.importance
         notes.append(
-            f"Conditional draws were corrected with the log density, by importance weights on {importance.proposals} "
-            "proposals each, which passed the mixing test. total_full and first_independent rest on the sampler alone."
+            f"The log density gave exact conditionals for {exact.resolved.sum()} of the {len(exact.resolved)} inputs, "
+            "each given the rest. Larger sets "
+            + (
+                f"were corrected by importance weights on {weights.proposals} proposals, which passed the mixing test."
+                if weights
+                else "rest on the sampler alone, since it has no importance weights that mix."
+            )
         )
     if log.skipped:
         notes.append(
