@@ -1,8 +1,8 @@
 """`ap.calibrate` beside BlackJAX's samplers that need no gradient, on the two calibrated examples.
 
-Each figure is effective draws for a model run or for a second of CPU time. `calibrate` starts from the priors, and
-pays for everything. BlackJAX's chains are given the posterior's covariance and start in it, at no charge. Its tempered
-SMC starts from the priors, and its effective size is a parameter's variance over the squared error of its mean.
+Each figure is effective draws for a model run or for a second of CPU time, from the priors, with everything charged.
+BlackJAX's tempered SMC is measured alone, where its effective size is a parameter's variance over the squared error of
+its mean. Its chains start from the SMC's particles, and take their proposals from those particles' mean and covariance.
 """
 
 import sys
@@ -19,8 +19,8 @@ from harness import Figure
 
 from apportion.methods.calibration.result import as_chains
 
-CHAINS, STEPS = 128, 2_000
-PARTICLES, MOVES, REPEATS = 1_024, 10, 4
+CHAINS, STEPS = 128, 4_000
+PARTICLES, MOVES, REPEATS = 1_024, 10, 2
 
 
 class Target:
@@ -55,7 +55,7 @@ def step_root(draws):
     return jnp.linalg.cholesky(jnp.cov(draws.T)) * 2.38 / draws.shape[1] ** 0.5
 
 
-def chains(target: Target, sampler) -> float:
+def chains(particles, sampler) -> float:
     def chain(key, start):
         def step(state, key):
             state, _ = sampler.step(key, state)
@@ -63,27 +63,28 @@ def chains(target: Target, sampler) -> float:
 
         return jax.lax.scan(step, sampler.init(start), jax.random.split(key, STEPS))[1]
 
-    starts = target.draws[:: len(target.draws) // CHAINS][:CHAINS]
+    starts = particles[:: len(particles) // CHAINS][:CHAINS]
     draws = np.asarray(jax.jit(jax.vmap(chain))(jax.random.split(jax.random.key(0), CHAINS), starts), float)
     table = pd.DataFrame(draws.reshape(CHAINS * STEPS, -1)).add_prefix("x")
     return as_chains(table, CHAINS).diagnostics.table["ess"].min()
 
 
-def random_walk(target: Target) -> float:
-    return chains(target, blackjax.normal_random_walk(target.log_density, step_root(target.draws)))
+def random_walk(target: Target, particles) -> float:
+    return chains(particles, blackjax.normal_random_walk(target.log_density, step_root(particles)))
 
 
-def independence(target: Target) -> float:
-    mean, cov = target.draws.mean(axis=0), np.cov(target.draws.T)
+def independence(target: Target, particles) -> float:
+    mean, cov = particles.mean(axis=0), np.cov(particles.T)
     sampler = blackjax.irmh(
         target.log_density,
         lambda key: jax.random.multivariate_normal(key, mean, cov),
         lambda _, offered: jax.scipy.stats.multivariate_normal.logpdf(offered.position, mean, cov),
     )
-    return chains(target, sampler)
+    return chains(particles, sampler)
 
 
-def tempered_smc(target: Target) -> float:
+def tempered_smc(target: Target) -> tuple[float, np.ndarray]:
+    """The effective size of `REPEATS` populations, and their particles, resampled."""
     walk = blackjax.additive_step_random_walk.build_kernel()
 
     def move(key, state, log_density, root):
@@ -100,15 +101,16 @@ def tempered_smc(target: Target) -> float:
             num_mcmc_steps=MOVES,
         )
 
-    step, means = jax.jit(lambda key, state: sampler(state.particles).step(key, state)[0]), []
+    step, found = jax.jit(lambda key, state: sampler(state.particles).step(key, state)[0]), []
     for key in jax.random.split(jax.random.key(0), REPEATS):
         particles = jax.random.normal(key, (PARTICLES, target.draws.shape[1]))
         state = sampler(particles).init(particles)
         for stage in range(200):
             if (state := step(jax.random.fold_in(key, stage), state)).tempering_param >= 1:
                 break
-        means.append(np.average(state.particles, axis=0, weights=state.weights))
-    return REPEATS / np.mean((np.array(means) - target.draws.mean(axis=0)) ** 2 / target.draws.var(axis=0))
+        found.append(np.asarray(state.particles[blackjax.smc.resampling.systematic(key, state.weights, PARTICLES)]))
+    errors = np.mean(found, axis=1) - target.draws.mean(axis=0)
+    return REPEATS / np.mean(errors**2 / target.draws.var(axis=0)), np.vstack(found)
 
 
 def figures(*examples: str) -> Iterator[Figure]:
@@ -119,13 +121,17 @@ def figures(*examples: str) -> Iterator[Figure]:
         yield Figure(f"{example}: model runs", fit.runs)
         yield Figure(f"{example}: effective draws in 1,000 runs", 1_000 * size / fit.runs)
         yield Figure(f"{example}: effective draws a second", size / spent)
-        for peer in (random_walk, independence, tempered_smc):
-            with fit.posterior.model.running(progress=False) as run:
-                target, start = Target(fit, run), time.process_time()
-                theirs, their_seconds = peer(target), time.process_time() - start
-            name = f"{example}: ours over BlackJAX's {peer.__name__.replace('_', ' ')}"
-            yield Figure(f"{name}, a run", size / fit.runs / (theirs / target.runs), at_least=2)
-            yield Figure(f"{name}, a second", size / spent / (theirs / their_seconds), at_least=2)
+        with fit.posterior.model.running(progress=False) as run:
+            target, start = Target(fit, run), time.process_time()
+            theirs, particles = tempered_smc(target)
+            runs, seconds = target.runs, time.process_time() - start
+            peers = {"tempered SMC": (theirs, runs, seconds)}
+            for name, peer in (("SMC and random walk", random_walk), ("SMC and independence sampler", independence)):
+                target.runs, start = runs, time.process_time() - seconds
+                peers[name] = peer(target, particles), target.runs, time.process_time() - start
+        for name, (theirs, runs, seconds) in peers.items():
+            yield Figure(f"{example}: ours over {name}, a run", size / fit.runs / (theirs / runs), at_least=2)
+            yield Figure(f"{example}: ours over {name}, a second", size / spent / (theirs / seconds), at_least=2)
 
 
 if __name__ == "__main__":
