@@ -20,6 +20,7 @@ from apportion.report.figures.canvas import (
     number_axis,
 )
 from apportion.report.figures.lettering import INK, QUIET, width
+from apportion.report.findings import NUMBERS
 
 _SCALES = ("spearman", "pearson", "kendall")
 
@@ -112,4 +113,38 @@ def scenarios(outputs: Sequence[str], names: Sequence[str], distribution: pd.Dat
             figure.name_axis(area, caption)
     lines = [Line2D([], [], color=color, linestyle=dashes) for color, dashes in styles]
     figure.key(left, height * len(outputs), list(zip(lines, names, strict=True)), room=1.2, columns=_KEY_COLUMNS)
+    return figure
+
+
+_PANEL, _MOST_ACROSS, _KEY = 2.3, 3, 1.5
+
+
+def along_ranges(leading: Mapping[str, Sequence[str]], lines: pd.DataFrame, measure: str) -> ReportFigure:
+    """For each output, a panel for each doubtful pair, with a curve and its 95% band for each `leading` input."""
+    pairs = list(lines.sort_values("scenario", kind="stable").query("scenario > 0")["pair"].unique())
+    across = min(len(pairs), _MOST_ACROSS)
+    height = TITLE_HEIGHT + _PANEL * -(-len(pairs) // across)
+    figure = ReportFigure.blank(max(5.5, 2.9 * across + _KEY), height * len(leading))
+    every = list(dict.fromkeys(name for inputs in leading.values() for name in inputs))
+    for place, (output, inputs) in enumerate(leading.items()):
+        styled = every if len(every) <= len(COLORS) else inputs  # an input keeps its colour, if there are enough
+        box = Box(0, place * height, figure.get_figwidth() - _KEY, height)
+        figure.heading(box, f"Output {output}: {measure}", "ok" if inputs else "no estimates")
+        own, entries = lines[(lines["output"] == output) & lines["input"].isin(inputs)], {}
+        for k, pair in enumerate(pairs if inputs else ()):
+            row = Box(0, box.top + TITLE_HEIGHT + _PANEL * (k // across), box.width, _PANEL)
+            area = row.split([1] * across)[k % across].inset(0.55, 0.05, 0.1, _BELOW)
+            axes, curves = figure.axes_in(area), own[own["pair"] == pair]
+            for name in inputs:
+                color, marker = COLORS[styled.index(name)], MARKERS[styled.index(name)]
+                x, value, low, high = curves.loc[curves["input"] == name, ["correlation", *NUMBERS]].to_numpy().T
+                axes.fill_between(x, low, high, color=color, alpha=0.18, linewidth=0)
+                (entries[name],) = axes.plot(x, value, color=color, marker=marker, markersize=3.5, linewidth=1.2)
+            stated = curves.loc[curves["scenario"] == 0, "correlation"].iloc[0]
+            entries["As stated"] = axes.axvline(stated, color=QUIET, linewidth=0.9, linestyle=":")
+            axes.set_ylim(0, 1.05 * own["high"].max())
+            number_axis(axes.xaxis, 4)
+            number_axis(axes.yaxis, 4)
+            figure.name_axis(area, f"Correlation of {pair}")
+        figure.key(box.width, box.top + TITLE_HEIGHT, [(line, name) for name, line in entries.items()], room=_KEY - 0.5)
     return figure
