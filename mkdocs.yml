@@ -42,6 +42,7 @@ nav:
       - sbml.md
   - Methods:
       - methods.md
+      - sets-and-interactions.md
       - delta.md
       - nested.md
       - classical.md

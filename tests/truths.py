@@ -1,9 +1,11 @@
 """Problems whose indices are known in closed form, and assertions against them."""
 
+from functools import cache
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 import apportion as ap
 
@@ -99,3 +101,38 @@ class Counted:
     @property
     def rows(self):
         return pd.concat(self.batches, ignore_index=True)
+
+
+def linear_cost(cov, slopes, unknown):
+    """The share of the variance of slopes . X that is left when only the inputs `unknown` are."""
+    unknown, slopes = list(unknown), np.asarray(slopes, float)
+    left = np.linalg.inv(np.linalg.inv(cov)[np.ix_(unknown, unknown)])
+    return slopes[unknown] @ left @ slopes[unknown] / (slopes @ cov @ slopes)
+
+
+def linear_proportional(cov, slopes):
+    """By the recursion for the ratio potential, with a cost of 0 taken as nearly that."""
+
+    @cache
+    def potential(inputs):
+        if not inputs:
+            return 1.0
+        return max(linear_cost(cov, slopes, inputs), 1e-14) / sum(1 / potential(inputs - {j}) for j in inputs)
+
+    shares = np.array([1 / potential(frozenset(range(len(slopes))) - {j}) for j in range(len(slopes))])
+    return shares / shares.sum()
+
+
+def normal_delta(means, spreads):
+    """Delta, where Y is normal given the inputs, with these equally likely means and spreads."""
+    grid = np.linspace(-12, 12, 4_801)
+    given = norm.pdf(grid, *np.broadcast_arrays(np.c_[means], np.c_[spreads + 0 * means]))
+    return 1 - np.minimum(given, given.mean(axis=0)).sum(axis=1).mean() * (grid[1] - grid[0])
+
+
+def assert_holds(result, measure, truth, *, widest):
+    """Each interval, made half as wide again, holds its truth, and none is wider than `widest`."""
+    found = table(result, measure).set_index("input").loc[list(truth)]
+    slack, values = (found.high - found.low) / 4 + 1e-4, list(truth.values())
+    assert (found.high - found.low <= widest).all(), f"{measure} is too uncertain:\n{found}"
+    assert ((found.low - slack <= values) & (values <= found.high + slack)).all(), f"{measure} is {truth}:\n{found}"

@@ -33,6 +33,8 @@ from .methods.dependence.compare import Comparison as Comparison
 from .methods.dependence.compare import compare as compare
 from .methods.dependence.linearised import Linearised as Linearised
 from .methods.dependence.linearised import linearised as linearised
+from .methods.dependence.uncertain import uncertain_correlations as uncertain_correlations
+from .methods.dependence.uncertain_result import IndexRanges as IndexRanges
 from .methods.given_data.api import delta as delta
 from .methods.given_data.api import optimal_transport as optimal_transport
 from .methods.given_data.api import pawn as pawn
@@ -48,10 +50,13 @@ from .methods.nested.api import nested as nested
 from .methods.nested.population_model import population_model as population_model
 from .methods.nested.result import NestedResult as NestedResult
 from .methods.variance.api import analyze as analyze
+from .methods.variance.api import interactions as interactions
+from .methods.variance.api import proportional as proportional
 from .methods.variance.api import shapley as shapley
 from .methods.variance.api import sobol as sobol
 from .methods.variance.double_loop import AllSubsets as AllSubsets
 from .methods.variance.double_loop import Permutations as Permutations
+from .methods.variance.fixing import Fixable as Fixable
 from .methods.variance.study import Study as Study
 from .models import Model as Model
 from .models.command import command as command

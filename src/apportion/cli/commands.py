@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import apportion as ap
-from apportion.cli.options import code_options, given, read_inputs, read_with_outputs, running, study_options
+from apportion.cli.options import code_options, given, questions, read_inputs, read_with_outputs, running, study_options
 from apportion.cli.results import hand_over, replacing, require_writable
 from apportion.cli.study_file import StudyFile
 from apportion.cli.terminal import ExitStatus, as_typed, say
@@ -97,7 +97,7 @@ def collect(arguments: Namespace) -> ExitStatus:
     from apportion.study import external
 
     out = arguments.out.absolute()
-    options = given(arguments, "outputs", "budget") | code_options(arguments)
+    options = given(arguments, "outputs", "budget") | questions(arguments) | code_options(arguments)
     dropping = {"failures": "drop"} if arguments.drop_failed else {}
     study = None if arguments.study is None else StudyFile(arguments.study, dropping)
     options = ({} if study is None else study.for_collect()) | options | dropping
@@ -135,7 +135,11 @@ def _study_file(arguments: Namespace) -> StudyFile | None:
     if not _names_a_study(arguments):
         return None
     stated = ("inputs", "weights", "burn_in", "part", "group", "constraint", "log_density", "sampler", "threshold")
-    if len(arguments.draws) > 1 or given(arguments, *stated) or getattr(arguments, "drop_failed", False):
+    if (
+        len(arguments.draws) > 1
+        or given(arguments, *stated, "set", "fixing_loss")
+        or getattr(arguments, "drop_failed", False)
+    ):
         raise InputError("Give a study file alone. Of what it states, only --budget and --seed can be changed here.")
     return StudyFile(arguments.draws[0], given(arguments, "budget", "seed"))
 

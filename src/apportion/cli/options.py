@@ -41,17 +41,25 @@ def code_options(arguments: Namespace) -> dict[str, Any]:
     return {name: load_function(*named) for name, named in given(arguments, "constraint", "log_density").items()}
 
 
+def questions(arguments: Namespace) -> dict[str, Any]:
+    return given(arguments, "fixing_loss") | ({"sets": dict(arguments.set)} if arguments.set else {})
+
+
 def study_options(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `analyze` that the command line sets."""
     options = {
         "rng": arguments.seed,
         "groups": arguments.group and dict(arguments.group),
-        "sets": dict(getattr(arguments, "set", None) or ()) or None,
         "studies": {name: load_function(*own) for name, own in getattr(arguments, "simulate", None) or ()} or None,
         "failures": "drop" if arguments.drop_failed else None,
     }
     options = {name: value for name, value in options.items() if value is not None}
-    return options | given(arguments, "budget", "sampler", "threshold", *_DECISION) | code_options(arguments)
+    return (
+        options
+        | given(arguments, "budget", "sampler", "threshold", *_DECISION)
+        | questions(arguments)
+        | code_options(arguments)
+    )
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The commands and their options. An option left out is None, so that the library's default applies."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +89,7 @@ def _collect(parser: ArgumentParser) -> None:
     add("--outputs", **_PATTERNS, help="the columns that are outputs (default: all but run_id and the inputs)")
     add("--budget", **_COUNT, help="a larger total, to extend the study")
     add("--drop-failed", action="store_true", help="go on without the runs that failed, instead of stopping")
+    _add_questions(add)
     add("--study", type=Path, metavar="STUDY.toml", help="the one that `design` was given")
     add("--constraint", **_FUNCTION, help="the one that `design` was given")
     add("--log-density", **_FUNCTION, help="the one that `design` was given")
@@ -142,7 +143,7 @@ def _add_analysis(parser: ArgumentParser) -> None:
 def _add_decision(parser: ArgumentParser) -> None:
     about = "With --method value_of_information. --threshold is then the willingness to pay that the report is about."
     add = parser.add_argument_group("decision", about).add_argument
-    add("--set", type=group, action="append", metavar="NAME=PATTERN", help="inputs that would be learned together")
+    _add_questions(add)
     add("--simulate", type=named_function, action="append", metavar="NAME=FILE.py:FUNC", help="a proposed study")
     add("--willingness-to-pay", type=amounts, metavar="AMOUNTS", help="a list, or FROM:TO:STEP, as in 0:50000:1000")
     add("--costs", **_PATTERNS, help="the outputs that are costs (default: those with cost in their names)")
@@ -150,6 +151,12 @@ def _add_decision(parser: ArgumentParser) -> None:
     add("--population", type=float, metavar="N", help="how many the decision affects each year")
     add("--years", **_COUNT, help="for how long the decision stands (default: 1)")
     add("--discount", type=float, metavar="RATE", help="the yearly rate, such as 0.035 (default: 0)")
+
+
+def _add_questions(add: Callable[..., Action]) -> None:
+    """Those that a finished study can answer."""
+    add("--set", type=group, action="append", metavar="NAME=PATTERN", help="inputs that would be learned together")
+    add("--fixing-loss", type=float, metavar="L", help="name the most inputs that can be fixed at this loss, as 0.05")
 
 
 def _add_results(parser: ArgumentParser) -> None:

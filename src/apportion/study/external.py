@@ -1,6 +1,6 @@
 """`design` and `collect`: any method's rounds, run by a simulator elsewhere."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -24,6 +24,7 @@ from apportion.results.outcome import Outcome
 from apportion.storage import sha256
 from apportion.study import receipts
 from apportion.study.external_files import RETRY, RUNS, Folder, Round, Terms, inert_rows, with_files
+from apportion.study.groups import Groups
 from apportion.study.loop import Rounds
 from apportion.study.method import Elsewhere, find
 from apportion.study.outputs import Failures
@@ -155,6 +156,8 @@ def collect(
     outputs: Patterns | None = None,
     budget: int | None = None,
     failures: Failures | None = None,
+    sets: Groups | None = None,
+    fixing_loss: float | None = None,
     **code: Callable[..., Any],
 ) -> Standing:
     """Add results to the design in `folder`, and give the indices or the runs that are still needed.
@@ -167,6 +170,8 @@ def collect(
         outputs: the columns that are outputs. By default, those of earlier results, or else all but the inputs.
         budget: a new total, to extend a study of `analyze`. Every run so far is reused.
         failures: "drop", to go on without the runs that failed.
+        sets: as in `analyze`, in place of the design's own. They need no further runs.
+        fixing_loss: the same.
         code: the `constraint`, `log_density` or `method` that the design was given, since functions are not saved.
 
     Raises:
@@ -176,6 +181,11 @@ def collect(
     place = Folder(Path(folder))
     terms = place.terms()
     study = _reopened(place, terms, budget, failures, code)
+    asked = {name: value for name, value in (("sets", sets), ("fixing_loss", fixing_loss)) if value is not None}
+    if asked and isinstance(study, Rounds):
+        raise InputError(
+            "Only a study of variance indices takes new `sets` or a `fixing_loss`. Give them to the method."
+        )
     rounds, (stored, files) = place.rounds(), place.results()
     known = receipts.merged(stored)
     given, notes = receipts.read(results, rounds[0].rows, outputs or list(known.columns) or None)
@@ -206,7 +216,7 @@ def collect(
 
     if isinstance(refusal, ModelError):
         raise ModelError(f"{refusal} The results so far cannot be used, so then design again in a new folder.")
-    standing = _standing(study, place, terms.shards, rounds, known, files, notes)
+    standing = _standing(study, place, terms.shards, rounds, known, files, notes, asked)
     if refusal is not None:
         raise FailedRunsError(
             f"{refusal} The results are kept. To try the failed runs again, make those in {standing.file}."
@@ -286,13 +296,14 @@ def _standing(
     known: pd.DataFrame,
     files: dict[str, str],
     notes: list[str],
+    asked: Mapping[str, Any] | None = None,
 ) -> Standing:
     round_, result, file = rounds[-1], None, None
     if study.plan() is None:
         missing: Bools = np.zeros(len(round_.rows), bool)
         failed = missing
         place.ask_for_nothing()
-        result = study.result()
+        result = study.result(**asked or {})
         result = replace(result, files={**result.files, **files})
     else:
         missing = ~np.isin(round_.ids, known.index)

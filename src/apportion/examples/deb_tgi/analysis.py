@@ -30,6 +30,7 @@ STAND_IN_HIGH = HIGH | {"mu_u": 0.5, "g_u": 0.5, "m_u": 0.5}
 # Between tumour cell lines. These spreads and correlations are all assumed.
 LINES = {"mu_u": 0.4, "g_u": 0.4, "m_u": 0.8, "k2": 0.6}
 BETWEEN_LINES = {("mu_u", "g_u"): 0.75}
+DOUBTS = {("mu_u", "g_u"): (0.0, 0.9), ("mu_u", "k2"): (-0.4, 0.4)}  # so these are given ranges too
 
 
 def main(out: Path, seed: int = 0) -> None:
@@ -52,3 +53,9 @@ def main(out: Path, seed: int = 0) -> None:
         stages = ap.two_stage_delta(inputs, model, budget=2 * SAMPLES, resamples=1_000, rng=seed)
         stages.save(out / name / "delta")
         print(f"\n# {name}", inputs.repair or "", ranges, stages, sep="\n\n")
+
+    doubts = ap.uncertain_correlations(
+        *cases["cell-lines"], ranges=DOUBTS, measures=["delta", "shapley"], budget=SAMPLES, rng=seed
+    )
+    doubts.save(out / "cell-lines" / "correlations")
+    print("\n# cell-lines, with uncertain correlations", doubts, sep="\n\n")

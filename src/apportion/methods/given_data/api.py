@@ -16,11 +16,14 @@ from apportion.joints.rules import Constraint
 from apportion.methods.given_data.delta import Delta, Kernel
 from apportion.methods.given_data.indices import Index, Indices, Ranked, estimate, noise_column, null_levels
 from apportion.methods.given_data.pawn import Pawn, Statistic
+from apportion.methods.given_data.sets import SET_DELTA, set_deltas
 from apportion.methods.given_data.transport import transport
 from apportion.models import ModelLike
 from apportion.names import Patterns
 from apportion.results import untrusted
 from apportion.results.result import Result
+from apportion.results.tabulate import set_rows
+from apportion.study.groups import Groups, as_sets
 from apportion.study.intake import require_one
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
@@ -123,6 +126,7 @@ def delta(
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
+    sets: Groups | None = None,
     estimator: DeltaEstimator = "regions",
     resamples: int = 1_000,
     null: Null = "permutation",
@@ -142,6 +146,7 @@ def delta(
         model: takes a DataFrame with one row per run, as in `analyze`.
         outputs: in place of a model, its outputs at the draws.
         budget: the most rows that the model is given. By default the distinct draws, or 50,000 rows if that is fewer.
+        sets: names for sets of inputs that get a delta of their own, such as {"trial": ["a", "b"]}. They may overlap.
         estimator: "kernel" is that of Plischke, Borgonovo and Smith (2013), for comparison with published work. Its
             intervals leave out its bias.
         resamples: for the intervals.
@@ -159,6 +164,7 @@ def delta(
         inputs,
         outputs,
         constraint,
+        sets,
     )
 
 
@@ -236,15 +242,26 @@ def optimal_transport(
     )
 
 
-def _study(loop: Loop, estimator: Estimator, inputs: Any, outputs: Any, constraint: Constraint | None) -> Steps[Result]:
+def _study(
+    loop: Loop,
+    estimator: Estimator,
+    inputs: Any,
+    outputs: Any,
+    constraint: Constraint | None,
+    sets: Groups | None = None,
+) -> Steps[Result]:
     require_one(loop.model, outputs)
     count, supply = loop.allowance(FEWEST_ROWS) or USUAL_ROWS, Supply(loop, inputs, outputs, constraint)
+    columns = as_sets(supply.names, sets)
     sample = yield from supply.evaluated(supply.spaced(count, loop.stream("rows")), FEWEST_ROWS)
     stage = measure(estimator, supply, sample, loop.stream(loop.name))
     stage, fields = _without_heavy(stage, sample) if estimator.index is transport else (stage, {})
     details = {"noise": noise_table(loop.outputs, {loop.name: stage})}
-    found = {loop.name: stage.indices.interval()}
-    return supply.result(sample, found, details=details, method=estimator.paragraph(), **fields)
+    found, text = {loop.name: stage.indices.interval()}, estimator.paragraph() + f" {SET_DELTA}" * bool(columns)
+    if columns:
+        deltas = set_deltas(sample, np.isin(supply.names, list(supply.categories)), columns, loop.stream("sets"))
+        fields["sets"] = set_rows({"delta": deltas}, columns, supply.names, loop.outputs)
+    return supply.result(sample, found, details=details, method=text, **fields)
 
 
 def _without_heavy(stage: Stage, own: Sample) -> tuple[Stage, dict[str, Any]]:

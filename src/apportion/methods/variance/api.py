@@ -7,7 +7,7 @@ from typing import Any
 from apportion.arrays import Seed
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
-from apportion.methods.variance.problem import MEASURES, SHAPLEY, SOBOL, SurrogateKind
+from apportion.methods.variance.problem import INTERACTIONS, MEASURES, PROPORTIONAL, SHAPLEY, SOBOL, SurrogateKind
 from apportion.methods.variance.study import Study
 from apportion.models import ModelLike
 from apportion.names import Patterns
@@ -30,6 +30,8 @@ def analyze(
     select: Patterns | None = None,
     budget: int | None = None,
     groups: Groups | None = None,
+    sets: Groups | None = None,
+    fixing_loss: float | None = None,
     sampler: Any = "auto",
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
@@ -53,6 +55,10 @@ def analyze(
             more runs would no longer narrow the intervals much.
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
             A list of vectors' names, such as ["z"], makes each one input.
+        sets: names for sets of inputs, written as `groups` are, that get rows of their own beside the inputs': their
+            `first_full`, `total_independent` and `delta`. They may overlap, and cost no model runs.
+        fixing_loss: to name the largest set of inputs that can be fixed together, the share of each output's variance
+            that this may change it by, in mean square.
         sampler: how to learn the distribution from draws; a method of `fit`.
         log_density: takes a DataFrame and gives the unnormalised log density that the draws came from. Quadrature
             and importance weights then remove the sampler's bias. It is called on a few million rows, in batches.
@@ -79,6 +85,8 @@ def shapley(
     select: Patterns | None = None,
     budget: int | None = None,
     groups: Groups | None = None,
+    sets: Groups | None = None,
+    fixing_loss: float | None = None,
     estimator: Estimator | None = None,
     sampler: Any = "auto",
     surrogate: SurrogateKind = "auto",
@@ -111,6 +119,8 @@ def sobol(
     select: Patterns | None = None,
     budget: int | None = None,
     groups: Groups | None = None,
+    sets: Groups | None = None,
+    fixing_loss: float | None = None,
     sampler: Any = "auto",
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
@@ -130,13 +140,76 @@ def sobol(
     from `two_matrix`, with the second-order indices in `details["pairs"]`.
     """
     options = dict(locals())
-    given = any(option is not None for option in (outputs, log_density, constraint))
+    given = any(option is not None for option in (outputs, log_density, constraint, sets, fixing_loss))
     if not given and (sampler, surrogate, failures, fewest_rounds) == ("auto", "auto", "stop", False):
         from apportion.methods.independent.two_matrix import independent_sobol
 
         if (steps := independent_sobol(loop, inputs, groups, threshold)) is not None:
             return steps
     return _steps(SOBOL, **options)
+
+
+@method(study=partial(Study, measures=PROPORTIONAL))
+def proportional(
+    loop: Loop,
+    /,
+    inputs: Any,
+    model: ModelLike | None = None,
+    *,
+    outputs: Any = None,
+    select: Patterns | None = None,
+    budget: int | None = None,
+    groups: Groups | None = None,
+    sets: Groups | None = None,
+    fixing_loss: float | None = None,
+    sampler: Any = "auto",
+    surrogate: SurrogateKind = "auto",
+    log_density: LogDensity | None = None,
+    fewest_rounds: bool = False,
+    constraint: Constraint | None = None,
+    failures: Failures = "stop",
+    threshold: float = THRESHOLD,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Steps[Result]:
+    """Fair shares of the variance that give nothing to an input that the model ignores, however it correlates.
+
+    They are the proportional marginal effects of Herin and others (2024), and sum to 1. Dependent inputs divide what
+    they share in proportion to what each adds to the rest, where Shapley effects divide it evenly.
+    `first_full` and `total_independent` come with them. The arguments are `analyze`'s.
+    """
+    return _steps(PROPORTIONAL, **locals())
+
+
+@method(study=partial(Study, measures=INTERACTIONS))
+def interactions(
+    loop: Loop,
+    /,
+    inputs: Any,
+    model: ModelLike | None = None,
+    *,
+    outputs: Any = None,
+    select: Patterns | None = None,
+    budget: int | None = None,
+    sets: Groups | None = None,
+    fixing_loss: float | None = None,
+    sampler: Any = "auto",
+    surrogate: SurrogateKind = "auto",
+    log_density: LogDensity | None = None,
+    fewest_rounds: bool = False,
+    constraint: Constraint | None = None,
+    failures: Failures = "stop",
+    threshold: float = THRESHOLD,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Steps[Result]:
+    """How much of the variance is interaction, as against correlated effects that cancel, and between which inputs.
+
+    `nonadditive` is the share that the best sum of one-input functions leaves, under the inputs' joint distribution.
+    `pair` is the share that adding a function of two inputs to that sum recovers. `first_full` and `total_independent`
+    come with them. The arguments are `analyze`'s.
+    """
+    return _steps(INTERACTIONS, **locals())
 
 
 def _steps(

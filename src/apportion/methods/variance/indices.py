@@ -108,18 +108,18 @@ class Estimation:
         sums = self._denoised(design, log.double_loop_sums / log.double_loop_units)
         return [_Costs(design, Term(sums, 0 * sums[0, 0], 0 * sums[0, 0]))]
 
-    def _surrogate_costs(self, design: Design) -> _Costs:
+    def term(self, design: Design, rng: np.random.Generator) -> Term:
+        """The sums of any design's costs, but for the residual's own."""
         problem, error, choice = self._problem, self.assessment, self.choice
-        rng, (_, below, above) = (
-            stream(problem.settings.seed, "sweeps", design.measures[0]),
-            self._sampler_doubt(design),
-        )
-        doubt = np.square((error.lack_of_fit_bound + below + above) / 4)  # an interval spans four standard errors
-        wanted = np.array([self._wanted(measure) for measure in design.measures])
+        wanted, exact, doubt = design.covers, ~design.covers, error.lack_of_fit_bound
+        if design in problem.designs:
+            wanted = np.array([self._wanted(measure) for measure in design.measures])
+            exact = np.array([self._exact(measure) for measure in design.measures])
+            doubt = doubt + self._sampler_doubt(design)[1:].sum(axis=0)
+        variance = np.square(doubt / 4)  # an interval spans four standard errors
         terms = SurrogateTerms(
-            design, wanted, error.fit.surrogate, choice.whole, choice.folds, problem.precision, doubt
+            design, wanted, error.fit.surrogate, choice.whole, choice.folds, problem.precision, variance
         )
-        exact = np.array([self._exact(measure) for measure in design.measures])
         weighed = (wanted & ~exact).any() and not isinstance(design, RosenblattDesign)
         if choice.importance is not None and problem.fitted is not None and weighed:
             main = terms.corrected(GivenAnchors(problem.fitted.data), choice.importance, rng)
@@ -130,6 +130,11 @@ class Estimation:
             main.optimism[k, exact[k]] = main.refit_variance[k, exact[k]] = 0
         if error.residual_variance.max() > _EXACT:
             main = main._replace(sums=main.sums + terms.cross(GivenAnchors(error.residuals), rng))
+        return main
+
+    def _surrogate_costs(self, design: Design) -> _Costs:
+        problem, error = self._problem, self.assessment
+        main = self.term(design, stream(problem.settings.seed, "sweeps", design.measures[0]))
         rounds = [runs for runs in self.log.redraw_runs if runs.design == design.measures[0]]
         if not rounds:
             return _Costs(design, main)
@@ -150,12 +155,13 @@ class Estimation:
 
     def _wanted(self, measure: str) -> Bools:
         """The players whose `measure` needs redraws. Redrawing alone an input that the surrogate ignores costs 0."""
-        needed = self._read if measure in ("total_independent", "first_independent") else np.ones_like(self._read)
+        needed = self.read if measure in ("total_independent", "first_independent") else np.ones_like(self.read)
         # Runs at redrawn rows can find a main effect that is too fine for any regression.
         return needed & (~self._regressed(measure) | bool(self.log.redraw_runs))
 
     @cached_property
-    def _read(self) -> Bools:
+    def read(self) -> Bools:
+        """The players that the surrogate depends on."""
         error = self.assessment
         read = np.bincount(self._problem.players.owners, inputs_read(error.fit.surrogate, error.held_out.rows)) > 0
         return read if read.any() else ~read
@@ -164,16 +170,14 @@ class Estimation:
         """The players whose `measure` comes from a regression: the first-order indices of single inputs of draws."""
         problem = self._problem
         single = (np.bincount(problem.players.owners) == 1) & (problem.learned and problem.settings.estimator is None)
-        return single & {"first_full": True, "first_independent": self._read & ~self._exact(measure)}.get(
-            measure, False
-        )
+        return single & {"first_full": True, "first_independent": self.read & ~self._exact(measure)}.get(measure, False)
 
     def _exact(self, measure: str) -> Bools:
         """The players whose `measure` comes from quadrature of the log density: single inputs that are read."""
         exact, owners = self.choice.exact, self._problem.players.owners
         if exact is None or measure not in SINGLE_MEASURES:
             return np.zeros(len(self._problem.players), bool)
-        return (np.bincount(owners) == 1) & (np.bincount(owners, exact.resolved) > 0) & self._read
+        return (np.bincount(owners) == 1) & (np.bincount(owners, exact.resolved) > 0) & self.read
 
     @cached_property
     def _exact_sums(self) -> Floats:

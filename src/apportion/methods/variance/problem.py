@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Literal
 
 import numpy as np
 
-from apportion.arrays import Bools, Floats
+from apportion.arrays import Bools, Floats, Ints
 from apportion.errors import InputError, require_choice
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint, LogDensity, satisfies
@@ -14,7 +15,7 @@ from apportion.methods.variance.designs import Design, FirstAndTotalDesign, Perm
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.importance import evaluate
 from apportion.methods.variance.sources import DrawSource, Source, StatedSource
-from apportion.study.groups import Groups, Players
+from apportion.study.groups import Groups, Players, as_sets
 from apportion.study.intake import as_threshold
 from apportion.study.outputs import Failures
 
@@ -24,6 +25,9 @@ DESIGNS: tuple[type[Design], ...] = (PermutationDesign, FirstAndTotalDesign, Ros
 SHAPLEY = ("shapley", "first_full", "total_independent")
 SOBOL = ("first_full", "total_full", "first_independent", "total_independent")
 MEASURES = ("shapley", *SOBOL, "delta")
+PROPORTIONAL = ("proportional", *FirstAndTotalDesign.measures)
+INTERACTIONS = ("nonadditive", "pair", *FirstAndTotalDesign.measures)
+_FURTHER = ("proportional", "nonadditive", "pair")  # only on request; each rests on the totals, or is read beside them
 
 _FINEST, _FINEST_WITH_A_BUDGET = 1e-3, 2.5e-4  # standard errors of a share; a budget says that more effort is welcome
 _BELOW_THE_DRAWS = 0.2  # n draws leave a large share an error near 0.7 / sqrt(n), to which this adds 4%
@@ -40,16 +44,20 @@ class Settings:
     threshold: float
     fewest_rounds: bool
     seed: int
+    sets: Groups | None = None
+    fixing_loss: float | None = None
 
     def __post_init__(self) -> None:
-        if not self.measures or set(self.measures) - set(MEASURES):
-            raise InputError(f"`measures` must be some of {', '.join(MEASURES)}; got {self.measures!r}.")
+        if not self.measures or set(self.measures) - {*MEASURES, *_FURTHER}:
+            raise InputError(f"`measures` must be some of {', '.join(MEASURES + _FURTHER)}; got {self.measures!r}.")
         require_choice("surrogate", self.surrogate, SurrogateKind)
         require_choice("failures", self.failures, Failures)
         as_threshold(self.threshold)
+        if self.fixing_loss is not None and not (isinstance(self.fixing_loss, Real) and 0 < self.fixing_loss < 1):
+            raise InputError(f"The loss is a share of the variance, such as 0.05; got {self.fixing_loss!r}.")
         if self.estimator is not None and not isinstance(self.estimator, Estimator):
             raise InputError(f"`estimator` must be `Permutations(...)` or `AllSubsets(...)`; got {self.estimator!r}.")
-        if self.estimator is not None and set(self.measures) & set(RosenblattDesign.measures):
+        if self.estimator is not None and set(self.measures) & {*RosenblattDesign.measures, *_FURTHER}:
             raise InputError("`estimator` gives Shapley effects only. Use it with `shapley`.")
 
 
@@ -66,6 +74,14 @@ class Problem:
     def __post_init__(self) -> None:
         if not self.designs:
             raise InputError(f"{self.no_rosenblatt or 'For delta alone there is `delta`.'} Ask for other measures.")
+        if {"nonadditive", "pair"} & set(self.settings.measures) and self.players.grouped:
+            raise InputError("Interactions are between single inputs. Leave out `groups`, or use `sets`.")
+        if clashes := [name for name in self.sets if name in self.players.names]:
+            raise InputError(f"`{clashes[0]}` names both a set and a group. Rename one.")
+
+    @cached_property
+    def sets(self) -> dict[str, Ints]:
+        return as_sets(self.joint.names, self.settings.sets)
 
     @cached_property
     def players(self) -> Players:
@@ -103,7 +119,8 @@ class Problem:
 
     @cached_property
     def designs(self) -> tuple[Design, ...]:
-        kinds = [kind for kind in DESIGNS if set(kind.measures) & set(self.settings.measures)]
+        asked = {"total_independent" if name in _FURTHER else name for name in self.settings.measures}
+        kinds = [kind for kind in DESIGNS if asked & set(kind.measures)]
         return tuple(kind(self.players) for kind in kinds if not (kind is RosenblattDesign and self.no_rosenblatt))
 
     @property

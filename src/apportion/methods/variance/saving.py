@@ -19,7 +19,7 @@ _KIND = "study"
 _KEYS: dict[type, tuple[str, ...]] = {
     Settings: (
         *("measures", "groups", "budget", "estimator", "surrogate"),
-        *("failures", "threshold", "fewest_rounds", "seed"),
+        *("failures", "threshold", "fewest_rounds", "seed", "sets", "fixing_loss"),
     ),
     Permutations: ("permutations", "outer", "inner"),
     AllSubsets: ("outer", "inner"),
@@ -86,6 +86,7 @@ def _restored(kind: type, record: Record | None, **converted: Any) -> Any:
 def _settings(record: Record) -> Settings:
     kind = Permutations if "permutations" in (record["estimator"] or ()) else AllSubsets
     estimator = _restored(kind, record["estimator"])
+    record = {"sets": None, "fixing_loss": None, **record}  # the first release had neither
     return _restored(Settings, record, measures=tuple(record["measures"]), estimator=estimator)
 
 

@@ -16,6 +16,7 @@ from apportion.joints import Fitted
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.double_loop_planning import DoubleLoopPlanner
+from apportion.methods.variance.fixing import Fixable, fixable
 from apportion.methods.variance.importance import require_usable
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.planning import Planner
@@ -103,6 +104,8 @@ class Study:
         measures: Sequence[str] = MEASURES,
         budget: int | None = None,
         groups: Groups | None = None,
+        sets: Groups | None = None,
+        fixing_loss: float | None = None,
         sampler: Any = "auto",
         estimator: Estimator | None = None,
         surrogate: SurrogateKind = "auto",
@@ -124,6 +127,8 @@ class Study:
             threshold=threshold,
             fewest_rounds=fewest_rounds,
             seed=seed,
+            sets=sets,
+            fixing_loss=fixing_loss,
         )
         joint = intake.as_joint(inputs, sampler, constraint, seed)
         if log_density is not None:
@@ -146,6 +151,7 @@ class Study:
         self._fit: tuple[int, Fit | None] | None = None
         self._assessment: SurrogateError | None = None
         self._choice: SamplerChoice | None = None
+        self._estimation: tuple[int, Estimation] | None = None
 
     @property
     def runs(self) -> int:
@@ -225,13 +231,34 @@ class Study:
             self.tell((yield self._loop.repeats() or Request(rows, self._loop.errors(self._own_rows()))))
         return self.result()
 
-    def result(self) -> Result:
+    def result(self, *, sets: Groups | None = None, fixing_loss: float | None = None) -> Result:
+        """The indices. Any `sets` or `fixing_loss` take the place of the study's own, and need no further runs."""
+        own = self._problem.settings
+        asked = replace(own, sets=sets or own.sets, fixing_loss=own.fixing_loss if fixing_loss is None else fixing_loss)
+        with repeatable():
+            estimation = self._estimate()
+            problem = self._problem if sets is None and fixing_loss is None else replace(self._problem, settings=asked)
+            return summarise(problem, self._log, estimation)
+
+    def fixable(self, loss: float, outputs: Patterns | None = None) -> Fixable:
+        """The largest set of inputs that can be fixed together at their medians, from the runs so far.
+
+        Args:
+            loss: the most that this may change each output by, in mean square, as a share of its variance.
+            outputs: the names or patterns of those that count; by default, all.
+        """
+        replace(self._problem.settings, fixing_loss=loss)  # which checks it
+        with repeatable():
+            return fixable(self._log, self._estimate(), loss, outputs)
+
+    def _estimate(self) -> Estimation | None:
         if self.plan() is not None:
             raise InputError("The study needs more runs. Pass the outputs of `plan()` to `tell` until it returns None.")
-        with repeatable():
-            assessment = self._assess()
-            estimation = None if assessment is None else Estimation(self._log, assessment, self._choose())
-            return summarise(self._problem, self._log, estimation)
+        if (error := self._assess()) is None:
+            return None
+        if self._estimation is None or self._estimation[0] != self._log.rounds:
+            self._estimation = self._log.rounds, Estimation(self._log, error, self._choose())
+        return self._estimation[1]
 
     def extend(self, budget: int) -> None:
         """Raise the total budget. Every run so far is reused."""
@@ -251,8 +278,11 @@ class Study:
         """Whether the two were asked for alike, but for the budget and `failures`, which can both be changed later."""
 
         def options(problem: Problem) -> object:
-            groups = {name: np.ravel(members).tolist() for name, members in (problem.settings.groups or {}).items()}
-            settings = replace(problem.settings, budget=None, failures="stop", groups=groups)
+            groups, sets = (
+                {name: np.ravel(members).tolist() for name, members in (as_groups(own) or {}).items()}
+                for own in (problem.settings.groups, problem.settings.sets)
+            )
+            settings = replace(problem.settings, budget=None, failures="stop", groups=groups, sets=sets)
             return settings, problem.joint.method if isinstance(problem.joint, Fitted) else "auto"
 
         return options(self._problem) == options(other._problem)

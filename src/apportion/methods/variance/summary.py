@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from apportion.arrays import Bools, Floats
 from apportion.draws import list_names
@@ -10,6 +11,7 @@ from apportion.draws.sample import mid_ranks
 from apportion.methods.given_data.indices import delta_indices
 from apportion.methods.variance.details import details
 from apportion.methods.variance.double_loop import Permutations
+from apportion.methods.variance.further import Further, widened
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.problem import SOBOL, Problem
 from apportion.methods.variance.runs import Points, RunLog
@@ -68,16 +70,20 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
     blank = np.full((3, len(log.output_names), len(players)), np.nan)
     asked = [name for design in problem.designs for name in design.measures if name in problem.settings.measures]
     measures, found = dict.fromkeys(asked, blank), _all_constant(own.values[0])
+    further = Further() if estimation is None else Further.of(problem, estimation)
     if estimation is not None:
         live = estimation.assessment.fit.live
         shown = [*asked, "unexplained"]
-        measures = {name: _widened(np.stack(estimation.indices[name]).swapaxes(1, -1), live) for name in shown}
+        measures = {name: widened(np.stack(estimation.indices[name]).swapaxes(1, -1), live) for name in shown}
         overall = {name: np.stack(estimation.overall[name])[..., 0] for name in shown}
         found = _findings(estimation, found) | {"overall": overall}
+        found["details"] |= further.details
+        found["method"] = " ".join([found["method"], *further.methods])
     if problem.wants_delta:
         measures["delta"] = blank if estimation is None else _delta(problem, own, estimation.assessment.fit.live)
     return tabulate(
-        measures,
+        measures | further.measures,
+        sets=pd.concat(further.rows) if further.rows else None,
         inputs=players.names,
         outputs=log.output_names,
         rows=own.rows,
@@ -85,7 +91,7 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
         weights=problem.source.weights(own.positions),
         owners=players.owners,
         unordered=[name for name in joint.categories if name in players.names],
-        notes=_notes(problem, log, estimation),
+        notes=_notes(problem, log, estimation) + further.notes,
         runs=log.runs,
         failed_runs=log.failed,
         given_success=log.given_success,
@@ -94,13 +100,6 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
         files=joint.files,
         **found,
     )
-
-
-def _widened(of_live: Floats, live: Bools) -> Floats:
-    """With NaN for the constant outputs, which lie along the second axis."""
-    result = np.full((len(of_live), len(live), *of_live.shape[2:]), np.nan)
-    result[:, live] = of_live
-    return result
 
 
 def _delta(problem: Problem, own: Points, live: Bools) -> Floats:
@@ -114,7 +113,7 @@ def _delta(problem: Problem, own: Points, live: Bools) -> Floats:
         np.isin(problem.joint.names, list(problem.joint.categories)),
         stream(problem.settings.seed, "delta"),
     )
-    return _widened(np.stack(found).mT, live)
+    return widened(np.stack(found).mT, live)
 
 
 def _all_constant(values: Floats) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What the runs at single rows show: the surrogate, what it misses, and which outputs have a variance to share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -169,6 +169,16 @@ class SurrogateError:
             return source.sample(own, values)
         rest = source.points(len(own), int(most))
         return source.sample(Points.joined(own, rest), np.vstack([values, self.fit.surrogate(rest.rows)]))
+
+    def at_many_rows(self, count: int) -> Sample:
+        """`count` rows of the `population`, which for a stated distribution is made up with the surrogate's outputs."""
+        own, source, pool = self.points[self.points.own], self.problem.source, self.population
+        count = min(count, int(_MOST_POPULATION_VALUES // pool.values.shape[1]))
+        if self.problem.learned or count <= len(own):
+            first = np.arange(min(count, len(pool)))
+            return replace(pool.only(first), weights=source.weights(first))
+        rest = source.points(len(own), count)
+        return source.sample(Points.joined(own, rest), np.vstack([pool.values, self.fit.surrogate(rest.rows)]))
 
     @cached_property
     def mean(self) -> Floats:
