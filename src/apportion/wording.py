@@ -89,6 +89,10 @@ def trends(inputs: Mapping[str, Sequence[str]], most: int = 6) -> str:
     return ", and ".join(clauses)
 
 
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
 def agree(subjects: Sequence[object], singular: str, plural: str) -> str:
     return singular if len(subjects) == 1 else plural
 

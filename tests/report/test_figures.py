@@ -47,10 +47,10 @@ def test_points_and_intervals_sit_beside_their_inputs():
 
 
 def test_untrusted_outputs_get_a_message_in_place_of_a_panel():
-    figure = mixed().plot()
+    figure = mixed().plot(kind="indices")
     assert len(figure.axes) == 1
     assert {"Output shaky (withheld)", FAILED_CHECK, "Output flat (undefined)"} <= set(words(figure))
-    shown = mixed().plot(withheld=True)
+    shown = mixed().plot(kind="indices", withheld=True)
     assert len(shown.axes) == 2
     assert "Output shaky (withheld)" in words(shown)
 
@@ -63,15 +63,15 @@ def test_series_runs_along_its_own_axis_with_a_gap_where_withheld():
     assert "withheld" in words(figure)
 
 
-def test_unordered_outputs_are_not_joined_by_lines():
-    axes = build(handover(list("abcdefgh"))).plot().axes[-1]
-    assert {line.get_linestyle() for line in points(axes)} == {"None"}
+def test_unordered_outputs_get_a_heat_map():
+    (axes,) = build(handover(list("abcdefgh"))).plot().axes
+    assert not axes.lines
+    assert np.allclose(axes.images[0].get_array()[:, 0], np.linspace(0.9, 0.1, 8))
 
 
 def test_outputs_can_be_picked_from_a_series():
     figure = build(handover(DAYS)).plot("4.0")
-    assert len(figure.axes) == 1
-    assert "Output 4.0" in words(figure)
+    assert [word for word in words(figure) if word.startswith("Output")] == ["Output 4.0"]
 
 
 @pytest.mark.parametrize(
@@ -105,9 +105,9 @@ def test_delta_is_drawn_where_the_variance_indices_are_withheld():
 
 def test_two_stages_stand_side_by_side_with_their_verdicts():
     figure = two_stages().plot()
-    first, second = (list(points(axes)[0].get_xdata()) for axes in figure.axes)
+    first, second = (list(points(axes)[0].get_xdata()) for axes in figure.axes[1:])
     assert (first, second) == ([0.3, 0.002, 0.25, 0.001], [0.5, 0.3, 0.1, 0.004])
-    remarks = [text.get_text() for text in figure.axes[1].texts]
+    remarks = [text.get_text() for text in figure.axes[2].texts]
     assert remarks == ["direct, raised", "indirect only", "direct, masked", "none"]
 
 
@@ -175,7 +175,7 @@ def test_figure_displays_and_saves_without_changing_settings():
         ({"top": 0}, "at least 1"),
         ({"kind": "pie"}, "must be .*fidelity.*got 'pie'"),
         ({"kind": "fidelity"}, "learned from draws"),
-        ({"kind": "pairs"}, "second-order"),
+        ({"kind": "pairs"}, "indices of pairs"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message):

@@ -145,7 +145,6 @@ def test_untrusted_outputs_get_their_reasons():
 def test_series_reports_how_the_leader_changes_in_numerical_order(pattern):
     names = [pattern.format(t) for t in range(20)]
     text = prose(build(dict(sorted(handover(names).items())), margin=0.03))
-    assert "Overall: all 20 outputs" in text
     assert f"X1 has the largest share of the variance at {names[0]} to {names[9]} (52% to 90%)" in text
     assert f"X2 leads at {names[10]} to {names[19]}" in text
     assert f"do not settle which input leads at {names[9]} to {names[10]}." in text
@@ -161,7 +160,7 @@ def test_series_groups_equal_reasons_and_reads_no_withheld_output():
     names = [f"c[{t}]" for t in range(1_000)]
     result = build(handover(names), untrusted=dict.fromkeys(names[500:], ("withheld", FAILED_CHECK)))
     text = prose(result)
-    assert "Overall: 500 of 1,000 outputs" in text
+    assert "X1 has the largest share of the variance on average (70%)" in text
     assert text.count(FAILED_CHECK) == 1
     assert "Withheld at c[500] to c[999]" in text
     assert "X2 leads" not in text

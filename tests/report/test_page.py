@@ -16,6 +16,7 @@ import apportion as ap
 from apportion.report.glossary import cited_in
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+RANKING = "The prediction, and what drives it"
 NAMES = ["<script>document.title = 1</script>", '"><img src=x>', "$x_$" + "w" * 150]
 
 # The page may run no script itself, so an outer page frames it and writes down what it sees.
@@ -47,8 +48,16 @@ def test_a_study_of_a_file_leaves_a_full_audit_trail(tmp_path):
     result = ap.analyze(ap.read_draws(draws), lambda rows: rows["dose"], budget=2_000, rng=12345)
     page = saved(result, tmp_path / "out")
     findings, audit = html.unescape(page).split('id="audit"')
-    assert findings.index("through its correlation with dose") < findings.index("<table") < findings.index("<img")
-    titles = ["Indices", "Direct against indirect", "Direction of effect", "Convergence", "Sampler fidelity"]
+    order = [
+        "has a mean of",
+        "would cut the SD",
+        "<img",
+        "<table",
+        "through its correlation with dose",
+        "other measures",
+    ]
+    assert sorted(order, key=findings.index) == order
+    titles = [RANKING, "Indices", "Direct against indirect", "Direction of effect", "Convergence", "Sampler fidelity"]
     assert figure_titles(page) == titles
     for fact in (
         "dose and weight",
@@ -65,8 +74,8 @@ def test_a_study_of_a_file_leaves_a_full_audit_trail(tmp_path):
 
 def test_figures_that_would_say_nothing_are_left_out(tmp_path):
     noisy = build({"y": additive(0.3, 0.7) | {"first_full": [0.33, 0.67]}}, margin=0.02)
-    assert figure_titles(saved(noisy, tmp_path)) == ["Indices"]
-    assert figure_titles(saved(two_stages(), tmp_path)) == ["Indices"]
+    assert figure_titles(saved(noisy, tmp_path)) == [RANKING, "Indices"]
+    assert figure_titles(saved(two_stages(), tmp_path)) == [RANKING]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +106,7 @@ def test_a_browser_shows_every_figure_and_every_name_as_text(tmp_path, width):
     )
     seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", run.stdout.decode())[1]))
     assert seen["parts"] == ["Findings", "Figures", "Audit trail"]
-    assert len(seen["images"]) == 5
+    assert len(seen["images"]) == 6
     assert min(seen["images"]) > 500
     assert (seen["overflow"], seen["scripts"], seen["fetched"]) == (0, 0, 0)
     assert all(name in seen["text"] for name in NAMES)

@@ -10,7 +10,8 @@ ALL_FIVE = CANCELLING | {"total_full": [0.011, 0.012, 0.013], "first_independent
 
 def test_a_row_holds_an_input_with_its_estimates_and_intervals():
     result = build({"y": CANCELLING})
-    assert "* X1     0.083 [0.078, 0.088]  0.008 [0.003, 0.013]  0.158 [0.153, 0.163]" in render(result).splitlines()
+    assert "* X3     0.833 [0.828, 0.838]  0.82 [0.80, 0.83]" in render(result).splitlines()
+    assert "* X1     0.008 [0.003, 0.013]  0.158 [0.153, 0.163]" in render(result).splitlines()
     assert str(result) == repr(result) == render(result)
 
 
@@ -33,8 +34,8 @@ def test_many_inputs_are_counted():
     shares = 0.8 ** np.arange(100)[::-1] / 5
     result = build({"y": additive(*shares)})
     assert "and 88 more inputs, with no variance index above 0.014" in prose(result)
-    assert render(result).splitlines()[3].startswith("* X100 ")
-    assert len(render(result).splitlines()) < 40
+    assert render(result).split("Output y")[1].splitlines()[3].startswith("* X100 ")
+    assert len(render(result).splitlines()) < 60
 
 
 def test_withheld_numbers_appear_only_on_request_and_are_not_interpreted():

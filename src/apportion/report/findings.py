@@ -1,12 +1,16 @@
 """Everything that a study of per-input indices found, as plain tables."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 from platform import python_version
+from typing import Self
 
 import pandas as pd
+
+from apportion.coordinates import parse
 
 _version = cache(version)
 
@@ -78,6 +82,8 @@ class Findings(Provenance):
         sampler: the distribution that conditional draws came from, in words.
         given_success: whether failed runs were dropped, so that the indices hold given that the model succeeds.
         threshold: an input is influential when any of its variance indices exceeds this.
+        labels: what reports call an input, an output, a variable of either kind, or a dimension, by its name.
+        units: of inputs and outputs, likewise.
     """
 
     indices: pd.DataFrame
@@ -89,6 +95,42 @@ class Findings(Provenance):
     sampler: str = ""
     given_success: bool = False
     threshold: float = 0.1
+    labels: Mapping[str, str] = field(default_factory=dict, metadata={"optional": True})
+    units: Mapping[str, str] = field(default_factory=dict, metadata={"optional": True})
+
+    def label(self, name: str) -> str:
+        variable = parse(name)[0]
+        return self.labels.get(name, self.labels.get(variable, variable) + name[len(variable) :])
+
+    def unit(self, name: str) -> str:
+        return self.units.get(name, self.units.get(parse(name)[0], ""))
+
+    def for_readers(self) -> Self:
+        """With its inputs called by their labels. Two that share a label keep their names beside it."""
+        names = self.indices["input"].unique()
+        counts = Counter(map(self.label, names))
+        new = {
+            name: own if counts[own] == 1 else f"{own} ({name})" for name in names if (own := self.label(name)) != name
+        }
+        if not new:
+            return self
+
+        def renamed(table: pd.DataFrame) -> pd.DataFrame:
+            columns = [column for column in ("input", "other") if column in table]
+            return table.assign(**{column: table[column].map(lambda name: new.get(name, name)) for column in columns})
+
+        details = {
+            name: table.rename(columns=new) if name == "fidelity_rows" else renamed(table)
+            for name, table in self.details.items()
+        }
+        return replace(
+            self,
+            indices=renamed(self.indices),
+            directions=self.directions.rename(columns=new),
+            correlations=self.correlations.rename(index=new, columns=new),
+            details=details,
+            units={**self.units, **{label: self.unit(name) for name, label in new.items()}},
+        )
 
     def event(self, output: str | None) -> str:
         """Such as "above 54.25", if the indices of `output` are those of passing a level; otherwise nothing."""

@@ -77,12 +77,19 @@ MEASURES = {
     "second": Measure("Second order", "interaction", "the share that a pair causes beyond what each does alone"),
     "nonadditive": Measure("Nonadditive", "interaction", "the share that no sum of one-input functions explains"),
     "pair": Measure("Pair", "interaction", "the share that a function of the pair adds to the best such sum"),
+    "remaining_sd": Measure(
+        "SD if learned",
+        "remaining SD",
+        "the output's SD, on average, once this input alone is known",
+        "units",
+    ),
     "unexplained": Measure("Unexplained", "unexplained share", "the share left if every input were known"),
     "probability": Measure("Probability", "probability", "the chance that the output passes the level", "units"),
 }
 
 # The measures that belong to an output, not to an input. `second` belongs to a pair, in details["pairs"].
 OF_THE_OUTPUT = UNEXPLAINED, PROBABILITY = "unexplained", "probability"
+REMAINING_SD = "remaining_sd"  # reports work it out from a first-order index
 VARIANCE_INDICES = [name for name, measure in MEASURES.items() if measure.is_variance_index]
 
 

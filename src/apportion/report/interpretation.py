@@ -159,18 +159,17 @@ def interpret(view: Single, findings: Findings) -> list[str]:
     if view.status != "ok":
         sound = replace(view, grid=grid.only(list(view.sound)))
         reason = full_stop(view.reason or view.status.capitalize())
-        return [reason, *other_measures.probability(view, findings), *_what_stands(sound, findings)]
+        return [reason, *_what_stands(sound, findings)]
     if not grid.shown:
         return ["No index could be estimated."]
     if not grid.has_shares:
         return [*other_measures.read_lead(view, findings), *condition(findings)]
     claims = Claims.of(view, findings)
     return [
-        *other_measures.probability(view, findings),
         *_influence(claims),
         *condition(findings),
         *other_measures.unsettled_order(grid, claims.leading()),
-        *_direction(claims, "the chance" if findings.event(view.output) else view.output or "the output"),
+        *_direction(claims, "the chance" if findings.event(view.output) else view.name),
         *_dependence(claims),
         *_together(claims, view, findings),
         *_interactions(claims),
@@ -189,7 +188,7 @@ def _what_stands(view: Single, findings: Findings) -> Iterator[str]:
     elif (claims := Claims.of(view, findings)).leading():
         yield from _influence(claims)
         yield from other_measures.unsettled_order(view.grid, claims.leading())
-        yield from _direction(claims, "the chance" if findings.event(view.output) else view.output or "the output")
+        yield from _direction(claims, "the chance" if findings.event(view.output) else view.name)
 
 
 def condition(findings: Findings) -> Iterator[str]:

@@ -126,7 +126,7 @@ def _signed(view: Single, findings: Findings) -> Iterator[str]:
     rising, falling = (values.low[0] > 0) & ~weak, (values.high[0] < 0) & ~weak
     rises, falls = (_valued(grid, _ranked(grid, chosen)) for chosen in (rising, falling))
     if ways := trends({"rises": rises, "falls": falls}, MOST_VALUED):
-        yield f"With the other inputs' trends removed, {view.output} {ways}."
+        yield f"With the other inputs' trends removed, {view.name} {ways}."
     if flat := grid.names(_ranked(grid, weak | ((values.low[0] <= 0) & (values.high[0] >= 0)))):
         yield f"No clear trend for {listing(flat)}. An input whose effect rises and then falls can still matter."
 
@@ -154,7 +154,7 @@ def _units(view: Single, findings: Findings) -> Iterator[str]:
     mu, mu_star, sigma = (grid.measure(name).estimate[0] for name in ("mu", "mu_star", "sigma"))
     rising, falling = (grid.names([i for i in large if sign * mu[i] > ONE_SIGNED * mu_star[i]]) for sign in (1, -1))
     if ways := trends({"rises": rising, "falls": falling}):
-        yield f"In nearly all the steps taken, {view.output} {ways}."
+        yield f"In nearly all the steps taken, {view.name} {ways}."
     if uneven := grid.names([i for i in large if sigma[i] > UNEVEN * mu_star[i]]):
         varies = agree(uneven, "The effect of {} varies", "The effects of {} vary").format(listing(uneven))
         yield f"{varies} from place to place, which points to curvature or interactions."
@@ -178,7 +178,7 @@ def probability(view: Single, findings: Findings) -> Iterator[str]:
     numbers = probabilities(findings, [view.output])[:, 0]
     usual = bool(numbers[0] > 0.5)
     chance, low, high = 1 - numbers[[0, 2, 1]] if usual else numbers
-    what = f"The chance that {view.output} is {'not ' * usual}{event} is"
+    what = f"The chance that {view.name} is {'not ' * usual}{event}{f' {view.unit}' * bool(view.unit)} is"
     if low <= 0:
         yield f"{what} at most {significant(100 * high, 2)}%."
     else:

@@ -1,21 +1,21 @@
-"""What the report on a table of indices says: a table for each single output, and a few sentences for a series."""
+"""What the report on a table of indices says: its sections, and the sentences on a series."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from apportion.arrays import Floats
 from apportion.names import count_of
+from apportion.report.answer import answer, with_remaining_sd
 from apportion.report.findings import Findings
-from apportion.report.glossary import CORRELATED, MEASURES, spoken_range, tabled
+from apportion.report.glossary import CORRELATED, MEASURES, REMAINING_SD, spoken_range
 from apportion.report.interpretation import FIXING_CAUTION, condition, interpret
-from apportion.report.sections import Outline, Row, Section, Table
-from apportion.report.tables import Grid, set_grid
-from apportion.report.views import Series, Single, arrange
-from apportion.wording import agree, full_stop, inert, listing, percent, percent_bound, percent_range
+from apportion.report.rankings import MOST_ROWS, along, by_measure, by_scenario, compared
+from apportion.report.sections import Outline, Section, Table
+from apportion.report.tables import OWN, set_grid
+from apportion.report.views import Series, Single, Viewer, side_by_side
+from apportion.wording import agree, full_stop, listing, percent, percent_bound, percent_range
 
 MOST_LEADERS = 6
 MOST_REASONS = 4
@@ -50,7 +50,7 @@ def stretches(rows: Iterable[int]) -> list[list[int]]:
 
 
 def _where(view: Series, rows: list[int]) -> str:
-    names = view.grid.outputs
+    names = view.points
     if view.positions is None:
         return listing([names[row] for row in rows], MOST_STRETCHES)
     runs = stretches(rows)
@@ -72,9 +72,8 @@ def _leaders(view: Series, rows: list[int], measure: str, findings: Findings) ->
     grid = view.grid
     values, sizes = grid.measure(measure), grid.sizes(measure)
     signed = MEASURES[measure].scale == "signed"
-    low, high = values.low, values.high
-    if signed:
-        low, high = np.maximum(low, -high), np.maximum(high, -low)
+    low, high = grid.size_limits(measure)
+    high = np.where(np.isnan(sizes), -np.inf, high)
     led: dict[int, list[int]] = defaultdict(list)
     doubtful = []
     for row in rows:
@@ -126,58 +125,74 @@ def _reasons(view: Series) -> Iterator[str]:
             yield f"Also {status}, for reasons listed in `outputs` of the result: {_where(view, rest)}."
 
 
-MOST_ROWS = 12
 UNTRUSTED_NUMBERS = "Withheld estimates are shown on request. Do not rely on them."
 
 
 def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
-    views = arrange(findings, withheld=withheld)
-    sections: list[Section] = []
-    tabled_grids: list[Grid] = []
-    for view in views:
-        cautioned = any(FIXING_CAUTION in section.sentences for section in sections)
-        sections.append(_section(view, findings, cautioned, withheld))
-        tabled_grids += [view.grid] * bool(sections[-1].table)
-        if (sets := set_grid(findings, view.grid.outputs, withheld=withheld)).shown:
-            sections.append(_sets(replace(view, grid=sets), findings))
-            tabled_grids += [sets] * bool(sections[-1].table)
-    sections += _fixing(findings)
-    grid, outputs = views[-1].grid, list(findings.outputs["output"])
-    return Outline(
-        title,
-        sections,
-        findings,
-        key=_key(tabled_grids, findings.threshold) if tabled_grids else [],
-        facts={
-            f"{kind} ({len(names):,})": listing(names, most)
-            for kind, names, most in (("Inputs", grid.inputs, 500), ("Outputs", outputs, 30))
-            if names
-        },
-        sampler=findings.sampler,
-    )
+    """The prediction, then one ranking for each output or comparison, and then the rest."""
+    names = {"Inputs": list(filter(None, findings.indices["input"].unique())), "Outputs": findings.outputs["output"]}
+    facts = {
+        f"{kind} ({len(own):,})": listing([_with_label(name, findings) for name in own], most)
+        for (kind, own), most in zip(names.items(), (500, 30), strict=True)
+        if len(own)
+    }
+    findings = findings.for_readers()
+    first: list[Section] = []
+    later: list[Section] = []
+    for views in side_by_side(Viewer(findings, withheld=withheld).arrange()):
+        if beside := len(views) > 1 and bool(compared(views).shown):
+            first.append(_scenarios(views, findings))
+        for view in views:
+            if isinstance(view, Series):
+                (later if beside else first).append(_series(view, findings, withheld, ranked=not beside))
+            else:
+                cautioned = any(FIXING_CAUTION in section.sentences for section in first + later)
+                ranking, *rest = _single(view, findings, withheld, cautioned)
+                (later if beside else first).append(ranking)
+                later += rest
+            if (sets := set_grid(findings, view.grid.outputs, withheld=withheld)).shown:
+                first.append(_sets(replace(view, grid=sets), findings))
+    sections = [*first, *_fixing(findings), *later]
+    return Outline(title, sections, findings, _key(sections, findings), facts, findings.sampler, answer(findings))
 
 
-def remainder(grid: Grid, hidden: list[int]) -> str:
-    """What to say of the inputs that a table or a panel has no room for."""
-    if not hidden:
-        return ""
-    shares = [name for name in grid.shown if MEASURES[name].is_variance_index]
-    largest = np.fmax.reduce([grid.sizes(name)[:, hidden] for name in shares or [grid.lead]], None, initial=np.nan)
-    kind = "variance index" if shares else MEASURES[grid.lead].noun
-    size = " in size" * (MEASURES[grid.lead].scale == "signed")
-    return f"{count_of(len(hidden), 'more input')}, with no {kind} above {tabled(grid.lead, largest)}{size}"
+def _with_label(name: str, findings: Findings) -> str:
+    return name if (label := findings.label(name)) == name else f"{name} ({label})"
 
 
-def _section(view: Single | Series, findings: Findings, cautioned: bool, withheld: bool) -> Section:
-    if isinstance(view, Series):
-        sentences = interpret_series(view, findings)
-        if withheld and view.grid.select(np.flatnonzero(np.array(view.statuses) == "withheld")).has_shares:
-            sentences.append("The withheld numbers are in the full table and the figure. Do not rely on them.")
-        return Section(view.title, sentences)
+def _single(view: Single, findings: Findings, withheld: bool, cautioned: bool) -> Iterator[Section]:
     sentences = [sentence for sentence in interpret(view, findings) if not (cautioned and sentence == FIXING_CAUTION)]
-    if withheld and view.status == "withheld" and view.grid.has_shares:
-        sentences.insert(0, UNTRUSTED_NUMBERS)
-    return Section(view.title, sentences, _table(view, findings.threshold) if view.grid.shown else None, view.warning)
+    warnings = [UNTRUSTED_NUMBERS] * (withheld and view.status == "withheld" and view.grid.has_shares)
+    grid = with_remaining_sd(view)
+    main = [name for name in grid.shown if name in (grid.lead, REMAINING_SD) or not grid.has_shares]
+    table = by_measure(grid, main, findings.threshold, stars=view.status == "ok") if main else None
+    yield Section(view.title, warnings + sentences, table, view.warning)
+    if rest := [name for name in grid.shown if name not in main]:
+        table = by_measure(grid, rest, findings.threshold, stars=view.status == "ok")
+        yield Section(f"{view.title}: other measures", warnings, table, view.warning)
+
+
+def _series(view: Series, findings: Findings, withheld: bool, *, ranked: bool) -> Section:
+    sentences = interpret_series(view, findings)
+    if own := [name for name in view.grid.inputs if name.endswith(OWN)]:
+        sentences.insert(0, f"{listing(own)}: for each output, the element that has the same label.")
+    if withheld and view.grid.select(np.flatnonzero(np.array(view.statuses) == "withheld")).has_shares:
+        sentences.append("The withheld numbers are in the full table and the figure. Do not rely on them.")
+    table = along(view) if ranked and view.variable and view.averaged.shown else None
+    return Section(view.title, sentences, table)
+
+
+def _scenarios(views: Sequence[Single | Series], findings: Findings) -> Section:
+    grid, led = compared(views), defaultdict(list)
+    for scenario, sizes in zip(grid.outputs, grid.sizes(grid.lead), strict=True):
+        if np.isfinite(sizes).any():
+            led[grid.inputs[int(np.nanargmax(sizes))]].append(scenario)
+    mean = ", averaged over each series" * isinstance(views[0], Series)
+    where = "; ".join(f"{name} in {listing(own) if len(own) < len(views) else 'each'}" for name, own in led.items())
+    sentence = (
+        f"The table gives each input's {MEASURES[grid.lead].noun}{mean}. The largest estimate belongs to {where}."
+    )
+    return Section(f"{views[0].variable}, side by side", [sentence], by_scenario(views, findings.threshold))
 
 
 def _sets(view: Single | Series, findings: Findings) -> Section:
@@ -198,7 +213,7 @@ def _sets(view: Single | Series, findings: Findings) -> Section:
         rest = said.pop("total_independent", "")
         sentences += [f"Learning {name} ({members[name]}) {listing(list(said.values()))}."] * bool(said)
         sentences += [f"Learning every input outside {name} {rest}."] * bool(rest)
-    table = replace(_table(view, np.inf), corner="Set") if isinstance(view, Single) else None
+    table = replace(by_measure(grid, grid.shown, np.inf), corner="Set") if isinstance(view, Single) else None
     return Section(f"{view.title}: sets of inputs", sentences, table)
 
 
@@ -210,7 +225,7 @@ def _fixing(findings: Findings) -> Iterator[Section]:
     title = f"What can be fixed, at a loss of at most {100 * worst['allowed']:g}% of the variance"
     sentence = (
         f"Holding {listing(names, MOST_ROWS)} at {agree(names, 'this value', 'these values')} changes "
-        f"{worst['output']} by {percent(worst['estimate'])} of its variance, in mean square, and at most by "
+        f"{findings.label(worst['output'])} by {percent(worst['estimate'])} of its variance, in mean square, and at most by "
         f"{percent_bound(worst['high'])}.{' No other output changes more.' * (len(loss) > 1)}"
         if names
         else "No input can be shown to cost so little. Allow a larger loss or, if some total indices are below it, "
@@ -219,36 +234,11 @@ def _fixing(findings: Findings) -> Iterator[Section]:
     yield Section(title, [sentence], fixed.rename(columns=str.capitalize))
 
 
-def _table(view: Single, threshold: float) -> Table:
-    grid = view.grid.only(view.grid.shown)
-    ranking = grid.ranking(threshold)
-    shown, hidden = ranking[:MOST_ROWS], ranking[MOST_ROWS:]
-    influential = grid.influential(threshold) if view.status == "ok" else []
-    rows = [
-        Row(inert(grid.inputs[i]), i in influential, list(map(_cell, grid.measures, grid.numbers[:, 0, i].T)))
-        for i in shown
-    ]
-    margins = [_margin(name, grid.numbers[:, 0, shown, k]) for k, name in enumerate(grid.measures)]
-    labels = [MEASURES[name].label for name in grid.measures]
-    return Table("Input", labels, rows, remainder(grid, hidden), margins if all(margins) else ())
-
-
-def _cell(measure: str, numbers: Floats) -> tuple[str, str]:
-    estimate, low, high = (tabled(measure, value) for value in numbers)
-    return estimate, "" if np.isnan(numbers[1:]).all() else f"[{low}, {high}]"
-
-
-def _margin(measure: str, numbers: Floats) -> str:
-    """The farthest that any limit lies from its estimate, rounded up; nothing if one figure cannot say that."""
-    if MEASURES[measure].scale in ("units", "bound") or not np.isfinite(numbers).all():
-        return ""
-    return f"±{math.ceil(round(np.abs(numbers[1:] - numbers[0]).max() * 1000, 6)) / 1000:.3f}"
-
-
-def _key(grids: list[Grid], threshold: float) -> list[str]:
-    shown = {name for grid in grids for name in grid.shown}
-    star = f" * Influential: a variance index above {threshold:g}." * any(grid.has_shares for grid in grids)
+def _key(sections: list[Section], findings: Findings) -> list[str]:
+    tables = [section.table for section in sections if isinstance(section.table, Table)]
+    labels = {label.removesuffix(", mean") for table in tables for label in table.labels}
+    stars = any(row.influential for table in tables for row in table.rows)
     return [
-        f"Brackets hold 95% intervals.{star}",
-        *(f"{measure.label}: {measure.meaning}." for name, measure in MEASURES.items() if name in shown),
-    ]
+        f"Brackets hold 95% intervals.{f' * Influential: a variance index above {findings.threshold:g}.' * stars}",
+        *(f"{measure.label}: {measure.meaning}." for measure in MEASURES.values() if measure.label in labels),
+    ] * bool(tables)

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,9 @@ def render(result: Reportable, *, withheld: bool = False, width: int | None = No
     """
     width = max(DEFAULT_WIDTH if width is None else width, NARROWEST)
     report = result.outline(withheld)
-    blocks = [block for section in report.sections for block in _section(section, width)]
+    blocks = [
+        block for section in filter(None, [report.answer, *report.sections]) for block in _section(section, width)
+    ]
     blocks.append([line for entry in report.key for line in _wrap(entry, width)])
     if report.provenance.notes:
         blocks.append(["Notes", *_bullets(report.provenance.notes, width)])
@@ -54,6 +57,8 @@ def _section(section: Section, width: int) -> Iterator[list[str]]:
 
 def _table(table: Table, width: int) -> list[list[str]]:
     """The table with every interval if that fits, with margins in their place if that does, or else in blocks."""
+    headings = {place: row.name for place, row in enumerate(table.rows, 1) if not row.cells}
+    table = replace(table, rows=[row for row in table.rows if row.cells])
     columns = [_column([label], [row.cells[k] for row in table.rows]) for k, label in enumerate(table.labels)]
     room = width - max((cell_len(column[0]) for column in columns), default=0) - len(GAP) - len("* ")
     names = _names(table, room)
@@ -65,6 +70,10 @@ def _table(table: Table, width: int) -> list[list[str]]:
     if len(blocks) > 1 and table.margins:
         compact = (_compact(table, names, intervals) for intervals in (1, 0))
         blocks = next(([lines] for lines in compact if cell_len(lines[0]) <= width), blocks)
+    for block in blocks:
+        block[:] = filter(str.strip, block)
+        for place, heading in headings.items():
+            block.insert(place, f"  {shorten(heading, width - 2, cell_len)}")
     if table.remainder:
         blocks[-1] += [f"  {line}" for line in _wrap(f"and {table.remainder}", width - 2)]
     return blocks

@@ -19,7 +19,7 @@ MOST_PLAIN_ROWS = 40
 
 @dataclass(frozen=True)
 class Row:
-    """A name, and for each column a value and its interval, which may be empty."""
+    """A name, and for each column a value and its interval, which may be empty. With no cells, it heads those below."""
 
     name: str
     influential: bool
@@ -82,6 +82,7 @@ class Outline:
         key: how to read the tables.
         facts: further entries of the audit trail, by name.
         sampler: where conditional draws came from, if anywhere.
+        answer: comes before the sections, and on a page the first figure comes with it.
     """
 
     title: str
@@ -90,6 +91,7 @@ class Outline:
     key: Sequence[str] = ()
     facts: dict[str, str] = field(default_factory=dict)
     sampler: str = ""
+    answer: Section | None = None
 
     @property
     def cost(self) -> str:

@@ -1,5 +1,6 @@
 """The indices as arrays and as labelled tables, with the numbers that cannot be trusted blanked out."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
@@ -14,6 +15,9 @@ from apportion.intervals import Interval
 from apportion.report.findings import DETAILS, NUMBERS, Findings
 from apportion.report.glossary import MEASURES, OF_THE_OUTPUT, PROBABILITY, UNEXPLAINED, VARIANCE_INDICES
 from apportion.wording import inert, listing, spreadsheet_cell
+
+OWN = "[own]"
+_FEW_ELEMENTS = 6  # so many inputs can each be named
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,34 @@ class Grid:
         layers = [self.measures.index(name) for name in measures]
         return replace(self, measures=measures, numbers=self.numbers[..., layers])
 
+    def with_measure(self, name: str, numbers: Floats) -> Self:
+        return replace(self, measures=[*self.measures, name], numbers=np.append(self.numbers, numbers[..., None], 3))
+
+    def averaged(self) -> Self:
+        """Over the outputs that have each number, with equal weights, so that their units do not matter."""
+
+        def mean(numbers: Floats) -> Floats:
+            counts = np.isfinite(numbers).sum(axis=1, keepdims=True)
+            return np.nansum(numbers, axis=1, keepdims=True) / np.where(counts, counts, np.nan)
+
+        return replace(self, outputs=[""], numbers=mean(self.numbers), unexplained=mean(self.unexplained))
+
+    def with_own_elements(self) -> Self:
+        """Where `y[i]` mostly depends on `z[i]` more than on the rest of `z`, those indices move to one `z[own]`."""
+        arrays: dict[str, dict[str, int]] = defaultdict(dict)
+        for i, (variable, labels) in enumerate(map(parse, self.inputs)):
+            arrays[variable][",".join(labels.values())] = i
+        places = [[",".join(own), *own] for own in (list(parse(name)[1].values()) for name in self.outputs)]
+        grid, sizes = self, np.nan_to_num(self.sizes(self.lead))
+        for variable, elements in (item for item in arrays.items() if len(item[1]) > _FEW_ELEMENTS):
+            own = np.array([next((elements[key] for key in keys if key in elements), -1) for keys in places])
+            rows, columns = np.flatnonzero(own >= 0), np.array(list(elements.values()))
+            if len(set(own[columns[sizes[:, columns].argmax(axis=1)] == own])) > max(len(set(own)) / 2, _FEW_ELEMENTS):
+                numbers = np.append(grid.numbers, np.full_like(grid.numbers[:, :, :1], np.nan), axis=2)
+                numbers[:, rows, -1], numbers[:, rows, own[rows]] = numbers[:, rows, own[rows]], np.nan
+                grid = replace(grid, inputs=[*grid.inputs, f"{variable}{OWN}"], numbers=numbers)
+        return grid
+
     @property
     def shown(self) -> list[str]:
         """The measures that have any number."""
@@ -86,6 +118,11 @@ class Grid:
         """The estimates by output and input, as they are ranked: without their signs, if those are directions."""
         estimate = self.measure(measure).estimate
         return np.abs(estimate) if MEASURES[measure].scale in ("signed", "units") else estimate
+
+    def size_limits(self, measure: str) -> Floats:
+        """The lower and upper limits of `sizes`."""
+        _, low, high = self.measure(measure)
+        return np.maximum([low, high], [-high, -low]) if MEASURES[measure].scale == "signed" else np.array([low, high])
 
     def tied(self, ranked: list[int]) -> list[int]:
         """For one output, the best of `ranked` whose interval on the lead overlaps those of lower ones, with those."""

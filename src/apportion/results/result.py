@@ -1,11 +1,14 @@
 """The frozen result of a study that gives each input its indices."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import pandas as pd
 
+from apportion.coordinates import parse
+from apportion.errors import InputError
+from apportion.names import match_names, quote, suggestion
 from apportion.report import tables
 from apportion.report.findings import DETAILS, NUMBERS, Findings
 from apportion.report.glossary import MEASURES
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-FigureKind = Literal["indices", "direct", "pairs", "sets", "effects", "convergence", "fidelity"]
+FigureKind = Literal["ranking", "indices", "heat_map", "direct", "pairs", "sets", "effects", "convergence", "fidelity"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -57,11 +60,30 @@ class Result(Findings, Outcome):
         """
         return tables.influential(self, output)
 
+    def labelled(self, labels: Mapping[str, str] | None = None, *, units: Mapping[str, str] | None = None) -> Self:
+        """This result, with other words in its text and figures. Tables and arguments keep the names.
+
+        Args:
+            labels: by the name of an input, an output, a whole variable such as `cases`, or an output's dimension.
+            units: by the name of an input, an output or a variable, or by a pattern such as `conc_*`.
+        """
+        names = [*filter(None, self.indices["input"].unique()), *self.outputs["output"]]
+        words = {word: None for variable, dims in map(parse, names) for word in (variable, *dims)} | dict.fromkeys(
+            names
+        )
+        for kind, given in (("labels", labels := labels or {}), ("units", units := units or {})):
+            if not isinstance(given, Mapping) or not all(isinstance(text, str) for text in (*given, *given.values())):
+                raise InputError(f"`{kind}` gives a text for each name, as in {{{names[-1]!r}: '...'}}; got {given!r}.")
+        if unknown := [name for name in labels if name not in words]:
+            raise InputError(f"There is no {quote(unknown[0])} to label. {suggestion(names, unknown[0], 'names')}")
+        matched = {name: unit for key, unit in units.items() for name in match_names(names, key)}
+        return replace(self, labels={**self.labels, **labels}, units={**self.units, **matched})
+
     def plot(
         self,
         outputs: str | Sequence[str] | None = None,
         *,
-        kind: FigureKind = "indices",
+        kind: FigureKind | None = None,
         measures: str | Sequence[str] | None = None,
         top: int = 12,
         withheld: bool = False,
@@ -69,11 +91,12 @@ class Result(Findings, Outcome):
         """A Matplotlib figure, made without pyplot: a panel for each of a few outputs, or for each series of many.
 
         Args:
-            outputs: the outputs to draw. By default all of them for "indices" and "direct", and a few for the rest.
-            kind: "indices" with their intervals; "direct" against indirect effects; the interactions of "pairs"; the
+            outputs: the outputs to draw. By default all of them, or a few for a diagnostic.
+            kind: by default the prediction with one "ranking" of its inputs, or with `measures` the "indices"; a
+                "heat_map" of outputs by inputs; "direct" against indirect effects; the interactions of "pairs"; the
                 indices of "sets"; the direction of the "effects"; the estimates' "convergence"; or the sampler's
                 "fidelity" to the draws.
-            measures: the measures to draw as "indices". A series gets a panel for each.
+            measures: the measures to draw. A series gets a panel for each.
             top: the most inputs that a panel names. Curves are drawn for at most six.
             withheld: whether to draw withheld estimates, marked as such.
 
@@ -83,7 +106,7 @@ class Result(Findings, Outcome):
         from apportion.report.figures import gallery, sheet
 
         outputs, measures = ([names] if isinstance(names, str) else names for names in (outputs, measures))
-        return gallery.plot(sheet.Request(self, outputs, measures, top, withheld), kind)
+        return gallery.plot(sheet.Request(self.for_readers(), outputs, measures, top, withheld), kind)
 
     def sections(self) -> list[Section]:
         return list(self.outline().sections)
@@ -96,7 +119,7 @@ class Result(Findings, Outcome):
     def exhibits(self, withheld: bool = False) -> Iterator[Exhibit]:
         from apportion.report.figures import gallery, sheet
 
-        yield from gallery.exhibits(sheet.Request(self, withheld=withheld))
+        yield from gallery.exhibits(sheet.Request(self.for_readers(), withheld=withheld))
 
     def _shown(self, withheld: bool) -> tuple[pd.DataFrame, Iterable[Exhibit]]:
         return self.to_frame(withheld), self.exhibits(withheld)

@@ -57,8 +57,10 @@ def read_document(path: Path) -> dict[str, Any]:
 
 def read_fields(cls: type, document: Mapping[str, Any], path: Path) -> dict[str, Any]:
     """The arguments of the dataclass `cls` that `document`, read from `path`, holds."""
-    fields = {}
+    fields, later = {}, {field.name for field in dataclasses.fields(cls) if field.metadata.get("optional")}
     for name, hint in _hints(cls).items():
+        if name in later and name not in document:  # saved before there was such a field
+            continue
         try:
             fields[name] = _read(hint, document[name])
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:

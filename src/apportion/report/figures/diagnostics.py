@@ -15,15 +15,16 @@ from apportion.report.figures import lettering as letters
 from apportion.report.figures.canvas import COLORS, MARGIN, MARKERS, TITLE_HEIGHT, Box, ReportFigure, number_axis
 from apportion.report.figures.panels import MOST_LINES, axis_limits
 from apportion.report.figures.sheet import NARROW, WIDE, Key, Panel, Request, Sheet
-from apportion.report.findings import NUMBERS
+from apportion.report.findings import NUMBERS, Findings
 from apportion.report.glossary import MEASURES
-from apportion.wording import significant
+from apportion.report.views import Single
+from apportion.wording import significant, with_unit
 
-MOST_EFFECT_OUTPUTS = 3
+MOST_EFFECT_OUTPUTS = 6
 MOST_EFFECT_INPUTS = 4
 MOST_CONVERGENCE_OUTPUTS = 4
 MOST_LEVELS = 12
-TICK_INDENT = 0.75
+TICK_INDENT = 0.9
 AXIS_HEIGHT = 0.55
 
 
@@ -32,7 +33,7 @@ def effects(request: Request) -> Sheet:
     for output in request.featured("effects", MOST_EFFECT_OUTPUTS):
         table = request.findings.detail("effects", output)
         inputs = request.leading(output, table)[: min(request.top, MOST_EFFECT_INPUTS)]
-        panels.append(EffectPanel(output, request.status(output), table[table["input"].isin(inputs)], inputs))
+        panels.append(EffectPanel(request.view(output), table[table["input"].isin(inputs)], inputs, request.findings))
     what = "The event's probability" if "event" in request.findings.outputs else "The output's mean"
     return Sheet(panels, caption=f"{what} at each value of an input, with 95% intervals.")
 
@@ -46,8 +47,7 @@ def convergence(request: Request) -> Sheet:
     everyone = list(dict.fromkeys(name for inputs in leading for name in inputs))
     panels = [
         ConvergencePanel(
-            output,
-            request.status(output),
+            request.view(output),
             table,
             {name: (everyone if len(everyone) <= len(COLORS) else inputs).index(name) for name in inputs},
             NARROW if len(outputs) == 1 else WIDE / 2,
@@ -61,10 +61,10 @@ def convergence(request: Request) -> Sheet:
 class EffectPanel:
     """An axes for each input, all on one scale of the output, so that a steeper curve is a larger effect."""
 
-    output: str
-    status: str
+    view: Single
     table: pd.DataFrame
     inputs: list[str]
+    findings: Findings
     height: float = TITLE_HEIGHT + 1.6 + AXIS_HEIGHT
 
     @property
@@ -72,7 +72,7 @@ class EffectPanel:
         return max(WIDE * len(self.inputs) / MOST_EFFECT_INPUTS, WIDE / 2)
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
-        figure.heading(box, f"Output {self.output}", self.status)
+        figure.heading(box, self.view.title, self.view.warning)
         area = box.inset(TICK_INDENT, TITLE_HEIGHT, 0.0, AXIS_HEIGHT)
         numbers = self.table[["mean", "low", "high"]].to_numpy(dtype=float)
         finite = numbers[np.isfinite(numbers)]
@@ -96,22 +96,29 @@ class EffectPanel:
             number_axis(axes.yaxis, 4)
             if name != self.inputs[0]:
                 axes.set_yticks([])
-            figure.name_axis(cell.inset(0, 0, MARGIN + 0.1, 0), name)
+            else:
+                axes.yaxis.label.set(
+                    **letters.lettering(
+                        "Probability" if self.view.is_event else with_unit("Mean", self.view.unit),
+                        room=1.9,
+                        color=letters.QUIET,
+                    )
+                )
+            figure.name_axis(cell.inset(0, 0, MARGIN + 0.1, 0), with_unit(name, self.findings.unit(name)))
 
 
 @dataclass(frozen=True)
 class ConvergencePanel:
     """A curve for each input in `styles`, which gives it a place in the palette."""
 
-    output: str
-    status: str
+    view: Single
     table: pd.DataFrame
     styles: dict[str, int]
     width: float
     height: float = TITLE_HEIGHT + 2.0 + AXIS_HEIGHT
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
-        figure.heading(box, f"Output {self.output}", self.status)
+        figure.heading(box, self.view.title, self.view.warning)
         room = max(letters.width(name, room=1.1) for name in self.styles)
         area = box.inset(TICK_INDENT, TITLE_HEIGHT, room + 0.6, AXIS_HEIGHT)
         axes, measure = figure.axes_in(area), MEASURES[self.table["measure"].iloc[0]]
@@ -163,7 +170,8 @@ def fidelity(request: Request) -> Sheet:
     outputs = request.featured("fidelity_outputs", MOST_OUTPUTS, withheld=True, without=_poorly_predicted(request))
     width = WIDE / min(len(outputs), MOST_OUTPUTS) if len(outputs) > 1 else NARROW
     panels: list[Panel] = [
-        DistributionPanel(name, request.findings.detail("fidelity_outputs", name), width) for name in outputs
+        DistributionPanel(request.view(name).title, request.findings.detail("fidelity_outputs", name), width)
+        for name in outputs
     ]
     sources = set(details["fidelity_outputs"]["source"].unique()) if outputs else set()
     if "fidelity_rows" in details and len(rows := details["fidelity_rows"]) and rows.shape[1] > 1:
@@ -184,13 +192,13 @@ def _poorly_predicted(request: Request) -> set[str]:
 class DistributionPanel:
     """An output's cumulative distribution under each source of rows."""
 
-    output: str
+    title: str
     table: pd.DataFrame
     width: float
     height: float = TITLE_HEIGHT + 2.1
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
-        figure.heading(box, f"Output {self.output}")
+        figure.heading(box, self.title)
         axes = figure.axes_in(box.inset(0.65, TITLE_HEIGHT, MARGIN + 0.1, 0.4))
         for source, style in _SOURCES.items():
             curve = self.table[self.table["source"] == source].sort_values("probability")

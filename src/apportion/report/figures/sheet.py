@@ -6,19 +6,19 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Protocol
 
-import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
 from apportion.report.figures import lettering as letters
 from apportion.report.figures.canvas import LINE_HEIGHT, MARGIN, Box, ReportFigure
 from apportion.report.findings import Findings
-from apportion.report.tables import Grid, locate, to_grid
-from apportion.report.views import Series, Single, arrange
+from apportion.report.tables import locate
+from apportion.report.views import Series, Single, Viewer
 
 NARROW, WIDE = 7.0, 10.0
 DPI = 120
 KEY_ROOM = 2.0
+FEW = 3  # elements of arrays in a figure that has a panel for each
 
 Key = list[tuple[Artist, str]]
 
@@ -34,19 +34,23 @@ class Request:
     withheld: bool = False
 
     @cached_property
-    def views(self) -> list[Single | Series]:
-        return arrange(self.findings, withheld=self.withheld, outputs=self.outputs)
+    def _viewer(self) -> Viewer:
+        return Viewer(self.findings, withheld=self.withheld)
 
     @cached_property
-    def _grid(self) -> Grid:
-        return to_grid(self.findings, withheld=self.withheld)
+    def views(self) -> list[Single | Series]:
+        return self._viewer.arrange(self.outputs)
 
-    def status(self, output: str) -> str:
-        return self.findings.outputs["status"].iloc[self._grid.outputs.index(output)]
+    def view(self, output: str) -> Single:
+        return self._viewer.single(self._viewer.grid.outputs.index(output))
+
+    def whole(self) -> Series:
+        """All the outputs that were asked for, in no order."""
+        return self._viewer.unordered(self._viewer.rows(self.outputs))
 
     def featured(self, detail: str, most: int, *, withheld: bool = False, without: Collection[str] = ()) -> list[str]:
-        """The outputs to draw from a table of `details`: those asked for, or else `most` that are spread evenly."""
-        names, summary = self._grid.outputs, self.findings.outputs
+        """The outputs to draw from a table of `details`: those asked for, or else about `most`, spread evenly."""
+        names, summary = self._viewer.grid.outputs, self.findings.outputs
         if self.outputs is not None:
             summary = summary.iloc[locate(self.outputs, names, "output")]
         if detail not in self.findings.details:
@@ -54,13 +58,15 @@ class Request:
         usable = summary["status"].isin(["ok", "withheld"] if withheld or self.withheld else ["ok"])
         recorded = set(self.findings.details[detail]["output"].unique()).difference(without)
         found = [name for name in summary.loc[usable, "output"] if name in recorded]
-        if self.outputs is None and len(found) > most:
-            return [found[k] for k in np.linspace(0, len(found) - 1, most).round().astype(int)]
-        return found
+        named = [name for name in found if name in (self.outputs or ())]
+        # Outputs that stand alone come first. Those of a series or a variable get whatever room is left.
+        alone = {view.output for view in self.views if isinstance(view, Single)}
+        kept = named + _spread([name for name in found if name in alone and name not in named], most)
+        return kept + _spread([name for name in found if name not in (*alone, *named)], min(most - len(kept), FEW))
 
     def leading(self, output: str, table: pd.DataFrame) -> list[str]:
         """The inputs that `table` names, in the order of their rank for `output`."""
-        grid = self._grid.select([self._grid.outputs.index(output)])
+        grid = self.view(output).grid
         places = {name: place for place, name in enumerate(grid.names(grid.ranking(self.findings.threshold)))}
         return sorted(table["input"].unique(), key=lambda name: places.get(name, len(places)))
 
@@ -98,6 +104,12 @@ class Sheet:
         if self.caption:
             figure.write(MARGIN, bottom + 0.03, self.caption, size=8, color=letters.QUIET, room=width - 2 * MARGIN)
         return figure
+
+
+def _spread(names: list[str], most: int) -> list[str]:
+    """From the middles of equal parts, since the ends of a series are seldom typical."""
+    count = max(min(most, len(names)), 0)
+    return [names[int((k + 0.5) * len(names) / count)] for k in range(count)]
 
 
 def _place(panels: Sequence[Panel], width: float, top: float) -> list[Box]:
