@@ -123,6 +123,12 @@ def test_options_are_compared_by_their_values(tmp_path):
         design(draws, tmp_path, fewest_rounds=False, **options | {"sampler": ap.Diffusion(steps=5)})
 
 
+def test_a_design_with_a_vector_as_a_group_can_be_asked_for_again(tmp_path):
+    inputs = ap.Copula({name: uniform() for name in ("u[1]", "u[2]", "v")})
+    first, second = (design(inputs, tmp_path, groups=["u"], **OPTIONS) for _ in range(2))
+    assert first.missing == second.missing
+
+
 def test_designing_again_keeps_the_results(folder, results):
     collect(folder, results[:100])
     assert len(design(UNIFORM, folder, **OPTIONS).missing) == len(results) - 100

@@ -125,7 +125,7 @@ def _outputs(f: Callable[..., Any], batch: Batch) -> tuple[Outputs, str | None]:
 
 def _argument(batch: Batch) -> Any:
     if batch.takes == "dataset":
-        return to_dataset(batch.rows, variables_in(list(batch.rows), batch.variables))
+        return to_dataset(batch.rows, variables_in(batch.rows.columns.tolist(), batch.variables))
     return batch.rows if batch.takes == "frame" else _as_array(batch.rows)
 
 

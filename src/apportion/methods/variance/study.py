@@ -209,7 +209,7 @@ class Study:
     def _require_same(self, model: Model, progress: bool | None, trusted: bool) -> None:
         """Run some earlier rows again, at the budget's expense. `trusted` settles what that cannot."""
         log, budget = self._log, self._problem.settings.budget or np.inf
-        points = log.known[np.isfinite(log.known.values).all(axis=1)]
+        points = log.known[np.flatnonzero(np.isfinite(log.known.values).all(axis=1))]
         rows, old = self._problem.joint.frame(points.rows), Outputs(log.output_names, points.values)
         count = int(min(rows_needed(old, len(rows)), len(rows), max(2, (budget - self.runs) / 2)))
         with replace(model, store=None).running(progress) as run:
