@@ -272,7 +272,7 @@ class Estimation:
         A cost's bias is never negative, and the check finds only a part of it.
         """
         bias = self.choice.map_bias if isinstance(design, RosenblattDesign) else self.choice.bias
-        first, total, mean = (own + _HIDDEN * np.maximum(own - _CHECK_NOISE, 0) for own in bias[:3])
+        first, total, mean = map(with_hidden, bias[:3])
         # A map's error enters to first order. Where it fails its check, nothing smaller than that error is safe.
         mapped = 2 * mean + bias.variance_gap / 2 + fails(bias) * (np.sqrt(bias.largest) + bias.variance_gap / 2)
         redrawn = ~self._regressed("first_full")[:, None]
@@ -284,6 +284,11 @@ class Estimation:
         each = [known.get(measure, (0, mapped, mapped)) for measure in design.measures]
         learned = np.array([~self._exact(measure) for measure in design.measures])[..., None]
         return np.array([[part + 0 * first for part in own] for own in each]).swapaxes(0, 1) * learned
+
+
+def with_hidden(bias: Floats) -> Floats:
+    """How large a bias may be, of which the check found this much."""
+    return bias + _HIDDEN * np.maximum(bias - _CHECK_NOISE, 0)
 
 
 def _tidy(measure: str, share: Interval) -> Interval:

@@ -14,7 +14,7 @@ from apportion.intervals import Interval
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.conditional_variance import Chunk, conditional_variance, over_chunks
 from apportion.methods.variance.designs import Design, Orderings, ratios
-from apportion.methods.variance.indices import Estimation
+from apportion.methods.variance.indices import Estimation, with_hidden
 from apportion.randomness import stream
 from apportion.study.groups import Players
 
@@ -190,9 +190,9 @@ def _allowing(estimation: Estimation, shares: Interval) -> Interval:
     """
     error, bias, found = estimation.assessment, estimation.choice.bias, estimation.indices
     totals = found["total_independent"].estimate + _LEAST_COST
-    slack = (error.lack_of_fit_bound + bias.total + _ROUNDING) / totals
+    slack = (error.lack_of_fit_bound + with_hidden(bias.total) + _ROUNDING) / totals
     lost, gained = shares.low * slack / (1 + slack), shares.low * slack / (1 + shares.low * slack)
-    doubt = bias.mean + 2 * np.sqrt(shares.estimate * (1 - shares.estimate) * error.tail_allowance) + 1e-6
+    doubt = with_hidden(bias.mean) + 2 * np.sqrt(shares.estimate * (1 - shares.estimate) * error.tail_allowance) + 1e-6
     gained = np.maximum(np.minimum(gained.max(axis=0), lost.sum(axis=0) - lost), error.lack_of_fit_bound)
     widened = np.stack([shares.estimate, shares.low - lost - doubt, shares.high + gained + doubt])
     explained = 1 - np.nan_to_num(found["unexplained"])[[0, 2, 1], None]

@@ -39,14 +39,15 @@ def _of_set(estimation: Estimation, columns: Ints) -> Floats:
 
 
 def _within_singles(own: Floats, estimation: Estimation, columns: Ints) -> Floats:
-    """Both indices grow with the set. Runs at redrawn rows measure single inputs better, and so bound the set's."""
+    """Both indices grow with the set. Where redrawn rows were run, single inputs are surer, and bound its limits."""
     singles, owners = estimation.indices, estimation.assessment.problem.players.owners
-    if not estimation.log.redraw_runs or "first_full" not in singles:
+    if "first_full" not in singles:
         return own
     members = np.bincount(owners[columns], minlength=owners.max() + 1)
-    inside, outside = members == np.bincount(owners), members == 0
-    limits = np.array([singles[measure].low for measure in FirstAndTotalDesign.measures])
-    low = np.maximum(own[:, 1], limits[:, inside].max(axis=1, initial=0))
-    high = np.minimum(own[:, 2], 1 - limits[::-1, outside].max(axis=1, initial=0))
-    low, high = np.minimum(low, high), np.maximum(low, high)
-    return np.stack([own[:, 0].clip(low, high), low, high], axis=1)
+    parts = np.array([singles[measure] for measure in FirstAndTotalDesign.measures])
+    least = parts[:, :, members == np.bincount(owners)].max(axis=2, initial=0)
+    low, high = own[:, 1], own[:, 2]
+    if estimation.log.redraw_runs:
+        most = 1 - parts[::-1, 1][:, members == 0].max(axis=1, initial=0)
+        low, high = np.sort([np.maximum(low, least[:, 1]), np.minimum(high, most)], axis=0)
+    return np.stack([np.maximum(own[:, 0], least[:, 0]).clip(low, high), low, high], axis=1)
