@@ -111,3 +111,10 @@ def test_any_report_says_whether_effects_cancel_or_interact():
     product = ap.shapley(gaussian([[1, 0, 0.6], [0, 1, 0], [0.6, 0, 1]]), lambda x: x.X1 * x.X2, rng=0)
     assert "That is an interaction" in words(product) and "cancel" not in words(product)
     assert set(product.to_frame().measure) == {"shapley", "first_full", "total_independent"}
+
+
+def test_a_series_says_where_its_interactions_peak():
+    result = ap.interactions(
+        gaussian(np.eye(3)), lambda x: {f"y[{t}]": x.X3 + t * x.X1 * x.X2 for t in range(8)}, rng=0
+    )
+    assert "make 0% to 98% of the variance, and most at y[7], where X1 with X2 is the strongest" in words(result)

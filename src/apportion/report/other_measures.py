@@ -10,7 +10,7 @@ from apportion.report.findings import Findings
 from apportion.report.glossary import MEASURES, NEGLIGIBLE, SMALL, ZERO, spoken
 from apportion.report.tables import Grid, probabilities
 from apportion.report.views import Single
-from apportion.wording import agree, listing, percent, percent_bound, significant, trends
+from apportion.wording import agree, listing, percent, percent_bound, percent_range, significant, trends
 
 MOST_PAIRS, MOST_VALUED = 3, 8
 UNDERSTATED = 0.75  # rank correlations understate linear ones a little
