@@ -50,6 +50,7 @@ from .methods.nested.api import nested as nested
 from .methods.nested.population_model import population_model as population_model
 from .methods.nested.result import NestedResult as NestedResult
 from .methods.variance.api import analyze as analyze
+from .methods.variance.api import emulate as emulate
 from .methods.variance.api import interactions as interactions
 from .methods.variance.api import proportional as proportional
 from .methods.variance.api import shapley as shapley
@@ -71,3 +72,4 @@ from .results.result import Result as Result
 from .study.external import Standing as Standing
 from .study.external import collect as collect
 from .study.external import design as design
+from .surrogates.emulator import Emulator as Emulator

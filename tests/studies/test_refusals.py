@@ -14,7 +14,7 @@ def raising(x):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"budget": 50}, "too small for 3 inputs. The least that would do is 130"),
+        ({"budget": 9}, "too small for 3 inputs. The least that would do is 10"),
         ({"budget": -1}, "whole number"),
         ({"budget": 1500.5}, "whole number"),
         ({"groups": {"g": ["X1", "X9"]}}, "X9"),

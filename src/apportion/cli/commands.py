@@ -50,6 +50,8 @@ def analyze(arguments: Namespace) -> ExitStatus:
     elif arguments.command is not None:
         inputs = read_inputs(arguments)
         model = ap.command(arguments.command, **given(arguments, "timeout", "outputs", "depends_on"))
+    elif arguments.runs is not None:
+        inputs = read_inputs(arguments)
     else:
         inputs, outputs = read_with_outputs(arguments)
     options: dict[str, Any] = {"rng": 0} | study_options(arguments) | ({} if outputs is None else {"outputs": outputs})
@@ -137,7 +139,7 @@ def _study_file(arguments: Namespace) -> StudyFile | None:
     stated = ("inputs", "weights", "burn_in", "part", "group", "constraint", "log_density", "sampler", "threshold")
     if (
         len(arguments.draws) > 1
-        or given(arguments, *stated, "set", "fixing_loss")
+        or given(arguments, *stated, "set", "fixing_loss", "runs", "outputs", "round_size")
         or getattr(arguments, "drop_failed", False)
     ):
         raise InputError("Give a study file alone. Of what it states, only --budget and --seed can be changed here.")

@@ -42,7 +42,7 @@ def code_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def questions(arguments: Namespace) -> dict[str, Any]:
-    return given(arguments, "fixing_loss") | ({"sets": dict(arguments.set)} if arguments.set else {})
+    return given(arguments, "fixing_loss") | ({"sets": dict(arguments.set)} if getattr(arguments, "set", None) else {})
 
 
 def study_options(arguments: Namespace) -> dict[str, Any]:
@@ -54,9 +54,11 @@ def study_options(arguments: Namespace) -> dict[str, Any]:
         "failures": "drop" if arguments.drop_failed else None,
     }
     options = {name: value for name, value in options.items() if value is not None}
+    if arguments.runs is not None:
+        options |= {"runs": arguments.runs.absolute()} | given(arguments, "outputs")
     return (
         options
-        | given(arguments, "budget", "sampler", "threshold", *_DECISION)
+        | given(arguments, "budget", "round_size", "sampler", "threshold", *_DECISION)
         | questions(arguments)
         | code_options(arguments)
     )

@@ -51,6 +51,7 @@ def _analyze(parser: ArgumentParser) -> None:
     add("--command", metavar="TEXT", help="a program to run on each batch, as in 'Rscript m.R {inputs} {outputs}'")
     add = model.add_argument
     add("--outputs", **_PATTERNS, help="in place of a model, the columns or the file of its outputs; or --command's")
+    add("--runs", type=Path, metavar="FILE", help="runs already made, by any design; --outputs names its outputs")
     add("--takes", choices=["frame", "array", "row", "dataset"], help="what the function is given (default: frame)")
     add("--timeout", type=float, metavar="SECONDS", help="the command's time limit for one batch")
     add("--depends-on", action="append", metavar="FILE", help="a file that the command reads; a change voids its runs")
@@ -77,6 +78,8 @@ def _design(parser: ArgumentParser) -> None:
     _add_draws(parser, or_study=True)
     _add_analysis(parser)
     add = parser.add_argument_group("design").add_argument
+    add("--runs", type=Path, metavar="FILE", help="runs already made, by any design, which the new ones add to")
+    add("--outputs", **_PATTERNS, help="the columns of --runs that are outputs (default: all but the inputs)")
     add("--shards", **_COUNT, help="also cut the runs into this many files, for an array job")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for runs.csv and the study's state")
     add("--quiet", action="store_true", help="print only errors")
@@ -132,6 +135,7 @@ def _add_analysis(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("analysis").add_argument
     add("--budget", **_COUNT, help="the most model runs (default: until more would help little)")
     add("--seed", type=at_least(0), metavar="S", help="the same seed gives the same numbers (default: 0)")
+    add("--round-size", **_COUNT, help="with a small budget, the fewest runs in a round (default: 8)")
     add("--group", type=group, action="append", metavar="NAME[=PATTERN]", help="treat these inputs as one")
     add("--drop-failed", action="store_true", help="go on without the runs that fail, instead of stopping")
     add("--constraint", **_FUNCTION, help="true for the rows that are possible")
@@ -178,9 +182,9 @@ def _clash(arguments: Namespace) -> str | None:
             return f"each --{flag} needs its own name" + "; list several members as NAME=a,b" * (flag != "simulate")
     if arguments.verb != "analyze":
         return None
-    if not first_given("model", "command", "outputs"):
-        return "one of the arguments --model --command --outputs is required"
-    if arguments.model and arguments.outputs:
+    if not first_given("model", "command", "outputs", "runs"):
+        return "one of the arguments --model --command --outputs --runs is required"
+    if arguments.model and arguments.outputs and not arguments.runs:
         return "--outputs is not allowed with --model, which gives its own"
     if arguments.command is None and (option := first_given("timeout", "depends-on")):
         return f"{option} goes only with --command"

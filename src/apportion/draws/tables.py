@@ -92,7 +92,7 @@ def divergence_notes(source: str, diverging: ArrayLike) -> list[str]:
 
 def input_column(tables: Sequence[Table], name: str) -> tuple[Floats, list[Any] | None]:
     """One input through all the tables: its numbers or, if it is categorical, codes and the labels they stand for."""
-    labelled = [_holds_labels(table.frame[name]) for table in tables]
+    labelled = [holds_labels(table.frame[name]) for table in tables]
     if not any(labelled):
         return np.concatenate([_finite_column(table, name) for table in tables]), None
     if not all(labelled):
@@ -142,7 +142,7 @@ def not_a_number(name: str, value: str, place: str) -> InputError:
     )
 
 
-def _holds_labels(column: pd.Series) -> bool:
+def holds_labels(column: pd.Series) -> bool:
     """Text counts only if none of it is a number: otherwise it is more likely a mistake among numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True

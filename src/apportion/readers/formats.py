@@ -1,6 +1,6 @@
 """Choosing each file's reader by its content."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,11 +9,11 @@ import pandas as pd
 
 from apportion.draws import Draws, Patterns
 from apportion.draws.assemble import assemble, require_burn_in
-from apportion.draws.roles import Weights, assign_roles
+from apportion.draws.roles import Roles, Weights, assign_roles, roles_by_name
 from apportion.draws.rows import only_draws
-from apportion.draws.tables import ChooseColumns, Table, float_column
+from apportion.draws.tables import ChooseColumns, Table, float_column, holds_labels
 from apportion.errors import InputError
-from apportion.names import list_names, numbered_names
+from apportion.names import list_names, match_names, numbered_names, require_unique
 from apportion.readers import (
     binary,
     cmdstan,
@@ -119,6 +119,37 @@ def read_outputs(path: PathName, inputs: Collection[str], select: Patterns | Non
         raise InputError(f"There are no outputs in {table.source}: it has only the inputs {list_names(names)}.")
     outputs = pd.DataFrame(columns, index=table.source_index[table.source_rows])
     return outputs, table.frame.filter(table.roles.labels)
+
+
+def read_runs(path: PathName, inputs: Sequence[str], outputs: Patterns | None) -> tuple[pd.DataFrame, list[str]]:
+    """A table of runs, with these `inputs` and the `output_columns`, and notes. A failed run's outputs are NaN."""
+
+    def choose(names: Sequence[str], source: str) -> Roles:
+        require_unique(names, source)
+        if missing := [name for name in inputs if name not in names]:
+            raise InputError(f"The runs in {source} lack {list_names(missing)}: their columns are {list_names(names)}.")
+        kept = (*inputs, *(output_columns(names, inputs, outputs, source) if outputs != () else ()))
+        unused = [name for name in names if name not in kept]
+        return Roles(kept, None, (), None, (f"Left out the runs' columns {list_names(unused)}.",) * bool(unused))
+
+    table = only_draws(_read(open_sources(as_paths([path]))[0], choose))
+    texts = [name for name in inputs if holds_labels(table.frame[name])]
+    columns = {
+        name: table.frame[name].to_numpy() if name in texts else float_column(table, name)
+        for name in table.roles.inputs
+    }
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(table.frame) + 1)), [*table.notes, *table.roles.notes]
+
+
+def output_columns(names: Sequence[str], inputs: Sequence[str], outputs: Patterns | None, source: str) -> list[str]:
+    """Those of a table of runs that `outputs` names. By default, all but the inputs and the rows' labels."""
+    others = [name for name in names if name not in inputs]
+    if outputs is None:
+        roles = roles_by_name(names)
+        others = [name for name in others if roles.get(name) not in ("chain", "counter", "counter?", "row name")]
+    if not others:
+        raise InputError(f"There are no outputs in {source}, only {list_names(names)}. Add them, or give `outputs`.")
+    return others if outputs is None else match_names(others, outputs)
 
 
 def read_inputs(

@@ -55,6 +55,7 @@ DETAILS = {
     "convergence": ["output", "input", "measure", "runs", *NUMBERS],
     "fidelity_rows": ["source"],
     "fidelity_outputs": ["output", "source", "probability", "quantile"],
+    "held_out": ["run", "output", "observed", *NUMBERS],
     "noise": ["output", "measure", "level"],
     "tests": ["output", "input", "p_value", "dependent"],
     "verdicts": ["output", "input", "verdict", "dependence"],

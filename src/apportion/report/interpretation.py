@@ -4,7 +4,7 @@ Every claim is tested on the limit that argues against it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -159,7 +159,7 @@ def interpret(view: Single, findings: Findings) -> list[str]:
     if view.status != "ok":
         sound = replace(view, grid=grid.only(list(view.sound)))
         reason = full_stop(view.reason or view.status.capitalize())
-        return [reason, *_what_stands(sound, findings)]
+        return [reason, *_what_stands(sound, findings), *emulated(findings, [view.output])]
     if not grid.shown:
         return ["No index could be estimated."]
     if not grid.has_shares:
@@ -168,6 +168,7 @@ def interpret(view: Single, findings: Findings) -> list[str]:
     return [
         *_influence(claims),
         *condition(findings),
+        *emulated(findings, [view.output]),
         *other_measures.unsettled_order(grid, claims.leading()),
         *_direction(claims, "the chance" if findings.event(view.output) else view.name),
         *_dependence(claims),
@@ -189,6 +190,16 @@ def _what_stands(view: Single, findings: Findings) -> Iterator[str]:
         yield from _influence(claims)
         yield from other_measures.unsettled_order(view.grid, claims.leading())
         yield from _direction(claims, "the chance" if findings.event(view.output) else view.name)
+
+
+def emulated(findings: Findings, outputs: Sequence[str | None]) -> Iterator[str]:
+    summary = findings.outputs
+    missed = summary.reindex(columns=["emulator_error"])["emulator_error"][summary["output"].isin(outputs)].dropna()
+    if len(missed):
+        yield (
+            "These numbers rest on an emulator. On runs that it has not seen, it misses up to "
+            f"{percent_bound(missed.max())} of the variance, and the intervals allow for that."
+        )
 
 
 def condition(findings: Findings) -> Iterator[str]:

@@ -10,7 +10,7 @@ from apportion.names import count_of
 from apportion.report.answer import answer, with_remaining_sd
 from apportion.report.findings import Findings
 from apportion.report.glossary import CORRELATED, MEASURES, REMAINING_SD, spoken_range
-from apportion.report.interpretation import FIXING_CAUTION, condition, interpret
+from apportion.report.interpretation import FIXING_CAUTION, condition, emulated, interpret
 from apportion.report.other_measures import interactions_along
 from apportion.report.rankings import MOST_ROWS, along, by_measure, by_scenario, compared
 from apportion.report.sections import Outline, Section, Table
@@ -35,6 +35,7 @@ def interpret_series(view: Series, findings: Findings) -> list[str]:
         *interactions_along([grid.outputs[row] for row in trusted], findings),
         *_unexplained(view, trusted),
         *(condition(findings) if trusted else ()),
+        *emulated(findings, grid.outputs),
         *_reasons(view),
         *_leaders(view, salvaged, rest.lead, findings),
     ]

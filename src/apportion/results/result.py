@@ -1,7 +1,7 @@
 """The frozen result of a study that gives each input its indices."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import pandas as pd
@@ -14,13 +14,16 @@ from apportion.report.findings import DETAILS, NUMBERS, Findings
 from apportion.report.glossary import MEASURES
 from apportion.report.sections import Exhibit, Outline, Section
 from apportion.results.outcome import Outcome
+from apportion.surrogates.emulator import Emulator
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
 
-FigureKind = Literal["ranking", "indices", "heat_map", "direct", "pairs", "sets", "effects", "convergence", "fidelity"]
+FigureKind = Literal[
+    "ranking", "indices", "heat_map", "direct", "pairs", "sets", "effects", "convergence", "fidelity", "held_out"
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,7 +32,13 @@ class Result(Findings, Outcome):
 
     An output is "withheld" when its variance indices cannot be trusted, and "undefined" when it does not vary.
     The methods show NaN for both. With `withheld=True` they show the withheld estimates.
+
+    Attributes:
+        emulator: the one that the indices rest on, if they do. It is not saved, but its runs are, in
+            `details["runs"]`, from which `emulate` fits it again.
     """
+
+    emulator: Emulator | None = field(default=None, metadata={"saved": False})
 
     KIND: ClassVar[str] = "indices"
     TITLE: ClassVar[str] = "Which inputs drive the prediction?"
@@ -94,8 +103,8 @@ class Result(Findings, Outcome):
             outputs: the outputs to draw. By default all of them, or a few for a diagnostic.
             kind: by default the prediction with one "ranking" of its inputs, or with `measures` the "indices"; a
                 "heat_map" of outputs by inputs; "direct" against indirect effects; the interactions of "pairs"; the
-                indices of "sets"; the direction of the "effects"; the estimates' "convergence"; or the sampler's
-                "fidelity" to the draws.
+                indices of "sets"; the direction of the "effects"; the estimates' "convergence"; the sampler's
+                "fidelity" to the draws; or an emulator's "held_out" predictions.
             measures: the measures to draw. A series gets a panel for each.
             top: the most inputs that a panel names. Curves are drawn for at most six.
             withheld: whether to draw withheld estimates, marked as such.

@@ -74,7 +74,7 @@ def damaged(path: Path, fault: str) -> InputError:
 
 def _hints(cls: type) -> dict[str, Any]:
     hints = get_type_hints(cls)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.metadata.get("saved", True)}
 
 
 def _write(hint: Any, value: Any) -> Any:

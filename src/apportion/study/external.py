@@ -99,7 +99,7 @@ def design(
     *,
     budget: int | None = None,
     shards: int = 1,
-    fewest_rounds: bool = True,
+    fewest_rounds: bool | None = None,
     **options: Any,
 ) -> Standing:
     """Plan a study for a simulator that runs elsewhere, and write its runs to `folder`/runs.csv.
@@ -112,7 +112,8 @@ def design(
         budget: the most runs, over all rounds.
         shards: also cut each round into this many files, `folder`/shards/runs-1.csv and so on, for an array job.
         fewest_rounds: put as much of the budget in the first round as can be planned without outputs. If false, the
-            rounds are those of `analyze`, which often stops well short of its budget.
+            rounds are those of `analyze`, which often stops well short of its budget. By default it is true unless
+            the study rests on an emulator, whose few runs are worth choosing in turn.
         options: the other arguments of `Study`, such as `rng` and `groups`.
     """
     shards, budget = as_whole("shards", shards, least=1), as_budget(budget, least=0)

@@ -112,12 +112,15 @@ def require_one(model: object, outputs: Any) -> None:
         raise InputError("Give either a model, or its `outputs` at the draws, and not both.")
 
 
+def names_columns(outputs: Any) -> bool:
+    return isinstance(outputs, str) or (isinstance(outputs, list | tuple) and set(map(type, outputs)) == {str})
+
+
 def split_named(inputs: Any, outputs: Any, select: Patterns | None = None) -> tuple[Any, Any]:
     """The inputs that `select` keeps and the outputs, which may have been names of columns or variables of `inputs`."""
     if select is not None and isinstance(inputs, Joint):
         raise InputError("`select` picks columns of draws, and `inputs` is a distribution. Leave it out.")
-    named = isinstance(outputs, str) or (isinstance(outputs, list | tuple) and set(map(type, outputs)) == {str})
-    if not named or names_a_file(outputs):
+    if not names_columns(outputs) or names_a_file(outputs):
         return inputs if select is None else as_draws(inputs, select=select), outputs
     patterns = [outputs] if isinstance(outputs, str) else outputs
     chosen = ["*"] if select is None else [select] if isinstance(select, str) else list(select)

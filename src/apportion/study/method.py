@@ -62,7 +62,7 @@ def method(
             require_options(name, kwargs, signature.parameters)
             bound = signature.bind(*args, **kwargs)
             given = bound.arguments
-            if given.get("select") is not None:
+            if given.get("select") is not None and given.get("runs") is None:
                 given["inputs"], given["outputs"] = split_named(
                     given["inputs"], given.get("outputs"), given.pop("select")
                 )
@@ -103,7 +103,7 @@ def method_names() -> list[str]:
 def _loop(name: str, given: Mapping[str, Any], takes: Collection[str]) -> Loop:
     model, failures = given.get("model"), given.get("failures", "stop")
     require_choice("failures", failures, Failures)
-    if "model" in takes and model is None and given.get("outputs") is None:
+    if "model" in takes and model is None and given.get("outputs") is None and given.get("runs") is None:
         wanted = "either a model, or its `outputs` at the draws" if "outputs" in takes else "a model"
         raise InputError(f"`{name}` needs {wanted}.")
     if model is None and given.get("budget") is not None:

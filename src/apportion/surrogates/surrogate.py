@@ -6,11 +6,34 @@ from typing import Protocol
 
 import numpy as np
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Bools, Floats, Ints
 from apportion.draws.sample import Sample
 
 _WORTH_CHANGING = 0.5  # a later kind is costlier to integrate, so it must leave no more than this share of the error
 _MARGIN = 0.05  # of the predictions' range
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """How the `live` outputs, which vary, are standardised."""
+
+    live: Bools
+    centre: Floats
+    spread: Floats
+
+    @staticmethod
+    def from_runs(values: Floats, live: Bools) -> "Scaling":
+        size = np.abs(values[:, live]).max(axis=0)
+        unit = values[:, live] / size  # so that squares neither overflow nor vanish
+        return Scaling(live, unit.mean(axis=0) * size, unit.std(axis=0) * size)
+
+    @property
+    def variation(self) -> Floats:
+        """Each output's standard deviation over its mean, which tells a fitter where its zero lies."""
+        return self.spread / np.where(np.abs(self.centre) > 1e-6 * self.spread, self.centre, 1e-6 * self.spread)
+
+    def standardised(self, outputs: Floats) -> Floats:
+        return (outputs[..., self.live] - self.centre) / self.spread
 
 
 class Surrogate(Protocol):

@@ -59,7 +59,7 @@ class StudyFile:
         table = self._top.table()
         if "model" in table:
             return _model(table["model"], self.inputs)
-        if "model" in self._parameters and "outputs" not in table:
+        if "model" in self._parameters and not {"outputs", "runs"} & set(table):
             raise self._top.mistake('`model` must be given, as in model = "model.py:predict".')
         return None
 
@@ -72,12 +72,14 @@ class StudyFile:
             "alternatives": distributions.distributions,
             "observed": distributions.table,
             "rows": distributions.table,
-            "runs": distributions.table,
+            "runs": distributions.table if self._study is None else Entry.source,
             "outputs": lambda entry: read(entry, Patterns),
             "estimator": self._strategy,
             "sampler": self._strategy,
         }
         given = arguments(self._top, {k: v for k, v in self._parameters.items() if k != "model"}, readers)
+        if isinstance(given.get("runs"), Path):  # the study reads them itself, with any that failed
+            return given
         if "outputs" in given:
             table = next(name for name in ("runs", "rows", "inputs") if name in given)
             with self._top.table()["outputs"].blamed():
@@ -96,7 +98,7 @@ class StudyFile:
 
     def for_design(self) -> dict[str, Any]:
         """The arguments of `design`."""
-        if "model" not in self._parameters or "outputs" in self._top.value:
+        if "model" not in self._parameters or ("outputs" in self._top.value and "budget" not in self._top.value):
             raise self._top.mistake("this study makes no model runs, so there is nothing to design. Use `run`.")
         given = self.arguments()
         if self._study is not None:

@@ -5,9 +5,18 @@ from functools import partial
 from typing import Any
 
 from apportion.arrays import Seed
+from apportion.errors import InputError
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
-from apportion.methods.variance.problem import INTERACTIONS, MEASURES, PROPORTIONAL, SHAPLEY, SOBOL, SurrogateKind
+from apportion.methods.variance.problem import (
+    INTERACTIONS,
+    MEASURES,
+    PROPORTIONAL,
+    ROUND_SIZE,
+    SHAPLEY,
+    SOBOL,
+    SurrogateKind,
+)
 from apportion.methods.variance.study import Study
 from apportion.models import ModelLike
 from apportion.names import Patterns
@@ -17,6 +26,7 @@ from apportion.study.intake import THRESHOLD, require_one
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
 from apportion.study.outputs import Failures
+from apportion.surrogates.emulator import Emulator
 
 
 @method(study=partial(Study))
@@ -26,6 +36,7 @@ def analyze(
     inputs: Any,
     model: ModelLike | None = None,
     *,
+    runs: Any = None,
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
@@ -36,6 +47,7 @@ def analyze(
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
     fewest_rounds: bool = False,
+    round_size: int = ROUND_SIZE,
     constraint: Constraint | None = None,
     failures: Failures = "stop",
     threshold: float = THRESHOLD,
@@ -48,11 +60,15 @@ def analyze(
         inputs: a joint distribution, or draws: a `Draws`, a DataFrame, an array, an ArviZ or xarray object.
         model: takes a DataFrame with one row per run, and returns an array, a Series, a dict or a DataFrame with one
             row per run. `Model` adapts other functions and sets workers.
+        runs: a table, or its file, of runs already made by any design, with a column for each input. An emulator is
+            fitted to them. `outputs` then belong to these rows, and are by default their other columns. With a model
+            and a budget, more runs are added.
         outputs: in place of a model, its outputs at the draws, or the names or pattern of the columns that hold
             them. A fit's variables are found in any of its groups.
         select: the columns of the draws that are inputs, by name or pattern. By default all but the sampler's own.
         budget: the most rows that the model is given. The study stops sooner, and stops by itself without one, when
-            more runs would no longer narrow the intervals much.
+            more runs would no longer narrow the intervals much. Below 100 and 10 for each input, the indices rest on
+            an emulator; the least is 10, and 2 for each input.
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
             A list of vectors' names, such as ["z"], makes each one input.
         sets: names for sets of inputs, written as `groups` are, that get rows of their own beside the inputs': their
@@ -63,7 +79,9 @@ def analyze(
         log_density: takes a DataFrame and gives the unnormalised log density that the draws came from. Quadrature
             and importance weights then remove the sampler's bias. It is called on a few million rows, in batches.
         surrogate: "joint" learns inputs and outputs as one distribution and generates outputs from it (Wang 2026).
+            "gaussian-process" rests on an emulator at any budget, and spends up to 2,000 runs of it.
         fewest_rounds: plan as much of the budget as possible at once, as `apportion design` does.
+        round_size: the fewest runs in a round for an emulator. Raise it to fill more workers.
         constraint: takes a DataFrame and says which rows are possible. The model is given no others.
         failures: "stop" when the model gives NaN or infinity on a row of your own distribution, or "drop" such rows
             and report the indices given that it succeeds.
@@ -81,6 +99,7 @@ def shapley(
     inputs: Any,
     model: ModelLike | None = None,
     *,
+    runs: Any = None,
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
@@ -92,6 +111,7 @@ def shapley(
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
     fewest_rounds: bool = False,
+    round_size: int = ROUND_SIZE,
     constraint: Constraint | None = None,
     failures: Failures = "stop",
     threshold: float = THRESHOLD,
@@ -115,6 +135,7 @@ def sobol(
     inputs: Any,
     model: ModelLike | None = None,
     *,
+    runs: Any = None,
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
@@ -125,6 +146,7 @@ def sobol(
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
     fewest_rounds: bool = False,
+    round_size: int = ROUND_SIZE,
     constraint: Constraint | None = None,
     failures: Failures = "stop",
     threshold: float = THRESHOLD,
@@ -140,7 +162,7 @@ def sobol(
     from `two_matrix`, with the second-order indices in `details["pairs"]`.
     """
     options = dict(locals())
-    given = any(option is not None for option in (outputs, log_density, constraint, sets, fixing_loss))
+    given = any(option is not None for option in (runs, outputs, log_density, constraint, sets, fixing_loss))
     if not given and (sampler, surrogate, failures, fewest_rounds) == ("auto", "auto", "stop", False):
         from apportion.methods.independent.two_matrix import independent_sobol
 
@@ -156,6 +178,7 @@ def proportional(
     inputs: Any,
     model: ModelLike | None = None,
     *,
+    runs: Any = None,
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
@@ -166,6 +189,7 @@ def proportional(
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
     fewest_rounds: bool = False,
+    round_size: int = ROUND_SIZE,
     constraint: Constraint | None = None,
     failures: Failures = "stop",
     threshold: float = THRESHOLD,
@@ -188,6 +212,7 @@ def interactions(
     inputs: Any,
     model: ModelLike | None = None,
     *,
+    runs: Any = None,
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
@@ -197,6 +222,7 @@ def interactions(
     surrogate: SurrogateKind = "auto",
     log_density: LogDensity | None = None,
     fewest_rounds: bool = False,
+    round_size: int = ROUND_SIZE,
     constraint: Constraint | None = None,
     failures: Failures = "stop",
     threshold: float = THRESHOLD,
@@ -212,10 +238,18 @@ def interactions(
     return _steps(INTERACTIONS, **locals())
 
 
+def emulate(inputs: Any, runs: Any, outputs: Any = None, *, failures: Failures = "stop", rng: Seed = None) -> Emulator:
+    """A Gaussian process fitted to `runs`, for predictions with intervals. The arguments are `analyze`'s."""
+    return Study(inputs, runs=runs, outputs=outputs, failures=failures, rng=rng).emulator()
+
+
 def _steps(
     measures: Sequence[str], loop: Loop, inputs: Any, model: Any, outputs: Any, progress: Any, **options: Any
 ) -> Steps[Result]:
-    require_one(model, outputs)
+    if options["runs"] is None:
+        require_one(model, outputs)
+    elif model is not None and options["budget"] is None:
+        raise InputError("With `runs` and a model, give a `budget`: the most runs to add to them.")
     options["rng"] = loop.seed
     study = Study(inputs, outputs=outputs, measures=measures, **options)
     study.checks = loop.spare != 0

@@ -36,7 +36,7 @@ _PARTIAL_SUMS = 6
 _Pooling = Callable[[Floats], Floats]
 
 
-class _Costs(NamedTuple):
+class Costs(NamedTuple):
     """One design's sums: of the surrogate and the cross term or, for a double loop, of the model itself.
 
     Attributes:
@@ -89,7 +89,7 @@ class Estimation:
         for count, ratio in zip(counts, ratios, strict=True):
             shift = ratio.estimate - ratios[-1].estimate
             wider = np.maximum(ratio.half_width() - ratios[-1].half_width(), 0)
-            path[count / len(sums)] = _tidy("", Interval(*(final + shift + np.stack([0 * wider, -wider, wider]))))
+            path[count / len(sums)] = tidy("", Interval(*(final + shift + np.stack([0 * wider, -wider, wider]))))
         return measure, path
 
     @property
@@ -99,14 +99,14 @@ class Estimation:
     # The sums.
 
     @cached_property
-    def _costs(self) -> list[_Costs]:
+    def _costs(self) -> list[Costs]:
         problem, log = self._problem, self.log
         if problem.settings.estimator is None:
             return [self._surrogate_costs(design) for design in problem.designs]
         assert log.double_loop_sums is not None
         design = problem.settings.estimator.design(problem.players, 1)[0]
         sums = self._denoised(design, log.double_loop_sums / log.double_loop_units)
-        return [_Costs(design, Term(sums, 0 * sums[0, 0], 0 * sums[0, 0]))]
+        return [Costs(design, Term(sums, 0 * sums[0, 0], 0 * sums[0, 0]))]
 
     def term(self, design: Design, rng: np.random.Generator) -> Term:
         """The sums of any design's costs, but for the residual's own."""
@@ -132,12 +132,12 @@ class Estimation:
             main = main._replace(sums=main.sums + terms.cross(GivenAnchors(error.residuals), rng))
         return main
 
-    def _surrogate_costs(self, design: Design) -> _Costs:
+    def _surrogate_costs(self, design: Design) -> Costs:
         problem, error = self._problem, self.assessment
         main = self.term(design, stream(problem.settings.seed, "sweeps", design.measures[0]))
         rounds = [runs for runs in self.log.redraw_runs if runs.design == design.measures[0]]
         if not rounds:
-            return _Costs(design, main)
+            return Costs(design, main)
         # `weights` divides by the design's own number of orders, which a round of permutations does not share.
         residuals = [
             runs.sums(design, error.fit.residuals(runs.rows, runs.outputs), exact=not problem.learned)
@@ -149,7 +149,7 @@ class Estimation:
             [runs.rows.size for runs in rounds],
             [np.isnan(runs.outputs).any(axis=-1).mean() for runs in rounds],
         )
-        return _Costs(
+        return Costs(
             design, main, np.average(residuals, axis=0, weights=sizes), float(np.average(failed, weights=sizes))
         )
 
@@ -226,7 +226,7 @@ class Estimation:
                 if measure == "total_full" and not self.choice.whole.exact_map:
                     doubt = doubt + _ROUGH_MAP[0] + _ROUGH_MAP[1] * own[0, k].clip(0)
                 moved = own[:, k] + shift[k] + np.stack([0 * doubt, -below[k] - doubt, above[k] + doubt])
-                found[measure] = _tidy(measure, Interval(*moved))
+                found[measure] = tidy(measure, Interval(*moved))
         # A first-order index cannot exceed its total, and the two that need no Rosenblatt map are the surer.
         for name, partner, bound in (
             ("total_full", "first_full", np.maximum),
@@ -236,13 +236,13 @@ class Estimation:
                 found[name] = Interval(*bound(found[name], found[partner]))
         noise = self.assessment.noise
         share = self._ratio(pooled(np.stack([noise.variance, self.assessment.variance], axis=1)))
-        share = _tidy("unexplained", share._replace(low=share.low - pooled(noise.slack)))
+        share = tidy("unexplained", share._replace(low=share.low - pooled(noise.slack)))
         return found | {"unexplained": Interval(*np.where(noisy, share, np.nan))}
 
     def _ratio(self, sums: Floats, extra_variance: Floats | float = 0.0) -> Interval:
         return intervals.ratio(sums, self._problem.source.clusters).interval(extra_variance)
 
-    def _with_residual(self, costs: _Costs, pooled: _Pooling) -> Interval:
+    def _with_residual(self, costs: Costs, pooled: _Pooling) -> Interval:
         """Add c_r: as it was measured or, where that is narrower, as anything from none of the lack of fit to all."""
         error, design, sums = self.assessment, costs.design, costs.term.sums
         if self._problem.settings.estimator is not None:
@@ -291,7 +291,7 @@ def with_hidden(bias: Floats) -> Floats:
     return bias + _HIDDEN * np.maximum(bias - _CHECK_NOISE, 0)
 
 
-def _tidy(measure: str, share: Interval) -> Interval:
+def tidy(measure: str, share: Interval) -> Interval:
     """Keep every share within 0 and 1, the Shapley effects' sum as it was, and each estimate inside its interval."""
     value = share.estimate.clip(0, 1)
     if measure == "shapley":

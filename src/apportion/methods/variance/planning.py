@@ -34,6 +34,10 @@ _SPREAD_OF_A_COST = 3  # one redraw's estimate of c_r has a standard deviation o
 _SMALL_BESIDE_NOISE = 0.1  # of the residual's variance
 
 
+def fewest_points(inputs: int) -> int:
+    return _FEWEST_RUNS + _FEWEST_PER_INPUT * inputs
+
+
 @dataclass(frozen=True, eq=False)
 class Planner:
     """`assess` fits the surrogate, if any output varies, and `choose` the sampler. Each waits until it is needed."""
@@ -57,8 +61,11 @@ class Planner:
         problem, budget = self.problem, self.problem.settings.budget
         least = _FIRST_POINTS_FOR_DELTA if problem.wants_delta else _FIRST_POINTS
         count = int(np.clip(_FIRST_PER_INPUT * len(problem.joint.names), least, _MOST_FIRST_POINTS))
-        points = problem.source.points(0, (count if budget is None else self._first_of(budget, count)) - _FIRST_REPEATS)
-        return [points, points.repeated(np.flatnonzero(points.roles == Role.HELD_OUT)[-_FIRST_REPEATS:])]
+        points = problem.source.points(
+            0, (count if budget is None else self._first_of(self._room, count)) - _FIRST_REPEATS
+        )
+        picks = np.flatnonzero((points.roles == Role.HELD_OUT) & self.log.repeatable(points))
+        return [points, points.repeated(picks[-_FIRST_REPEATS:])]
 
     def remaining_draws(self) -> list[Batch]:
         """When failures are dropped, the rows that succeed become the draws. These are the rows still to try."""
@@ -90,7 +97,7 @@ class Planner:
 
     @property
     def _fewest_points(self) -> int:
-        return _FEWEST_RUNS + _FEWEST_PER_INPUT * len(self.problem.joint.names)
+        return fewest_points(len(self.problem.joint.names))
 
     @property
     def _least_budget(self) -> int:
@@ -163,7 +170,7 @@ class Planner:
         """For a stochastic model, a second run of each held-out row."""
         known = self.log.known
         fresh = (known.roles == Role.HELD_OUT) & ~np.isin(known.positions, known.positions[known.roles == Role.REPEAT])
-        picks = np.flatnonzero(fresh)[: max(self._room, 0)]
+        picks = np.flatnonzero(fresh & self.log.repeatable(known))[: max(self._room, 0)]
         return [known.repeated(picks)] if error.stochastic.any() and len(picks) else []
 
     def _redraws(self, error: SurrogateError) -> list[Batch]:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
-from apportion.errors import InputError, require_choice
+from apportion.errors import InputError, as_whole, require_choice
 from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint, LogDensity, satisfies
 from apportion.methods.variance.designs import Design, FirstAndTotalDesign, PermutationDesign, RosenblattDesign
@@ -19,7 +19,8 @@ from apportion.study.groups import Groups, Players, as_sets
 from apportion.study.intake import as_threshold
 from apportion.study.outputs import Failures
 
-SurrogateKind = Literal["auto", "joint"]
+SurrogateKind = Literal["auto", "joint", "gaussian-process"]
+ROUND_SIZE = 8  # the workers of a usual desktop
 
 DESIGNS: tuple[type[Design], ...] = (PermutationDesign, FirstAndTotalDesign, RosenblattDesign)
 SHAPLEY = ("shapley", "first_full", "total_independent")
@@ -46,6 +47,7 @@ class Settings:
     seed: int
     sets: Groups | None = None
     fixing_loss: float | None = None
+    round_size: int = ROUND_SIZE
 
     def __post_init__(self) -> None:
         if not self.measures or set(self.measures) - {*MEASURES, *_FURTHER}:
@@ -55,6 +57,7 @@ class Settings:
         as_threshold(self.threshold)
         if self.fixing_loss is not None and not (isinstance(self.fixing_loss, Real) and 0 < self.fixing_loss < 1):
             raise InputError(f"The loss is a share of the variance, such as 0.05; got {self.fixing_loss!r}.")
+        as_whole("round_size", self.round_size, least=1)
         if self.estimator is not None and not isinstance(self.estimator, Estimator):
             raise InputError(f"`estimator` must be `Permutations(...)` or `AllSubsets(...)`; got {self.estimator!r}.")
         if self.estimator is not None and set(self.measures) & {*RosenblattDesign.measures, *_FURTHER}:

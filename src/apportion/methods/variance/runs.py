@@ -10,10 +10,12 @@ from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.conditional_variance import RedrawBatch, conditional_variance, moved_rows, weighted
 from apportion.methods.variance.designs import Design, Orderings
+from apportion.names import count_of
 from apportion.study.loop import unchecked
 from apportion.study.model_check import ModelCheck
 
 _ORDERS_AT_ONCE = 64  # a design's weights are dense
+_SAME_ROW = 1e-6  # of each input's range
 
 
 class Role(IntEnum):
@@ -21,6 +23,8 @@ class Role(IntEnum):
     HELD_OUT = 1  # one that it never sees
     GENERATED = 2  # a training row from the learned distribution
     REPEAT = 3  # a held-out row run again, to see whether the model is stochastic
+    GIVEN = 4  # a run from any design, which the user made beforehand
+    CHOSEN = 5  # a row of the user's own distribution, chosen for an emulator
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +62,20 @@ class Points:
 
     @property
     def planned(self) -> Floats:
-        return self.rows
+        return self.rows[self.wanted]
+
+    @property
+    def wanted(self) -> Bools:
+        """Which rows of a planned batch have no outputs yet."""
+        return np.ones(len(self), bool) if self.outputs is None else np.isnan(self.outputs).all(axis=1)
 
     def completed(self, outputs: Floats) -> "Points":
-        return replace(self, outputs=outputs)
+        return replace(self, outputs=outputs if self.outputs is None else _filled(self.outputs, self.wanted, outputs))
+
+    def reusing(self, earlier: "Points") -> "Points":
+        """With the outputs that `earlier` runs already give."""
+        found = np.where(self.roles == Role.REPEAT, -1, matches(self.rows, earlier.rows))[:, None]
+        return replace(self, outputs=np.where(found >= 0, earlier.values[found[:, 0]], np.nan))
 
     def repeated(self, picks: Ints) -> "Points":
         """These rows, to be run again."""
@@ -120,9 +134,28 @@ class RedrawRuns:
         return self.rows[self.wanted]
 
     def completed(self, outputs: Floats) -> "RedrawRuns":
-        filled = self.outputs.copy()
-        filled[self.wanted] = outputs
-        return replace(self, outputs=filled)
+        return replace(self, outputs=_filled(self.outputs, self.wanted, outputs))
+
+
+def _filled(table: Floats, wanted: Bools, values: Floats) -> Floats:
+    filled = table.copy()
+    filled[wanted] = values
+    return filled
+
+
+def matches(rows: Floats, among: Floats) -> Ints:
+    """For each row, one of `among` that equals it but for the rounding of a file, or else -1."""
+    from scipy.spatial import KDTree
+
+    scale = np.ptp(np.vstack([rows, among]), axis=0).clip(1e-300)
+    found = KDTree(among / scale).query(rows / scale, p=np.inf, distance_upper_bound=_SAME_ROW)[1]
+    return np.where(found < len(among), found, -1)
+
+
+def first_copies(rows: Floats) -> Ints:
+    """For each row, the first that equals it."""
+    _, firsts, kinds = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    return firsts[kinds]
 
 
 Batch = Points | RedrawRuns
@@ -133,7 +166,8 @@ class RunLog:
     """Every run so far. With the problem, it is all that a saved study holds.
 
     Attributes:
-        points: None before the first round.
+        points: None before the first round that holds runs out.
+        emulator_runs: any that were given, or chosen while the study rested on an emulator.
         double_loop_sums: of a named estimator, whose rows are too many to keep, over `double_loop_units` units.
         skipped: generated rows that were not run, because they broke the support or the constraint.
         noise, check: as in `Loop`.
@@ -142,6 +176,7 @@ class RunLog:
 
     output_names: tuple[str, ...] = ()
     points: Points | None = None
+    emulator_runs: Points | None = None
     redraw_runs: list[RedrawRuns] = field(default_factory=list)
     double_loop_sums: Floats | None = None
     double_loop_units: int = 0
@@ -159,3 +194,17 @@ class RunLog:
     def known(self) -> Points:
         assert self.points is not None
         return self.points
+
+    def repeatable(self, points: Points) -> Bools:
+        """Which are not among the given runs, since those are never made again."""
+        if (earlier := self.emulator_runs) is None or not (given := earlier.roles == Role.GIVEN).any():
+            return np.ones(len(points), bool)
+        return matches(points.rows, earlier.rows[given]) < 0
+
+    @property
+    def description(self) -> str:
+        """Such as "60 given runs and 20 model runs"."""
+        given = 0 if self.emulator_runs is None else int((self.emulator_runs.roles == Role.GIVEN).sum())
+        return " and ".join(
+            count_of(count, f"{kind} run") for count, kind in ((given, "given"), (self.runs, "model")) if count
+        )

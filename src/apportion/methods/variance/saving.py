@@ -1,5 +1,6 @@
 """The saved form of a study between rounds. Every key is spelled out, so that no rename can change the format."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,12 @@ from apportion.errors import InputError
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.joints.saving import from_record, to_record
 from apportion.methods.variance.double_loop import AllSubsets, Permutations
-from apportion.methods.variance.problem import Problem, Settings
+from apportion.methods.variance.problem import ROUND_SIZE, Problem, Settings
 from apportion.methods.variance.runs import Batch, Points, RedrawRuns, RunLog
 from apportion.storage import Record, read_archive, write_archive
 from apportion.study.model_check import ModelCheck
 
-VERSION = 2  # adds the checks on the model
+VERSION = 2  # adds the checks on the model, and an emulator's runs
 _KIND = "study"
 
 # Each class's saved keys, in the order in which they are written.
@@ -47,6 +48,8 @@ def write(path: Path, problem: Problem, log: RunLog, pending: list[Batch] | None
         "has_model": problem.has_model,
         "ledger": _saved(log),
         "pending": _saved(pending),
+        "emulator_runs": _saved(log.emulator_runs),
+        "round_size": problem.settings.round_size,
         "noise": log.noise,
         "check": log.check and log.check.to_record(),
     }
@@ -62,8 +65,10 @@ def read(
                 had = f"a `{name}`. Give the same one" if record[name] else f"no `{name}`. Leave it out"
                 raise InputError(f"The study in {path} was planned with {had}.")
         joint, settings = from_record(record["joint"]), _settings(record["settings"])
+        settings = replace(settings, round_size=record.get("round_size", ROUND_SIZE))
         problem = Problem(joint, settings, constraint, log_density, record["has_model"], None, record["rule_lost"])
         log, pending = _log(record["ledger"]), record["pending"]
+        log.emulator_runs = _restored(Points, record.get("emulator_runs"))
         if "noise" in record:
             log.noise, log.check = record["noise"], record["check"] and ModelCheck.from_record(record["check"])
         return problem, log, None if pending is None else [_batch(batch) for batch in pending]

@@ -16,11 +16,15 @@ from apportion.joints import Fitted
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
 from apportion.methods.variance.double_loop_planning import DoubleLoopPlanner
+from apportion.methods.variance.emulation import Emulation
+from apportion.methods.variance.emulation_summary import summarise_emulation
+from apportion.methods.variance.emulator_planning import GO_WITHOUT, EmulatorPlanner, EmulatorRuns, emulates, population
 from apportion.methods.variance.fixing import Fixable, fixable
+from apportion.methods.variance.given_runs import read_given, require_enough
 from apportion.methods.variance.importance import require_usable
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.planning import Planner
-from apportion.methods.variance.problem import MEASURES, Problem, Settings, SurrogateKind
+from apportion.methods.variance.problem import MEASURES, ROUND_SIZE, Problem, Settings, SurrogateKind
 from apportion.methods.variance.runs import Batch, Points, Role, RunLog
 from apportion.methods.variance.sampler_choice import SamplerChoice, choose_sampler
 from apportion.methods.variance.saving import read, write
@@ -38,9 +42,10 @@ from apportion.results.result import Result
 from apportion.results.tabulate import REPLICATE
 from apportion.study import intake
 from apportion.study.groups import Groups, as_groups
-from apportion.study.loop import Loop, Request, Rounds, Steps
+from apportion.study.loop import DROP_THEM, Loop, Request, Rounds, Steps
 from apportion.study.model_check import reserve
 from apportion.study.outputs import Failures, describe_failures
+from apportion.surrogates.emulator import Emulator
 
 
 def given_success(problem: Problem, log: RunLog) -> tuple[Problem, RunLog]:
@@ -89,9 +94,12 @@ class Study:
     ```
 
     It takes the arguments of `analyze`, and `measures` to choose among the indices. With `fewest_rounds`, the first
-    round takes as much of the budget as can be planned without any outputs.
+    round takes as much of the budget as can be planned without any outputs; None does that unless the study rests
+    on an emulator. Given `runs` and no `budget`, it plans none until it is extended.
     """
 
+    _problem: Problem
+    _log: RunLog
     _model: object = None  # the function that `run` was last given, with its code's digest
     checks = True  # whether it checks what kind of model it has
 
@@ -99,6 +107,7 @@ class Study:
         self,
         inputs: Any,
         *,
+        runs: Any = None,
         outputs: Any = None,
         select: Patterns | None = None,
         measures: Sequence[str] = MEASURES,
@@ -113,10 +122,11 @@ class Study:
         log_density: LogDensity | None = None,
         failures: Failures = "stop",
         threshold: float = 0.1,
-        fewest_rounds: bool = False,
+        fewest_rounds: bool | None = False,
+        round_size: int = ROUND_SIZE,
         rng: Seed = None,
     ) -> None:
-        seed, (inputs, outputs) = as_seed(rng), intake.split_named(inputs, outputs, select)
+        seed, (inputs, at_draws) = as_seed(rng), intake.split_named(inputs, outputs if runs is None else None, select)
         settings = Settings(
             measures=(measures,) if isinstance(measures, str) else tuple(measures),
             groups=as_groups(groups),
@@ -125,7 +135,8 @@ class Study:
             surrogate=surrogate,
             failures=failures,
             threshold=threshold,
-            fewest_rounds=fewest_rounds,
+            fewest_rounds=fewest_rounds is not False,
+            round_size=round_size,
             seed=seed,
             sets=sets,
             fixing_loss=fixing_loss,
@@ -136,11 +147,16 @@ class Study:
         spare = intake.own_density(inputs)
         if spare is not None and (estimator is not None or joint.discrete):
             spare = None
-        self._start(Problem(joint, settings, constraint, log_density, outputs is None, spare), RunLog(), None)
-        if outputs is None:
+        has_model = outputs is None if runs is None else budget is not None
+        self._start(Problem(joint, settings, constraint, log_density, has_model, spare), RunLog(), None)
+        if runs is not None:
+            self._take_runs(runs, outputs)
+        elif outputs is not None:
+            self._take_given(intake.given_outputs(inputs, joint, at_draws))
+        if has_model or runs is not None:
             self._planner.require_budget()
-        else:
-            self._take_given(intake.given_outputs(inputs, joint, outputs))
+        if fewest_rounds is None and emulates(self._problem, self._log):
+            self._problem = replace(self._problem, settings=replace(settings, fewest_rounds=False))
 
     def _start(self, problem: Problem, log: RunLog, pending: list[Batch] | None) -> None:
         self._problem, self._log, self._pending = problem, log, pending
@@ -164,9 +180,11 @@ class Study:
         self._log.noise, self._log.check = self._loop.noise, self._loop.check
         if again is not None:
             return again.rows.set_axis(pd.RangeIndex(self.runs, self.runs + len(again.rows)))
-        if self._pending is None:
+        while self._pending is None:
             with repeatable():
-                self._pending = self._next_round()
+                self._pending = [self._reusing(batch) for batch in self._next_round()]
+                if self._pending and not any(batch.wanted.any() for batch in self._pending):
+                    self._record(self._pending)
         if not self._pending:
             return None
         rows = np.concatenate([batch.planned for batch in self._pending])
@@ -178,20 +196,23 @@ class Study:
         if rows is None:
             raise InputError("The study is finished and waits for no outputs. Call `result`, or `extend` its budget.")
         loop, log, table = self._loop, self._log, as_table(outputs, rows.index, self._problem.joint.names)
+        if log.emulator_runs is not None and len(log.output_names) == table.shape[1] == 1:
+            table = table.set_axis(list(log.output_names), axis=1)  # a given output need not have the model's name
         if loop.check is not None:
             loop.tell_repeats(table)
             log.runs = loop.runs
             return
         assert self._pending is not None
         own = self._own_rows()
+        loop.remedy = GO_WITHOUT if emulates(self._problem, log) else DROP_THEM
         values = loop.tell(rows, table, own)
         ends = np.cumsum([len(batch.planned) for batch in self._pending])
-        with repeatable():
-            for batch, part in zip(self._pending, np.split(values, ends[:-1]), strict=True):
-                self._planner.record(batch.completed(part))
+        self._record(
+            [batch.completed(part) for batch, part in zip(self._pending, np.split(values, ends[:-1]), strict=True)]
+        )
         log.output_names, log.runs, log.failed, log.rounds = loop.outputs, loop.runs, loop.failed, log.rounds + 1
         log.failed_generated += int(np.isnan(values[~own]).any(axis=1).sum())
-        self._pending, loop.spare = None, self._planner.spare * self.checks
+        loop.spare = self._planner.spare * self.checks
         loop.begin_check(rows, values)
         log.check = loop.check
 
@@ -209,7 +230,8 @@ class Study:
     def _require_same(self, model: Model, progress: bool | None, trusted: bool) -> None:
         """Run some earlier rows again, at the budget's expense. `trusted` settles what that cannot."""
         log, budget = self._log, self._problem.settings.budget or np.inf
-        points = log.known[np.flatnonzero(np.isfinite(log.known.values).all(axis=1))]
+        points = log.known if log.emulator_runs is None or log.points else log.emulator_runs
+        points = points[np.flatnonzero(np.isfinite(points.values).all(axis=1) & log.repeatable(points))]
         rows, old = self._problem.joint.frame(points.rows), Outputs(log.output_names, points.values)
         count = int(min(rows_needed(old, len(rows)), len(rows), max(2, (budget - self.runs) / 2)))
         with replace(model, store=None).running(progress) as run:
@@ -238,6 +260,9 @@ class Study:
         with repeatable():
             estimation = self._estimate()
             problem = self._problem if sets is None and fixing_loss is None else replace(self._problem, settings=asked)
+            if emulates(problem, self._log):
+                assert estimation is None or isinstance(estimation, Emulation)
+                return summarise_emulation(EmulatorRuns(problem, self._log), estimation)
             return summarise(problem, self._log, estimation)
 
     def fixable(self, loss: float, outputs: Patterns | None = None) -> Fixable:
@@ -249,16 +274,32 @@ class Study:
         """
         replace(self._problem.settings, fixing_loss=loss)  # which checks it
         with repeatable():
-            return fixable(self._log, self._estimate(), loss, outputs)
+            estimation = self._estimate()
+            return fixable(self._log if estimation is None else estimation.log, estimation, loss, outputs)
 
     def _estimate(self) -> Estimation | None:
         if self.plan() is not None:
             raise InputError("The study needs more runs. Pass the outputs of `plan()` to `tell` until it returns None.")
-        if (error := self._assess()) is None:
-            return None
         if self._estimation is None or self._estimation[0] != self._log.rounds:
-            self._estimation = self._log.rounds, Estimation(self._log, error, self._choose())
+            if emulates(self._problem, self._log):
+                runs = EmulatorRuns(self._problem, self._log)
+                if (emulator := runs.fit()) is None:
+                    return None
+                self._estimation = self._log.rounds, Emulation.of(runs, emulator)
+            elif (error := self._assess()) is None:
+                return None
+            else:
+                self._estimation = self._log.rounds, Estimation(self._log, error, self._choose())
         return self._estimation[1]
+
+    def emulator(self) -> Emulator:
+        """A Gaussian process fitted to the runs so far, which predicts the outputs and its own error."""
+        runs = EmulatorRuns(self._problem, self._log)
+        require_enough(self._problem.joint, runs.usable[0], population(self._problem))
+        EmulatorPlanner(self._problem, self._log).require_few_inputs()
+        if (emulator := runs.fit()) is None:
+            raise InputError("Every output is the same in every run, so there is nothing to emulate.")
+        return emulator
 
     def extend(self, budget: int) -> None:
         """Raise the total budget. Every run so far is reused."""
@@ -267,7 +308,8 @@ class Study:
             raise InputError(
                 f"`budget` is the new total, so it cannot be below the old one or the {self.runs:,} runs made."
             )
-        self._start(replace(self._problem, settings=settings), self._log, self._pending or None)
+        has_model = self._problem.has_model or self._log.emulator_runs is not None
+        self._start(replace(self._problem, settings=settings, has_model=has_model), self._log, self._pending or None)
 
     def on_failure(self, failures: Failures) -> None:
         """Change what `tell` does with failed runs, so that a round that it refused can be told again."""
@@ -302,16 +344,40 @@ class Study:
 
     def _next_round(self) -> list[Batch]:
         problem, log = self._problem, self._log
+        if isinstance(planner := self._planner, EmulatorPlanner):
+            return planner.next_round()
         if log.points is None:
-            return self._planner.first_round()
+            return planner.first_round()
         if np.isnan(log.known.values[log.known.own]).any():
-            if problem.has_model and (remaining := self._planner.remaining_draws()):
+            if problem.has_model and (remaining := planner.remaining_draws()):
                 return remaining
             self._start(*given_success(problem, log), None)
         return self._planner.next_round() if problem.has_model else []
 
+    def _reusing(self, batch: Batch) -> Batch:
+        """A draw that an emulator's runs hold is not run again."""
+        earlier = self._log.emulator_runs
+        if earlier is None or not isinstance(batch, Points) or not (self._problem.learned and batch.own.any()):
+            return batch
+        return batch.reusing(earlier)
+
+    def _record(self, batches: Sequence[Batch]) -> None:
+        log = self._log
+        with repeatable():
+            for batch in batches:
+                if isinstance(batch, Points) and (batch.roles == Role.CHOSEN).any():
+                    log.emulator_runs = batch if log.emulator_runs is None else Points.joined(log.emulator_runs, batch)
+                else:
+                    self._held_out_planner.record(batch)
+        self._pending = None
+
     @property
-    def _planner(self) -> Planner:
+    def _planner(self) -> Planner | EmulatorPlanner:
+        emulated = emulates(self._problem, self._log)
+        return EmulatorPlanner(self._problem, self._log) if emulated else self._held_out_planner
+
+    @property
+    def _held_out_planner(self) -> Planner:
         kind = Planner if self._problem.settings.estimator is None else DoubleLoopPlanner
         return kind(self._problem, self._log, self._assess, self._choose, reserve(self._loop.budget or 0) * self.checks)
 
@@ -319,7 +385,7 @@ class Study:
         points = self._log.known
         size = int((points.roles != Role.REPEAT).sum())
         if self._fit is None or self._fit[0] != size:
-            self._fit, self._choice = (size, Fit.of(self._problem, points)), None
+            self._fit, self._choice = (size, Fit.of(self._problem, points, self._log.emulator_runs)), None
         if self._fit[1] is not None and (self._assessment is None or self._assessment.points is not points):
             self._assessment = SurrogateError(self._problem, points, self._fit[1], self._log.noise)
         return self._assessment
@@ -335,10 +401,24 @@ class Study:
         stated = not self._problem.learned
         return np.concatenate(
             [
-                batch.roles != Role.GENERATED if isinstance(batch, Points) else np.full(batch.wanted.sum(), stated)
+                batch.roles[batch.wanted] != Role.GENERATED
+                if isinstance(batch, Points)
+                else np.full(batch.wanted.sum(), stated)
                 for batch in self._pending or ()
             ]
         )
+
+    def _take_runs(self, runs: Any, outputs: Any) -> None:
+        problem, log, loop = self._problem, self._log, self._loop
+        if not problem.has_model and (problem.settings.estimator is not None or problem.settings.surrogate == "joint"):
+            raise InputError('`runs` alone need an emulator. Leave out `estimator` and surrogate="joint".')
+        rows, table, log.notes = read_given(problem.joint, runs, outputs)
+        loop.remedy = GO_WITHOUT
+        values = loop.accept(problem.joint.frame(rows), table)
+        if not problem.has_model:
+            require_enough(problem.joint, rows[np.isfinite(values).all(axis=1)], population(problem))
+        log.output_names, log.failed = loop.outputs, loop.failed
+        log.emulator_runs = Points(rows, np.full(len(rows), Role.GIVEN), np.full(len(rows), -1), values)
 
     def _take_given(self, table: pd.DataFrame) -> None:
         problem = self._problem

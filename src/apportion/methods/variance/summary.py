@@ -23,12 +23,11 @@ from apportion.results.result import Result
 from apportion.results.tabulate import tabulate
 
 
-def method_text(estimation: Estimation) -> str:
-    problem, log, choice = estimation.assessment.problem, estimation.log, estimation.choice
-    found, estimator = estimation.indices, problem.settings.estimator
+def inputs_text(estimation: Estimation, runs: str) -> str:
+    """What was estimated, from which `runs` and for which inputs."""
+    problem, found, choice = estimation.assessment.problem, estimation.indices, estimation.choice
     names = ["Shapley effects (Owen 2014)"] * ("shapley" in found)
     names += ["Sobol' indices of dependent inputs (Mara, Tarantola and Annoni 2015)"] * bool(set(found) & set(SOBOL))
-    runs = f"{log.runs:,} model runs" if problem.has_model else "the outputs at the draws, with no model runs"
     sentences = [f"{' and '.join(names)} were estimated from {runs}."]
     if problem.fitted is not None:
         sentences.append(
@@ -42,6 +41,13 @@ def method_text(estimation: Estimation) -> str:
         sentences.append("Single inputs' conditional distributions came from the log density, by quadrature.")
     if choice.importance is not None:
         sentences.append("Importance weights from the log density corrected the conditional draws.")
+    return " ".join(sentences)
+
+
+def method_text(estimation: Estimation) -> str:
+    problem, log = estimation.assessment.problem, estimation.log
+    runs = log.description if problem.has_model else "the outputs at the draws, with no model runs"
+    sentences, estimator = [inputs_text(estimation, runs)], problem.settings.estimator
     if estimator is not None:
         kind = (
             "random permutations (Song, Nelson and Staum 2016)"
@@ -51,7 +57,7 @@ def method_text(estimation: Estimation) -> str:
         sentences.append(f"Conditional variances were sampled with true runs over {kind}.")
     else:
         sentences.append(
-            "Conditional variances were computed on a regression surrogate and corrected with outputs that it had not "
+            "Conditional variances were computed on a surrogate and corrected with outputs that it had not "
             "seen, so that its error widens the intervals."
         )
     if problem.wants_delta:
@@ -65,7 +71,11 @@ def method_text(estimation: Estimation) -> str:
 
 
 def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> Result:
-    """`estimation` is None when every output is constant."""
+    return tabulate(**findings(problem, log, estimation))
+
+
+def findings(problem: Problem, log: RunLog, estimation: Estimation | None) -> dict[str, Any]:
+    """The arguments of `tabulate`. `estimation` is None when every output is constant."""
     own, joint, players = log.known[log.known.own], problem.joint, problem.players
     blank = np.full((3, len(log.output_names), len(players)), np.nan)
     asked = [name for design in problem.designs for name in design.measures if name in problem.settings.measures]
@@ -76,13 +86,13 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
         shown = [*asked, "unexplained"]
         measures = {name: widened(np.stack(estimation.indices[name]).swapaxes(1, -1), live) for name in shown}
         overall = {name: np.stack(estimation.overall[name])[..., 0] for name in shown}
-        found = _findings(estimation, found) | {"overall": overall}
+        found = _of_live(estimation, found) | {"overall": overall}
         found["details"] |= further.details
         found["method"] = " ".join([found["method"], *further.methods])
     if problem.wants_delta:
-        measures["delta"] = blank if estimation is None else _delta(problem, own, estimation.assessment.fit.live)
-    return tabulate(
-        measures | further.measures,
+        measures["delta"] = blank if estimation is None else delta(problem, own, estimation.assessment.fit.live)
+    return dict(
+        measures=measures | further.measures,
         sets=pd.concat(further.rows) if further.rows else None,
         inputs=players.names,
         outputs=log.output_names,
@@ -102,7 +112,7 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
     )
 
 
-def _delta(problem: Problem, own: Points, live: Bools) -> Floats:
+def delta(problem: Problem, own: Points, live: Bools) -> Floats:
     """From true runs alone: a surrogate that is close in variance can still be far off in distribution."""
     source = problem.source
     found = delta_indices(
@@ -125,7 +135,7 @@ def _all_constant(values: Floats) -> dict[str, Any]:
     }
 
 
-def _findings(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any]:
+def _of_live(estimation: Estimation, constant: dict[str, Any]) -> dict[str, Any]:
     """`constant`, with what was found of the outputs that vary."""
     assessment, fit = estimation.assessment, estimation.assessment.fit
     variance = assessment.variance.mean(axis=0)

@@ -14,13 +14,13 @@ from apportion.joints import Fitted
 from apportion.joints.sampler import Sampler
 from apportion.methods.variance.noise import Noise, from_neighbours, from_pairs
 from apportion.methods.variance.problem import Problem
-from apportion.methods.variance.runs import Points, Role
+from apportion.methods.variance.runs import Points, Role, matches
 from apportion.randomness import stream
 from apportion.results import untrusted
 from apportion.study.model_check import STOCHASTIC
 from apportion.surrogates.regression import fit_generative, fit_regression
 from apportion.surrogates.screening import screened
-from apportion.surrogates.surrogate import Confined, Fitter, Surrogate, choose_surrogate
+from apportion.surrogates.surrogate import Confined, Fitter, Scaling, Surrogate, choose_surrogate
 
 _WILDEST = 1e3  # standard deviations; beyond it single precision would overflow in products
 _LEAST_EXPLAINED = 0.05  # of the variance; above what chains that drift alike would explain of shuffled outputs
@@ -30,29 +30,25 @@ _MOST_POPULATION_VALUES = 2e7
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Scaling):
     """A surrogate and the scale that it works on. Only the `live` outputs, which vary, go any further."""
 
-    live: Bools
-    centre: Floats
-    spread: Floats
     surrogate: Surrogate
 
     @classmethod
-    def of(cls, problem: Problem, points: Points) -> "Fit | None":
-        """None if every output is constant."""
+    def of(cls, problem: Problem, points: Points, earlier: Points | None = None) -> "Fit | None":
+        """None if every output is constant. An emulator's `earlier` runs join the training runs."""
         own = points[points.own]
-        size = np.abs(own.values).max(axis=0)
-        live = ~untrusted.constant(own.values)
-        if not live.any():
+        if not (live := ~untrusted.constant(own.values)).any():
             return None
-        unit = own.values[:, live] / size[live]  # so that squares neither overflow nor vanish
-        centre, spread = unit.mean(axis=0) * size[live], unit.std(axis=0) * size[live]
+        scaling = Scaling.from_runs(own.values, live)
+        centre, spread, variation = scaling.centre, scaling.spread, scaling.variation
+        if earlier is not None:
+            points = Points.joined(points, earlier[matches(earlier.rows, own.rows) < 0])
         usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
-        values = ((usable.values[:, live] - centre) / spread).clip(-_WILDEST, _WILDEST)
+        values = scaling.standardised(usable.values).clip(-_WILDEST, _WILDEST)
         runs, tested = Sample.independent(usable.rows, 1).with_values(values), usable.roles == Role.HELD_OUT
         training, held_out = runs.only(~tested), runs.only(tested)
-        variation = spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread)
         # Below this error, neither the bound on c_r nor the noise of the cross term exceeds the precision.
         tolerance = min(problem.precision / 2, problem.precision**2 * len(held_out) / 2)
         rng = stream(problem.settings.seed, "surrogate")
@@ -70,9 +66,6 @@ class Fit:
             others = evidence.rows[evidence.spaced(int(_MOST_POPULATION_VALUES / live.sum()))]
             surrogate = Confined.to(surrogate, np.vstack([own.rows, others]))
         return cls(live, centre, spread, surrogate)
-
-    def standardised(self, outputs: Floats) -> Floats:
-        return (outputs[..., self.live] - self.centre) / self.spread
 
     def residuals(self, rows: Floats, outputs: Floats) -> Floats:
         """Where the model gave no number, the surrogate stands in."""

@@ -1,4 +1,4 @@
-"""Figures from a result's details: the direction of effects, convergence, and the sampler's fidelity to the draws."""
+"""Figures from a result's details: the direction of effects, convergence, and the checks on sampler and emulator."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +55,40 @@ def convergence(request: Request) -> Sheet:
         for output, table, inputs in zip(outputs, tables, leading, strict=True)
     ]
     return Sheet(panels, caption="Estimates with 95% intervals.")
+
+
+def held_out(request: Request) -> Sheet:
+    outputs = request.featured("held_out", MOST_OUTPUTS, withheld=True)
+    width = WIDE / MOST_OUTPUTS if len(outputs) > 1 else WIDE / 2
+    panels = [HeldOutPanel(name, request.findings.detail("held_out", name), width) for name in outputs]
+    return Sheet(panels, caption="Each run, predicted from the others, with a 95% interval.")
+
+
+@dataclass(frozen=True)
+class HeldOutPanel:
+    output: str
+    table: pd.DataFrame
+    width: float
+
+    @property
+    def height(self) -> float:
+        return TITLE_HEIGHT + self.width - TICK_INDENT - MARGIN + AXIS_HEIGHT
+
+    def draw(self, figure: ReportFigure, box: Box) -> None:
+        figure.heading(box, f"Output {self.output}")
+        area = box.inset(TICK_INDENT, TITLE_HEIGHT, MARGIN, AXIS_HEIGHT)
+        axes = figure.axes_in(area)
+        observed, estimate, low, high = self.table[["observed", *NUMBERS]].to_numpy(dtype=float).T
+        ends = np.array([observed.min(), observed.max()]) + np.ptp(observed) * np.array([-0.1, 0.1])
+        axes.plot(ends, ends, color="#777777", linewidth=0.8)
+        for own, style in (((low <= observed) & (observed <= high), 0), ((observed < low) | (high < observed), 1)):
+            axes.vlines(observed[own], low[own], high[own], color=COLORS[style], linewidth=1, alpha=0.5)
+            axes.plot(observed[own], estimate[own].clip(*ends), MARKERS[style], color=COLORS[style], markersize=3)
+        axes.set(xlim=ends, ylim=ends)
+        number_axis(axes.xaxis, 4)
+        number_axis(axes.yaxis, 4)
+        axes.yaxis.label.set(**letters.lettering("Predicted", color=letters.QUIET))
+        figure.name_axis(area, "Observed")
 
 
 @dataclass(frozen=True)

@@ -328,6 +328,13 @@ _KINDS = {
         "a distribution that was learned from draws",
         diagnostics.fidelity,
     ),
+    "held_out": _Kind(
+        "Held-out predictions",
+        "Each run, as the emulator predicts it from the others. Points near the diagonal mean a good emulator, and "
+        "lines that cross it mean that it knows its own error.",
+        "indices that rest on an emulator",
+        diagnostics.held_out,
+    ),
 }
 
 
