@@ -44,6 +44,7 @@ nav:
       - methods.md
       - sets-and-interactions.md
       - delta.md
+      - decisions.md
       - nested.md
       - classical.md
   - Examples:
@@ -51,6 +52,7 @@ nav:
       - examples/car-t.md
       - examples/deb-tgi.md
       - examples/pbpk.md
+      - examples/kidney.md
   - Reference:
       - results.md
       - command-line.md

@@ -21,7 +21,7 @@ import apportion as ap
 sys.path.insert(0, str(HERE.parent / "tests"))
 from decision_cases import TREATMENTS
 
-TABLES, ROWS = 5, 10_000
+TABLES, ROWS = 8, 10_000
 PRICES = tuple(range(2_000, 42_000, 2_000))
 
 # The arguments are the prices, and then each set, with commas between their members.

@@ -18,7 +18,7 @@ STUDY = """
 method = "value_of_information"
 model = "decision.py:outcomes"
 budget = 100
-threshold = 100
+wtp_threshold = 100
 willingness_to_pay = "0:200:50"
 population = 5000
 sets = { others = ["q", "r"] }
@@ -51,7 +51,7 @@ def test_a_table_of_runs(cli, folder):
     x = pd.DataFrame(np.random.default_rng(0).dirichlet([3, 2, 5], 1_000)[:, :2], columns=["p", "q"])
     x.assign(c1=0, c2=30, e1=0, e2=x.p).to_csv("psa.csv", index=False)
     done = cli(
-        "analyze psa.csv --method value_of_information --outputs c?,e? --costs c? --effects e? --threshold 100 "
+        "analyze psa.csv --method value_of_information --outputs c?,e? --costs c? --effects e? --wtp-threshold 100 "
         "--willingness-to-pay 50,150 --set both=p,q --simulate trial=decision.py:trial --population 10 --years 2 "
         "--discount 0.25 --out out"
     )

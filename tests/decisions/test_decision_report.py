@@ -31,7 +31,7 @@ def priced():
     studies = {"pilot": lambda x, rng: rng.normal(x.gain, 0.05)}
     options = {"sets": {"both": ["gain", "price"]}, "studies": studies, "simulations": 5_000, "budget": 100}
     return ap.value_of_information(
-        INPUTS, economics, threshold=25_000, population=1_000, years=3, discount=0.25, rng=0, **options
+        INPUTS, economics, wtp_threshold=25_000, population=1_000, years=3, discount=0.25, rng=0, **options
     )
 
 
@@ -59,7 +59,7 @@ def test_it_saves_and_loads_and_a_damaged_file_is_refused(tmp_path):
     assert ap.load(tmp_path) == priced() and str(ap.load(tmp_path)) == str(priced())
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 4
     document = json.loads((tmp_path / "result.json").read_text())
-    for field, value in (("threshold", 123.0), ("sets", {"other": ["gain"]})):
+    for field, value in (("wtp_threshold", 123.0), ("sets", {"other": ["gain"]})):
         (tmp_path / "result.json").write_text(json.dumps(document | {field: value}))
         with pytest.raises(ap.InputError, match="damaged"):
             ap.load(tmp_path)
@@ -128,8 +128,8 @@ def test_costs_and_effects_pair_by_name_in_any_order(names, options, expected):
         ({"sets": {"s": ["gian"]}}, "Close matches: `gain`"),
         ({"willingness_to_pay": [-1, 5]}, "from 0 up"),
         ({"willingness_to_pay": []}, "from 1 to 501"),
-        ({"threshold": "high"}, "`threshold` must be a number"),
-        ({"costs": "cost*"}, "need a `threshold`"),
+        ({"wtp_threshold": "high"}, "`wtp_threshold` must be a number"),
+        ({"costs": "cost*"}, "need a `wtp_threshold`"),
         ({"population": 0}, "above 0"),
         ({"years": 10}, "Give that too"),
         ({"population": 10, "discount": 3.5}, "0.035 for 3.5%"),
@@ -147,8 +147,8 @@ def test_a_mistake_in_the_arguments_shows_before_any_run(options, message):
     ("model", "options", "message"),
     [
         (economics, {}, "look like costs and effects"),
-        (lambda x: {"a": x.gain, "b": x.idle}, {"threshold": 1}, "named like costs"),
-        (economics, {"threshold": 1, "effects": "QALY_old,QALY_new"}, "do not pair"),
+        (lambda x: {"a": x.gain, "b": x.idle}, {"wtp_threshold": 1}, "named like costs"),
+        (economics, {"wtp_threshold": 1, "effects": "QALY_old,QALY_new"}, "do not pair"),
     ],
 )
 def test_outputs_that_do_not_match_the_prices_are_refused(model, options, message):

@@ -1,5 +1,7 @@
 """Values of information against closed forms, by every route."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,20 @@ def test_the_published_example_from_a_model():
     assert result.best == "new"
     assert_close(result, truth, widest=0.02)
     assert (beside(result, truth).eval("estimate - truth").abs() < 0.0075 * truth["evpi", ""]).all()
+
+
+def test_a_choice_that_is_seldom_wrong_is_as_accurate():
+    """Blocks of one Sobol' sequence share an error of 2 to 3% of the EVPI on the set `trial`."""
+
+    def expected(means, cov):
+        y = TREATMENTS.expected(means, cov)
+        return {
+            name: 1e4 * y[f"effect_{name}"] - y[f"cost_{name}"] - 6_000 * (name == "new") for name in ("old", "new")
+        }
+
+    case = replace(TREATMENTS, expected=expected, sets={"trial": TREATMENTS.sets["trial"]})
+    result = ap.value_of_information(case.joint, case.model, sets=case.sets, budget=2_000, rng=1)
+    assert_close(result, case.truth(), widest=0.012)
 
 
 def test_three_options_with_overlapping_sets_and_studies():
@@ -168,6 +184,16 @@ def test_a_stochastic_models_noise_is_worth_nothing():
     assert result.rows("evpi").estimate.item() == pytest.approx(normal_value(1, 5**0.5), abs=0.06)  # not 0.76
     assert result.rows("chance_wrong").estimate.item() == pytest.approx(stats.norm.sf(5**-0.5), abs=0.02)  # not 0.37
     assert_close(result, NORMAL_TRUTH, widest=0.5)
+
+
+def test_a_table_says_when_much_of_its_evpi_may_be_noise():
+    x = NORMALS.sample(4_000, 0)
+    y = pd.DataFrame(act_or_wait(x))
+    noisy = y.assign(act=y.act + np.random.default_rng(1).normal(0, 2, len(x)))
+    result = ap.value_of_information(x, outputs=noisy, sets={"all": "*"}, rng=0)
+    assert "stochastic model's noise" in " ".join(result.notes)
+    assert result.rows("evppi").estimate["all"] == pytest.approx(normal_value(1, 5**0.5), abs=0.08)  # 3 errors
+    assert "noise" not in " ".join(ap.value_of_information(x, outputs=y, rng=0).notes)
 
 
 def test_dropped_runs_give_the_values_where_the_model_succeeds():

@@ -16,7 +16,7 @@ from apportion.models.workers import connected
 from apportion.study.intake import names_a_file, split_off_outputs
 
 _READING = ("weights", "burn_in", "part")
-_DECISION = ("willingness_to_pay", "costs", "effects", "population", "years", "discount")
+_DECISION = ("wtp_threshold", "willingness_to_pay", "costs", "effects", "population", "years", "discount")
 
 
 def given(arguments: Namespace, *options: str) -> dict[str, Any]:

@@ -145,10 +145,10 @@ def _add_analysis(parser: ArgumentParser) -> None:
 
 
 def _add_decision(parser: ArgumentParser) -> None:
-    about = "With --method value_of_information. --threshold is then the willingness to pay that the report is about."
-    add = parser.add_argument_group("decision", about).add_argument
-    _add_questions(add)
+    _add_questions(parser.add_argument_group("sets").add_argument)
+    add = parser.add_argument_group("decision, with --method value_of_information").add_argument
     add("--simulate", type=named_function, action="append", metavar="NAME=FILE.py:FUNC", help="a proposed study")
+    add("--wtp-threshold", type=float, metavar="AMOUNT", help="the willingness to pay that the report is about")
     add("--willingness-to-pay", type=amounts, metavar="AMOUNTS", help="a list, or FROM:TO:STEP, as in 0:50000:1000")
     add("--costs", **_PATTERNS, help="the outputs that are costs (default: those with cost in their names)")
     add("--effects", **_PATTERNS, help="the outputs that are effects (default: those with effect or QALY)")

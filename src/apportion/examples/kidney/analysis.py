@@ -34,7 +34,7 @@ def main(out: Path, seed: int = 0) -> None:
     result = ap.value_of_information(
         INPUTS,
         cohort,
-        threshold=30_000,
+        wtp_threshold=30_000,
         sets=SETS,
         studies=trials | {"survey of 200": survey},
         population=4_000,

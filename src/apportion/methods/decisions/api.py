@@ -12,7 +12,8 @@ from apportion.draws.sample import Sample
 from apportion.errors import InputError, as_whole
 from apportion.intervals import dominated
 from apportion.joints.rules import Constraint
-from apportion.methods.decisions.estimation import BASE_ROWS, Estimation
+from apportion.joints.sampler import Sampler
+from apportion.methods.decisions.estimation import Estimation
 from apportion.methods.decisions.options import Options, Prices, positive
 from apportion.methods.decisions.result import ValueOfInformation
 from apportion.methods.decisions.studies import Simulate, Study, as_studies
@@ -25,13 +26,15 @@ from apportion.study.intake import require_one
 from apportion.study.loop import Loop, Steps
 from apportion.study.method import method
 from apportion.study.outputs import Failures
-from apportion.study.sampling import MOST_VALUES, Supply
+from apportion.study.sampling import Supply
+from apportion.wording import percent
 
 _LEAST_RUNS = 32
 _TRIAL_ROWS = 97  # to try each study on before any run; a prime, unlikely to be the size of its data
 _ROUNDS = (1_024, 4_096, 16_384)  # with no budget
 _ENOUGH = 0.001  # of the gains' spread: the runs' standard error is then about 0.25% of a typical EVPI
 _MOST_NOISE = 1e-6  # of an output's variance, most of which may cancel between options
+_MUCH_UNEXPLAINED = 0.2  # of the EVPI; a surrogate of a model with steps can miss half as much
 _MOST_YEARS = 1_000
 
 
@@ -43,9 +46,10 @@ def value_of_information(
     model: ModelLike | None = None,
     *,
     outputs: Any = None,
+    select: Patterns | None = None,
     sets: Groups | None = None,
     studies: Mapping[str, Simulate] | None = None,
-    threshold: float | None = None,
+    wtp_threshold: float | None = None,
     willingness_to_pay: Sequence[float] | float | None = None,
     costs: Patterns | None = None,
     effects: Patterns | None = None,
@@ -68,12 +72,13 @@ def value_of_information(
         inputs: a joint distribution, or draws.
         model: gives each option's net benefit, the more the better; or, with a price, its cost and its effect.
         outputs: in place of a model, those outputs at the draws, or the names of their columns.
+        select: as in `analyze`.
         sets: inputs that would be learned together, by name. Sets may overlap.
         studies: by name, functions `simulate(x, rng)` that give a study's data, or summaries of them, for each row of
             the DataFrame `x`. They cost no model runs.
-        threshold: the willingness to pay for a unit of effect that the report is about. Alone, it gives curves from 0
-            to twice itself.
-        willingness_to_pay: the amounts along the curves. Without a `threshold`, the report is about the middle one.
+        wtp_threshold: the willingness to pay for a unit of effect that the report is about. Alone, it gives curves
+            from 0 to twice itself.
+        willingness_to_pay: the amounts along the curves. With no threshold, the report is about the middle one.
         costs: the outputs that are costs; by default, those with "cost" in their names.
         effects: likewise, with "effect" or "QALY". An option's cost and effect are named alike, as in `cost_new` and
             `effect_new`.
@@ -88,30 +93,30 @@ def value_of_information(
         progress: whether to show a progress bar; by default, on a terminal or in a notebook.
     """
     require_one(model, outputs)
-    prices, people = Prices.of(willingness_to_pay, threshold), _people(population, years, discount)
+    prices, people = Prices.of(willingness_to_pay, wtp_threshold), _people(population, years, discount)
     if prices is None and (costs is not None or effects is not None):
-        raise InputError("`costs` and `effects` need a `threshold` or a `willingness_to_pay`.")
+        raise InputError("`costs` and `effects` need a `wtp_threshold` or a `willingness_to_pay`.")
     supply = Supply(loop, inputs, outputs, constraint)
     members = as_sets(supply.names, sets)
     trial = supply.spaced(_TRIAL_ROWS, loop.stream("trial"))
     proposed = as_studies(studies, supply.joint, trial.rows, simulations)
 
-    def estimated(runs: Sample, base: Sample | None = None, *, stochastic: bool | None = None) -> Estimation:
+    def estimated(runs: Sample, source: Sample | Sampler | None = None, stochastic: bool | None = None) -> Estimation:
         options = Options.of(loop.outputs, prices, costs, effects).with_peaks(np.average(runs.values, 0, runs.weights))
-        return Estimation(supply.joint, options, runs, base, stochastic, loop.seed)
+        return Estimation(supply.joint, options, runs, source, stochastic, loop.seed)
 
     if outputs is None:
         estimation = yield from _in_rounds(loop, supply, estimated)
     else:
         estimation = estimated((yield from supply.evaluated(trial, _LEAST_RUNS)))
     with repeatable():
-        values = _table(estimation, members, proposed)
+        values, notes = _table(estimation, members, proposed), tuple(_notes(estimation, loop))
     return ValueOfInformation(
         values=values,
-        threshold=None if prices is None else prices.threshold,
+        wtp_threshold=None if prices is None else prices.threshold,
         people=people,
         sets={name: tuple(supply.names[j] for j in columns) for name, columns in members.items()},
-        notes=(*supply.notes, *_notes(estimation, loop)),
+        notes=(*supply.notes, *notes),
         method=_method(estimation),
         files=supply.joint.files,
         **loop.provenance,
@@ -145,7 +150,7 @@ def _in_rounds(loop: Loop, supply: Supply, estimated: Callable[..., Estimation])
         if loop.failed:  # a surrogate would answer where the model does not
             estimation = estimated(supply.successes(sample, _LEAST_RUNS), stochastic=stochastic)
             continue
-        estimation = estimated(*_with_base(loop, supply, sample), stochastic=stochastic)
+        estimation = estimated(*_with_source(supply, sample), stochastic=stochastic)
         with repeatable():
             if count == counts[-1] or estimation.decision.prospects.missed <= _ENOUGH:
                 break
@@ -154,15 +159,12 @@ def _in_rounds(loop: Loop, supply: Supply, estimated: Callable[..., Estimation])
     return estimation
 
 
-def _with_base(loop: Loop, supply: Supply, runs: Sample) -> tuple[Sample, Sample | None]:
-    """The runs and, unless they are as many, a large sample in the same segments."""
-    if (draws := supply.draws) is not None:
-        segments = draws.segments[pd.Index(draws.sources).get_indexer(pd.Index(runs.sources))]
-        return replace(runs, segments=segments, clusters=draws.clusters), draws if len(runs) < len(draws) else None
-    blocks, most = len(runs.clusters), min(BASE_ROWS, MOST_VALUES // max(runs.rows.shape[1], runs.values.shape[1]))
-    if len(runs) >= most:
-        return runs, None
-    return runs, supply.quasi_random(blocks * 2 ** int(np.log2(most / blocks)), loop.stream("base"))
+def _with_source(supply: Supply, runs: Sample) -> tuple[Sample, Sample | Sampler | None]:
+    """The runs, and where more rows can come from."""
+    if (draws := supply.draws) is None:
+        return runs, supply.joint.sampler
+    segments = draws.segments[pd.Index(draws.sources).get_indexer(pd.Index(runs.sources))]
+    return replace(runs, segments=segments, clusters=draws.clusters), draws if len(runs) < len(draws) else None
 
 
 def _table(estimation: Estimation, sets: Mapping[str, Ints], studies: Mapping[str, Study]) -> pd.DataFrame:
@@ -190,6 +192,12 @@ def _notes(estimation: Estimation, loop: Loop) -> Iterator[str]:
             "The model is stochastic. Its own noise cannot be learned, so the EVPI is that of all the inputs, and the "
             "chances are those of the mean outputs. More simulated individuals in each run would narrow them. If it "
             "is not stochastic, check that it keeps the order of its rows and treats each by itself."
+        )
+    if estimation.stochastic is None and estimation.unexplained > _MUCH_UNEXPLAINED:
+        yield (
+            f"No fitted function of these inputs recovers the last {percent(estimation.unexplained)} of the EVPI. If "
+            "that is a stochastic model's noise, and not a missing input or too few rows, the EVPI and the chance of "
+            "a wrong choice are too high. A set of all the inputs gives the value without it."
         )
     if dominated(values, estimation.decision.prospects.weights).any():
         yield "A few extreme runs carry the net benefits, so the values may be too low. Check the inputs' far tails."

@@ -10,33 +10,36 @@ from apportion.arrays import Floats, Ints
 from apportion.draws.sample import Sample
 from apportion.intervals import Interval
 from apportion.joints import Joint
+from apportion.joints.sampler import Sampler
 from apportion.methods.decisions.options import Options
-from apportion.methods.decisions.prospects import Emulator, Gains, Prospects, recombined
+from apportion.methods.decisions.prospects import Emulator, Gains, Prospects, generated, recombined
 from apportion.methods.decisions.smoothing import expectation
 from apportion.methods.decisions.studies import Study
 from apportion.methods.decisions.values import Decision
 from apportion.randomness import stream
 from apportion.study.sampling import MOST_VALUES
 
-BASE_ROWS = 2**17  # a mean over so many quasi-random rows errs by about 0.1% of the EVPI
+_BASE_ROWS = 2**17  # a mean over so many quasi-random rows errs by about 0.15% of the EVPI
+_USUAL_VARIATION, _MOST_RARITY = 2.0, 4  # the losses' sd over their mean, where a choice is wrong one time in three
 _NEGLIGIBLE = 0.05  # a surrogate need not leave less than this share of the variance of the rows' own mean
-_RECOMBINATIONS, _LEAST_RECOMBINATIONS = 8, 3  # rows for each draw; with fewer, their own noise undoes the gain
+_RECOMBINATIONS = 3  # rows for each draw; with fewer, their own noise undoes the gain
 _LARGE_SET = 5  # in more inputs than this, the regression rests on the surrogate
 
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
-    """
+    """Each measure is made when it is first asked for.
+
     Attributes:
         runs: with the model's outputs.
-        base: many rows of the inputs' distribution, in the same segments; None where the runs are all there is.
+        source: of further rows for a surrogate: all the draws, in the runs' segments; a sampler; or none.
         stochastic: whether the model has noise of its own, which nobody could learn; None if that is unknown.
     """
 
     joint: Joint
     options: Options
     runs: Sample
-    base: Sample | None
+    source: Sample | Sampler | None
     stochastic: bool | None
     seed: int
 
@@ -45,18 +48,31 @@ class Estimation:
         return Gains.of(self.options, self.runs)
 
     @cached_property
+    def base(self) -> Sample | None:
+        """Many rows of the inputs: the more, the fewer the runs that the EVPI rests on."""
+        if not isinstance(self.source, Sampler):
+            return self.source
+        benefits = self.runs.values @ self.options.reading[:, 0]
+        losses = benefits.max(axis=1) - benefits[:, self._gains.leader]
+        rarity = np.clip((losses.std() / (losses.mean() or 1) / _USUAL_VARIATION) ** 2, 1, _MOST_RARITY)
+        count = min(rarity * _BASE_ROWS, MOST_VALUES / max(self.source.noise_size, self.runs.values.shape[1]))
+        if count <= len(self.runs) or not self._gains.spread.size:
+            return None
+        each = 2 ** int(np.log2(count / len(self.runs.clusters)))
+        return generated(self.source, self._gains(self.runs), each, stream(self.seed, "base"))
+
+    @cached_property
     def _emulator(self) -> Emulator:
         rows = self.runs if self.base is None else self.base
-        tolerance = _NEGLIGIBLE * min(len(self.runs) / min(rows.effective, 10 * BASE_ROWS), 1)
+        tolerance = _NEGLIGIBLE * min(len(self.runs) / min(rows.effective, 10 * _BASE_ROWS), 1)
         return Emulator.of(self.joint, self._gains(self.runs), rows, tolerance, stream(self.seed, "surrogate"))
 
     def _on(self, base: Sample | None) -> Decision:
         runs = self._gains(self.runs)
-        prospects = (
-            Prospects.of(runs)
-            if base is None or not runs.values.size
-            else Prospects.emulated(base, runs, self._emulator)
-        )
+        if base is None or not runs.values.size:
+            prospects = Prospects.of(runs)
+        else:
+            prospects = Prospects.emulated(base, runs, self._emulator)
         return Decision(prospects, self.options.pricing @ self._gains.parts)
 
     @cached_property
@@ -66,10 +82,12 @@ class Estimation:
     @cached_property
     def recombined(self) -> Decision | None:
         """The same with the draws' independent blocks in new combinations, which averages out their chance links."""
-        count = min(_RECOMBINATIONS * len(self.runs), BASE_ROWS, MOST_VALUES // self.runs.rows.shape[1])
-        if self.base is not None or count < _LEAST_RECOMBINATIONS * len(self.runs) or not self._gains.spread.size:
+        runs = self.runs
+        each = 2 ** int(np.ceil(np.log2(_RECOMBINATIONS * runs.per_segment)))
+        most = min(_BASE_ROWS, MOST_VALUES // runs.rows.shape[1])
+        if self.base is not None or each * len(runs.clusters) > most or not self._gains.spread.size:
             return None
-        base = recombined(self.runs, count, stream(self.seed, "recombined"))
+        base = recombined(self._gains(runs), each, stream(self.seed, "recombined"))
         return None if base is None else self._on(base)
 
     def of_options(self) -> dict[str, Interval]:
@@ -96,12 +114,8 @@ class Estimation:
         # The surrogate has none of the noise, and the runs have all of it: the truth lies between.
         prospects = self.decision.prospects
         smooth = replace(prospects, values=self._emulator(prospects.rows, prospects.segments))
-        return tuple(
-            Interval(own.estimate, np.minimum(own.low, noisy.low), np.maximum(own.high, noisy.high))
-            for own, noisy in zip(
-                replace(self.decision, prospects=smooth).chances(self.decision.best), found, strict=True
-            )
-        )
+        pairs = zip(replace(self.decision, prospects=smooth).chances(self.decision.best), found, strict=True)
+        return tuple(Interval(a.estimate, np.minimum(a.low, b.low), np.maximum(a.high, b.high)) for a, b in pairs)
 
     @cached_property
     def _evpi(self) -> Interval:
@@ -119,7 +133,7 @@ class Estimation:
     def evsi(self, study: Study) -> Interval:
         def value(decision: Decision) -> Interval:
             rng = stream(self.seed, "study", study.name)
-            prospects = decision.prospects.repeated(study.size(decision.prospects.size), rng)
+            prospects = decision.prospects.repeated(study.size(decision.prospects.size))
             data, labelled = study.data(prospects.rows, rng)
             return replace(decision, prospects=prospects).partial(expectation(prospects, data, rng, labelled))
 
@@ -158,6 +172,12 @@ class Estimation:
     def _shortfall(self) -> Floats:
         prospects = self.decision.prospects
         return self.decision.shortfall(self._emulator(prospects.rows, prospects.segments))
+
+    @property
+    def unexplained(self) -> float:
+        """The share of the EVPI, over all prices, that choosing by the surrogate misses."""
+        whole = self.decision.perfect().estimate.sum()
+        return float(min(self._shortfall.sum() / whole, 1)) if whole > 0 else 0.0
 
     def of_learning(self, sets: Mapping[str, Ints], studies: Mapping[str, Study]) -> dict[str, dict[str, Interval]]:
         """By measure, and then by the name of the input, the set or the study."""

@@ -37,7 +37,7 @@ class Prices:
     @classmethod
     def of(cls, willingness_to_pay: Any, threshold: Any) -> "Prices | None":
         if threshold is not None:
-            threshold = positive("threshold", threshold, or_zero=True)
+            threshold = positive("wtp_threshold", threshold, or_zero=True)
         listed = willingness_to_pay is not None
         if not listed:
             if threshold is None:
@@ -142,8 +142,8 @@ def _require_net_benefits(outputs: Sequence[str]) -> None:
     costs, effects = (set(_named(outputs, kind)) for kind in _WORDS)
     if len(costs - effects) == len(effects - costs) > 1:
         raise InputError(
-            f"The outputs {list_names(outputs)} look like costs and effects, not net benefits. Give the `threshold` or "
-            "the `willingness_to_pay` for a unit of effect or, if they are options, rename them."
+            f"The outputs {list_names(outputs)} look like costs and effects, not net benefits. Give the price of a "
+            "unit of effect as `wtp_threshold` (--wtp-threshold) or, if they are options, rename them."
         )
 
 

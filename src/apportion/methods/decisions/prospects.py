@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from apportion.arrays import Floats, Ints
-from apportion.draws.sample import Sample
+from apportion.draws.sample import Sample, rank_correlations
 from apportion.joints import Fitted, Joint
 from apportion.joints.learned.independence import blocks_of
 from apportion.joints.learned.mixtures import gaussian_copula
+from apportion.joints.quasi_random import QuasiNormal, points
 from apportion.joints.sampler import Sampler
 from apportion.joints.scales import has_atoms
 from apportion.joints.stated.families import Empirical
@@ -29,8 +31,9 @@ _CHOOSING = 8  # one training run in so many is set aside to choose between surr
 _POLYNOMIAL_ROWS, _MOST_TERMS, _MOST_TRAINING = 2_048, 200, 8_192
 _FAIR_ERROR = 0.1  # a surrogate that errs by this many standard deviations may reach one range beyond its runs
 _MOST_REACH = 100
-_IMPUTATIONS = 2  # mirrored pairs
+_MOST_PAIRS = 2  # of mirrored redraws
 _COPULA_ROWS = 5_000
+_CHUNK = 512  # rows, each of which has a net benefit for every option at every price
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,7 @@ class Emulator:
     """A surrogate for each fold of the segments, fitted to the runs outside it."""
 
     folds: tuple[Surrogate, ...]
-    imputer: Callable[[], Sampler]
+    imputer: Callable[[], Sampler]  # called only if a set needs it
 
     @classmethod
     def of(cls, joint: Joint, runs: Sample, rows: Sample, tolerance: float, rng: np.random.Generator) -> "Emulator":
@@ -108,17 +111,18 @@ class Emulator:
         """A first guess at the gains given the inputs `kept`: their mean over a few redraws of the others.
 
         Every row has the same noise, so the guess is a function of those inputs alone. A regression corrects it, so
-        the redraws need only be roughly right.
+        the redraws need only be roughly right, and the fewer the inputs, the fewer need be made.
         """
         if len(kept) == rows.shape[1]:
             return self(rows, segments)
         sampler, order = self._sampler, np.append(kept, np.setdiff1d(np.arange(rows.shape[1]), kept))
-        signs = rng.choice([-1.0, 1.0], (_IMPUTATIONS, sampler.noise_size))
+        signs = rng.choice([-1.0, 1.0], (min((len(kept) - 1) // 2, _MOST_PAIRS), sampler.noise_size))
+        signs = np.vstack([signs, -signs]) if len(signs) else np.zeros((1, sampler.noise_size))
 
         def guess(surrogate: Surrogate, own: Floats) -> Floats:
             anchors = np.tile(sampler.centre, (len(own), 1))
             anchors[:, kept] = own[:, kept]
-            noise = np.broadcast_to(np.vstack([signs, -signs]), (1, len(own), 2 * _IMPUTATIONS, sampler.noise_size))
+            noise = np.broadcast_to(signs, (1, len(own), *signs.shape))
             moved = sampler.redraw(anchors[None], order[None], np.array([[len(kept)]]), noise)
             return surrogate(moved[0, :, :, 0]).mean(axis=1)
 
@@ -190,37 +194,31 @@ class Prospects:
     @cached_property
     def sums(self) -> Floats:
         """(gains + 1, rows): each row's part in the mean of the gains and, last, in the total weight."""
-        sums = np.ones((self.values.shape[1] + 1, len(self.rows)))
-        sums[:-1, : self.size], sums[:-1, self.size :], sums[-1, self.size :] = (
-            self.values[: self.size].T,
-            self.residuals.T,
-            0,
-        )
-        return sums * self.weights
+        gains = np.vstack([self.values[: self.size], self.residuals])
+        return np.vstack([gains.T, np.arange(len(gains)) < self.size]) * self.weights
 
     @cached_property
     def members(self) -> list[Ints]:
         return [np.flatnonzero(self.segments == segment) for segment in range(len(self.clusters))]
 
-    def totals(self, function: Callable[[Floats, Floats], Floats]) -> Floats:
-        """Each segment's part in a mean. `function` takes (gains + 1, rows) and weights, and gives the weighted sum."""
-        values = np.vstack([self.values, self.predicted])
-        values = np.vstack([values.T, np.ones(len(values))])
-        weights, segments = (
-            np.append(own, sign * own[self.size :]) for own, sign in ((self.weights, -1), (self.segments, 1))
-        )
-        each = (segments == segment for segment in range(len(self.clusters)))
-        return np.array([function(values[:, own], weights[own]) for own in each])
+    def totals(self, function: Callable[[Floats], Floats]) -> Floats:
+        """Each segment's part in the mean of `function`, which takes (gains + 1, rows) and gives (..., rows)."""
 
-    def repeated(self, count: int, rng: np.random.Generator) -> "Prospects":
-        """With the first rows repeated or thinned to about `count`, and the runs repeated alike."""
-        repeats, everything = max(1, round(count / self.size)), np.arange(len(self.rows))
-        first = (
-            np.tile(everything[: self.size], repeats)
-            if count >= self.size
-            else np.sort(rng.permutation(self.size)[:count])
-        )
-        runs = np.tile(everything[self.size :], repeats)
+        def summed(values: Floats, rows: Ints) -> Floats:
+            return function(np.vstack([values.T, np.ones(len(rows))])) @ self.weights[rows]
+
+        def part(rows: Ints) -> Floats:
+            runs = rows[rows >= self.size]
+            return summed(self.values[rows], rows) - summed(self.predicted[runs - self.size], runs)
+
+        return np.array([sum(map(part, np.array_split(own, len(own) // _CHUNK + 1))) for own in self.members])
+
+    def repeated(self, count: int) -> "Prospects":
+        """With the first rows repeated or cut to at most `count`, and the runs repeated alike."""
+        repeats = max(1, count // self.size)
+        most = count // len(self.members) if count < self.size else None  # the start of a quasi-random block is even
+        first = np.tile(np.concatenate([own[own < self.size][:most] for own in self.members]), repeats)
+        runs = np.tile(np.arange(self.size, len(self.rows)), repeats)
         weights = np.concatenate([self.weights[own] / self.weights[own].sum() for own in (first, runs)])
         kept = np.append(first, runs)
         return replace(
@@ -238,12 +236,38 @@ def _worth(sample: Sample) -> float:
     return min(sample.effective, sample.weights.sum() ** 2 / np.square(sample.weights).sum())
 
 
-def recombined(draws: Sample, count: int, rng: np.random.Generator) -> Sample | None:
-    """About `count` rows that pair the draws' independent blocks of inputs anew; None if all are one block."""
+def generated(sampler: Sampler, runs: Sample, each: int, rng: np.random.Generator) -> Sample:
+    """`each` quasi-random rows for every segment of the `runs`, whose values are gains.
+
+    Each segment has its own random shift: blocks of one sequence can share an error, which their spread would not show.
+    A Sobol' sequence is most even in its first coordinates, so those go to the inputs that move the gains most.
+    """
+    trends = [
+        rank_correlations(*(fold(own - np.median(own, axis=0)) for own in (runs.rows, runs.values)), runs.weights)
+        for fold in (np.positive, np.abs)
+    ]
+    strengths = np.pad(np.nansum(np.square(trends), axis=(0, 2)), (0, sampler.noise_size - sampler.size))
+    noise = QuasiNormal(sampler.noise_size, len(runs.clusters), rng).take(each)
+    places = np.argsort(np.argsort(-strengths))
+    return Sample.independent(np.concatenate([sampler.generate(own[:, places]) for own in noise]), len(noise))
+
+
+def recombined(draws: Sample, each: int, rng: np.random.Generator) -> Sample | None:
+    """`each` rows for a segment, which pair its independent blocks of inputs anew; None if all are one block.
+
+    The pairings are quasi-random, with each block's draws in the order of their linear effect on the first value.
+    """
     if len(blocks := blocks_of(draws)) == 1:
         return None
-    each = count // len(draws.clusters)
-    rows = np.empty((each * len(draws.clusters), draws.rows.shape[1]))
-    for block in blocks:
-        rows[:, block] = draws.rows[:, block][draws.pick(each, rng).ravel()]
-    return replace(Sample.independent(rows, len(draws.clusters)), clusters=draws.clusters)
+    centred = draws.rows - draws.rows.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0).clip(np.finfo(float).tiny)
+    effects = centred * np.linalg.lstsq(centred.T @ centred, centred.T @ draws.values[:, 0])[0]
+    places = ndtr(points(each * len(draws.clusters), len(blocks), rng)).reshape(-1, each, len(blocks))
+    rows = np.empty((len(places), each, draws.rows.shape[1]))
+    for k, block in enumerate(blocks):
+        ranked, values = np.argsort(effects[:, block].sum(axis=1)), draws.rows[:, block]
+        for segment in range(len(places)):
+            own = ranked[draws.segments[ranked] == segment]
+            ends = np.cumsum(draws.weights[own])
+            rows[segment][:, block] = values[own[np.searchsorted(ends[:-1], places[segment, :, k] * ends[-1])]]
+    return replace(Sample.independent(np.concatenate(rows), len(rows)), clusters=draws.clusters)

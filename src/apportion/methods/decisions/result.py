@@ -46,7 +46,7 @@ class ValueOfInformation(Outcome):
 
     Attributes:
         values: the table of `to_frame`, for one decision.
-        threshold: the willingness to pay that the report is about; None where the outputs were net benefits.
+        wtp_threshold: the willingness to pay that the report is about; None for outputs that were net benefits.
         people: the number of decisions in the population, discounted, if one was given.
         sets: the inputs in each set.
     """
@@ -56,7 +56,7 @@ class ValueOfInformation(Outcome):
     COLUMNS: ClassVar[Mapping[str, Sequence[str]]] = {"values": ["output", "input", "measure", *NUMBERS]}
 
     values: pd.DataFrame
-    threshold: float | None
+    wtp_threshold: float | None
     people: float | None
     sets: Mapping[str, tuple[str, ...]]
 
@@ -78,21 +78,21 @@ class ValueOfInformation(Outcome):
 
     def at(self, willingness_to_pay: float) -> "ValueOfInformation":
         """The same result, with its report about another of the amounts along its curves."""
-        if self.threshold is None:
+        if self.wtp_threshold is None:
             raise InputError("This result is of net benefits, so it has no willingness to pay.")
         amounts = self.values[PRICE].unique()
         nearest = float(amounts[np.abs(amounts - willingness_to_pay).argmin()])
         if not np.isclose(nearest, willingness_to_pay, 1e-9, 0):
             raise InputError(f"There are no values at {willingness_to_pay!r}. The nearest amount is {nearest:.12g}.")
-        return replace(self, threshold=nearest)
+        return replace(self, wtp_threshold=nearest)
 
     def rows(self, measure: str) -> pd.DataFrame:
         """One measure's estimate, low and high at the threshold, indexed by option, input, set or study."""
-        return at_price(self.values, measure, self.threshold)
+        return at_price(self.values, measure, self.wtp_threshold)
 
     @property
     def _has_curves(self) -> bool:
-        return self.threshold is not None and self.values[PRICE].nunique() > 1
+        return self.wtp_threshold is not None and self.values[PRICE].nunique() > 1
 
     def plot(self, kind: FigureKind = "summary", *, top: int = 12) -> "Figure":
         """A Matplotlib figure, made without pyplot.
@@ -107,7 +107,7 @@ class ValueOfInformation(Outcome):
         require_choice("kind", kind, FigureKind)
         if kind == "curves" and not self._has_curves:
             raise InputError("Curves need costs and effects, and more than one `willingness_to_pay`.")
-        return figures.draw(self.values, self.threshold, self.sets, kind, top)
+        return figures.draw(self.values, self.wtp_threshold, self.sets, kind, top)
 
     def exhibits(self) -> Iterator[Exhibit]:
         for kind, (title, caption) in _CAPTIONS.items():
@@ -118,11 +118,11 @@ class ValueOfInformation(Outcome):
         return {f"Set {name}": ", ".join(members) for name, members in self.sets.items()}
 
     def outline(self, withheld: bool = False) -> Outline:
-        units = "those of the net benefit" if self.threshold is None else "those of the costs"
+        units = "those of the net benefit" if self.wtp_threshold is None else "those of the costs"
         return replace(super().outline(), key=[f"Brackets hold 95% intervals. The values' units are {units}."])
 
     def sections(self) -> list[Section]:
-        price = "" if self.threshold is None else f", at a willingness to pay of {self.threshold:,.12g}"
+        price = "" if self.wtp_threshold is None else f", at a willingness to pay of {self.wtp_threshold:,.12g}"
         sections = [Section(f"The decision{price}", list(self._on_options()), self._options_table())]
         if self.rows("evpi")["estimate"].item() > 0:
             sections.append(Section("What to learn next", list(self._on_inputs()), self._values_table("evppi")))
@@ -133,7 +133,7 @@ class ValueOfInformation(Outcome):
         return sections
 
     def _options_table(self) -> Table:
-        plain = {} if self.threshold is None else {"Cost": "cost", "Effect": "effect"}
+        plain = {} if self.wtp_threshold is None else {"Cost": "cost", "Effect": "effect"}
         levels = {
             label: self.rows(measure)["estimate"] for label, measure in (plain | {"Net benefit": "net_benefit"}).items()
         }
@@ -245,9 +245,9 @@ class ValueOfInformation(Outcome):
     def _fault(self) -> str | None:
         if fault := super()._fault():
             return fault
-        if self.threshold is not None and PRICE not in self.values:
+        if self.wtp_threshold is not None and PRICE not in self.values:
             return "`values` lacks a column"
-        measures = [*_OF_OPTIONS, *["cost", "effect"] * (self.threshold is not None)]
+        measures = [*_OF_OPTIONS, *["cost", "effect"] * (self.wtp_threshold is not None)]
         options = [list(self.rows(measure).index) for measure in measures]
         whole = all(len(self.rows(measure)) == 1 for measure in ("evpi", "chance_wrong"))
         if not whole or not options[0] or any(own != options[0] for own in options):

@@ -30,7 +30,8 @@ _PROBED_ROWS = 2_048
 
 
 class Expectation(NamedTuple):
-    """
+    """A fitted regression of the gains.
+
     Attributes:
         parts: for each segment, the expected gains in each state of knowledge, (gains + 1, states), and the sums of
             the actual gains in those states, as in `Prospects.sums`.

@@ -64,19 +64,20 @@ class Decision:
     def chances(self, chosen: tuple[Ints, Ints]) -> tuple[Interval, Interval]:
         """That each option is the best, with ties shared; and that some other beats the one `chosen`."""
 
-        def counted(values: Floats, weights: Floats) -> Floats:
+        def counted(values: Floats) -> Floats:
             benefits = self.worth @ values
             wins = benefits == benefits.max(axis=0)
-            return np.vstack([(wins / wins.sum(axis=0)) @ weights, ~wins[chosen] @ weights])
+            return np.concatenate([wins / wins.sum(axis=0), ~wins[chosen][None]])
 
         found = self._mean(self.prospects.totals(counted))
-        missed = np.minimum(self._unseen / (self._spreads + 1e-300), _UNSEEN / min(self.prospects.effective))
+        most = _UNSEEN / min(self.prospects.effective) * (len(self.worth) > 1)
+        missed = np.where(self._unseen < most * self._spreads, self._unseen / (self._spreads + 1e-300), most)
         chances = np.array(_widened(found, missed, missed)).clip(0, 1)
         return Interval(*chances[:, :-1]), Interval(*chances[:, -1])
 
     @cached_property
     def _perfect(self) -> Floats:
-        return self.prospects.totals(lambda values, weights: (self.worth @ values).max(axis=0) @ weights)
+        return self.prospects.totals(lambda values: (self.worth @ values).max(axis=0))
 
     def perfect(self) -> Interval:
         """The EVPI."""
@@ -117,7 +118,7 @@ class Decision:
         hoped, regrets = expected.probed, []
         for error in (*expected.errors, *-expected.errors):
             truth = (hoped + size * error) * expected.shares
-            regrets.append((self.worth @ truth).max(axis=0).sum(axis=1) - self._earned(hoped, truth))
+            regrets.append(self._earned(truth, truth) - self._earned(hoped, truth))
         return np.maximum(np.mean(regrets, axis=0), 0)
 
     def _spread(self, values: Floats) -> Floats:
