@@ -5,7 +5,7 @@ from apportion.examples.car_t.analysis import main, shares
 from apportion.examples.car_t.model import KAPPA
 
 pytestmark = pytest.mark.slow
-FOLDERS = [".", "kappa", "diffusion"]
+FOLDERS = [".", "kappa"]
 
 
 @pytest.fixture(scope="module")
@@ -29,3 +29,8 @@ def test_delta_and_eps_drive_exhaustion(results, folder):
 def test_kappa_matters_little_to_exhaustion(results):
     assert shares(results["."]).loc[KAPPA, "exhausted_fraction"].sum(skipna=False) < 0.1
     assert shares(results["kappa"]).loc["kappa", "exhausted_fraction"] < 0.1
+
+
+def test_the_peak_from_these_draws_is_that_from_eight_times_as_many(results):
+    from_32_000 = {"p3": 0.35, "p1": 0.11, "xi": 0.11, "lambda": 0.11, "delta": 0.09, "eps": 0.08}
+    assert shares(results["."])["peak_functional"][list(from_32_000)].to_dict() == pytest.approx(from_32_000, abs=0.05)

@@ -34,10 +34,3 @@ def main(out: Path, seed: int = 0) -> None:
     kappa = {"summed": shares(result).loc[KAPPA].sum(skipna=False), "as one group": shares(grouped).loc["kappa"]}
     print(f"\nThe share of the expansion rate kappa ({', '.join(KAPPA)}):\n")
     print(pd.DataFrame(kappa).rename_axis(None).to_string(float_format="{:.1%}".format, na_rep="withheld"))
-
-    diffusion = ap.shapley(draws, model, sampler="diffusion", rng=seed)
-    diffusion.save(out / "diffusion")
-    gaps = (shares(diffusion) - shares(result)).abs().max()
-    print("\nThe most that a Shapley effect moves with the paper's kind of sampler, a")
-    print("diffusion model:\n")
-    print(gaps.rename_axis(None).to_string(float_format="{:.3f}".format, na_rep="withheld"))

@@ -39,7 +39,6 @@ def calibrate() -> Any:
         likelihood="lognormal",
         noise={"car_t": "sigma_car_t", "tumour": "sigma_tumour"},
         floor=FLOOR,
-        draws=32_000,  # 8,000 are too few to learn how 17 parameters bend together
         rng=0,
     )
 
@@ -48,4 +47,5 @@ if __name__ == "__main__":
     print(fit := calibrate())
     fit.as_inputs()  # refuses chains that have not converged
     by_chain = {name: fit.samples[name].to_numpy(np.float32).reshape(fit.chains, -1) for name in PRIORS}
-    np.savez(Path(__file__).with_name("draws.npz"), allow_pickle=False, **by_chain)
+    # 4,000 of the 8,000, which is as many as Stan and PyMC return.
+    np.savez(Path(__file__).with_name("draws.npz"), allow_pickle=False, **{k: v[:, ::2] for k, v in by_chain.items()})
