@@ -305,3 +305,13 @@ def test_a_study_file_that_changed_since_its_design(cli, write):
     status, _, err = cli(f"collect plan --study {path} --out out")
     assert status == 2
     assert "no longer plans the runs" in err
+
+
+def test_labels_come_from_the_file_and_the_options_and_a_wrong_name_costs_no_result(cli, write, folder):
+    study = write(f'method = "prcc"\nbudget = 300\n{MODEL}{MARGINALS}[labels]\na = "Dose"\n[units]\ny = "kg"\n')
+    status, out, err = cli(f"run {study} --label y=Yield --unit z[k=1]=mg --out out")
+    assert status == 0
+    assert "Yield has a mean of 0 kg" in out
+    assert "Dose has the strongest PRCC" in " ".join(out.split())
+    assert "the unit of `z[k=1]` is left out" in err
+    assert ap.load(folder / "out").labels == {"a": "Dose", "y": "Yield"}

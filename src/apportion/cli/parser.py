@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from apportion.cli.terminal import say
-from apportion.cli.values import amounts, at_least, function_in_file, group, named_function
+from apportion.cli.values import amounts, at_least, function_in_file, group, named_function, named_text
 from apportion.examples import EXAMPLES
 from apportion.joints.learned.samplers import SAMPLERS
 
 _EXIT_STATUSES = "Exit status: 0 done, 2 bad input, 3 some output withheld, 4 more runs needed."
 _FUNCTION: dict[str, Any] = {"type": function_in_file, "metavar": "FILE.py:FUNC"}
 _COUNT: dict[str, Any] = {"type": at_least(1), "metavar": "N"}
+_TEXTS: dict[str, Any] = {"type": named_text, "action": "append", "default": [], "metavar": "NAME=TEXT"}
 _PATTERNS: dict[str, Any] = {"action": "append", "metavar": "PATTERN"}
 
 
@@ -166,6 +167,8 @@ def _add_questions(add: Callable[..., Action]) -> None:
 def _add_results(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    add("--label", **_TEXTS, help="what the report calls an input, an output or a variable")
+    add("--unit", **_TEXTS, help="the unit of an input, an output or a variable")
     add("--show-withheld", action="store_true", help="show and save the estimates that failed their check")
     add("--quiet", action="store_true", help="print no progress and no table")
 

@@ -2,15 +2,17 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
+import apportion as ap
 from apportion.cli.terminal import ExitStatus, say
 from apportion.errors import InputError
+from apportion.names import quote
 from apportion.results.folder import OUT_OF_DATE, set_aside
 from apportion.results.result_json import FILE_NAME
 from apportion.storage import sha256
@@ -40,12 +42,27 @@ def replacing(folder: Path) -> Iterator[None]:
             say(f"apportion: the earlier result is now in {folder / OUT_OF_DATE}", sys.stderr)
 
 
+def labelled(result: "Outcome", labels: Mapping[str, str], units: Mapping[str, str]) -> "Outcome":
+    """Outputs' names are known only after the runs, which a misspelt one must not cost. So it is only reported."""
+    for kind, name, text in [
+        *(("labels", *own) for own in labels.items()),
+        *(("units", *own) for own in units.items()),
+    ]:
+        try:
+            if not isinstance(result, ap.Result):
+                raise InputError("This method's report takes none.")
+            result = result.labelled(**{kind: {name: text}})
+        except InputError as error:
+            say(f"apportion: the {kind[:-1]} of {quote(name)} is left out. {error}", sys.stderr)
+    return result
+
+
 def hand_over(result: "Outcome", arguments: Namespace, out: Path, sources: Iterable[Path]) -> ExitStatus:
     """Save the result in `out`, with the hashes of the user's `sources` in its audit trail, and print it."""
     from apportion.report.render import render
 
     hashes = {str(path): digest for path in sources if (digest := sha256(path))}
-    result = replace(result, files={**result.files, **hashes})
+    result = labelled(replace(result, files={**result.files, **hashes}), dict(arguments.label), dict(arguments.unit))
     result.save(out, withheld=arguments.show_withheld)
     table = result.to_frame()
     any_withheld = "status" in table and (table["status"] == "withheld").any()

@@ -24,6 +24,13 @@ def group(text: str) -> tuple[str, str]:
     return name, pattern
 
 
+def named_text(text: str) -> tuple[str, str]:
+    # An output's name may have an equals sign inside its brackets.
+    if not (match := re.fullmatch(r"((?:[^=\[]|\[[^\]]*\])+)=(.+)", text)):
+        raise ArgumentTypeError(f"expected a name and its text, as in 'auc=mg h/L', not '{text}'")
+    return match[1], match[2]
+
+
 def named_function(text: str) -> tuple[str, tuple[Path, str]]:
     name, _, function = text.partition("=")
     if not name or not function:

@@ -174,7 +174,7 @@ def answer(findings: Findings) -> Section:
         table = _table((row for group in side_by_side(views) for row in _rows(group, of)), count)
         series = any(isinstance(view, Series) and view.variable for view in views)
         return Section("Prediction", [*filter(None, [_table_key(table, series)]), *cautions], table)
-    sentences = []
+    sentences: list[str] = []
     for view in views:
         row, subject = _most_uncertain(view), view.name
         if isinstance(view, Series):

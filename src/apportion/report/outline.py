@@ -133,7 +133,7 @@ UNTRUSTED_NUMBERS = "Withheld estimates are shown on request. Do not rely on the
 
 def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
     """The prediction, then one ranking for each output or comparison, and then the rest."""
-    names = {"Inputs": list(filter(None, findings.indices["input"].unique())), "Outputs": findings.outputs["output"]}
+    names = {"Inputs": list(filter(None, findings.indices["input"].unique())), "Outputs": [*findings.outputs["output"]]}
     facts = {
         f"{kind} ({len(own):,})": listing([_with_label(name, findings) for name in own], most)
         for (kind, own), most in zip(names.items(), (500, 30), strict=True)
@@ -209,7 +209,7 @@ def _sets(view: Single | Series, findings: Findings) -> Section:
     for place, name in enumerate(grid.inputs[:MOST_ROWS]):
         estimates = {measure: grid.measure(measure).estimate[:, place] for measure in phrases}
         said = {
-            measure: phrases[measure].format(spoken_range(measure, np.nanmin(own), np.nanmax(own)))
+            measure: phrases[measure].format(spoken_range(measure, float(np.nanmin(own)), float(np.nanmax(own))))
             for measure, own in estimates.items()
             if np.isfinite(own).any()
         }
@@ -228,8 +228,8 @@ def _fixing(findings: Findings) -> Iterator[Section]:
     title = f"What can be fixed, at a loss of at most {100 * worst['allowed']:g}% of the variance"
     sentence = (
         f"Holding {listing(names, MOST_ROWS)} at {agree(names, 'this value', 'these values')} changes "
-        f"{findings.label(worst['output'])} by {percent(worst['estimate'])} of its variance, in mean square, and at most by "
-        f"{percent_bound(worst['high'])}.{' No other output changes more.' * (len(loss) > 1)}"
+        f"{findings.label(worst['output'])} by {percent(worst['estimate'])} of its variance, in mean square, "
+        f"and at most by {percent_bound(worst['high'])}.{' No other output changes more.' * (len(loss) > 1)}"
         if names
         else "No input can be shown to cost so little. Allow a larger loss or, if some total indices are below it, "
         "make more runs."

@@ -191,7 +191,7 @@ def set_grid(findings: Findings, outputs: list[str], *, withheld: bool = False) 
     return Grid.of(_with_status(table[table["members"] != ""], findings, withheld), outputs)
 
 
-def probabilities(findings: Findings, outputs: Sequence[str | None]) -> Floats:
+def probabilities(findings: Findings, outputs: list[str]) -> Floats:
     """Of each output's event, with its limits: (3, outputs). NaN where the study is not of events."""
     table = findings.indices[findings.indices["measure"] == PROBABILITY]
     return table.set_index("output")[NUMBERS].reindex(outputs).to_numpy(dtype=float).T

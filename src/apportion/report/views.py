@@ -155,8 +155,9 @@ class Viewer:
         name = f"{variable} ({scenario})" if scenario else variable
         bare = not family.axis and not scenario and variable == family.variable
         fields = self._fields(list(points), name, f"Outputs {names[0]} to {names[-1]}" if bare else name)
+        fields["variable"] = variable or "Output"
         return Series(
-            **fields | {"variable": variable or "Output", "grid": fields["grid"].with_own_elements()},
+            **fields,
             scenario=scenario,
             points=[self._place(own, [family.dim]) for own in names] if family.axis or scenario else names,
             positions=np.array(list(points.values())),
@@ -170,7 +171,7 @@ class Viewer:
         if variable := fields["variable"]:
             fields = self._fields(rows, variable, f"{variable} ({count})")
         points = [self._place(name) if variable else self._name(name) for name in names]
-        return Series(**fields | {"grid": fields["grid"].with_own_elements()}, scenario="", points=points)
+        return Series(**fields, scenario="", points=points)
 
     def _fields(self, rows: list[int], name: str, title: str) -> dict[str, Any]:
         grid = self.grid.select(rows)
@@ -178,7 +179,7 @@ class Viewer:
         variable, unit = min(kinds)
         return {
             "title": title,
-            "grid": grid,
+            "grid": grid.with_own_elements() if len(rows) > 1 else grid,
             "summary": self._summary.iloc[rows],
             "name": name,
             "variable": self._findings.label(variable) * (len(kinds) == 1),

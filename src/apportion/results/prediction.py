@@ -43,7 +43,7 @@ def effects(
     kept = [row for row in _recorded(outputs) if np.isfinite(sizes[row]).any()]
     columns = np.array(list(inputs), int)
     most = _MOST_INPUTS if len(kept) <= _FEW_OUTPUTS else _MOST_INPUTS // 2
-    leading = columns[np.argsort(-sizes[np.ix_(kept, columns)], axis=1, kind="stable")[:, :most]]
+    leading = columns[np.argsort(-sizes[kept][:, columns], axis=1, kind="stable")[:, :most]]
     sample = sample.only(sample.spaced(_MOST_ROWS))
     records: list[tuple[object, ...]] = []
     for column in np.unique(leading).tolist() if sample.clusters.any() else ():

@@ -77,7 +77,7 @@ def tabulate(
         population = population or Sample.independent(rows, _SEGMENTS).with_values(values)
         sizes = np.where(summary[["status"]] == "undefined", np.nan, _sizes(numbers))
         owners = np.arange(len(inputs)) if owners is None else owners
-        alone = {column: inputs[i] for column, i in enumerate(owners) if (owners == i).sum() == 1}
+        alone = {column: inputs[i] for column, i in enumerate(owners.tolist()) if (owners == i).sum() == 1}
         effects = prediction.effects(population, outputs, alone, sizes[:, owners], categories or {})
         fields["details"] = {**fields.get("details", {}), "effects": effects}
     if replicates := _replicates(outputs):

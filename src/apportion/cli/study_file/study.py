@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import apportion as ap
+from apportion.cli.results import labelled
 from apportion.cli.study_file import distributions
 from apportion.cli.study_file.arguments import Document, Entry, Readers, arguments, call, parameters, read, require_keys
 from apportion.cli.values import amounts
@@ -47,7 +48,9 @@ class StudyFile:
         self._parameters = parameters(self._function)
         if "model" in self._parameters:  # `design` and `inspect` need none
             self._parameters["model"] = self._parameters["model"]._replace(required=False)
-        require_keys(top, self._parameters, ["method"])
+        require_keys(top, self._parameters, ["method", "labels", "units"])
+        texts = (top.table()[key].table() if key in top.value else {} for key in ("labels", "units"))
+        self._labels, self._units = ({name: read(entry, str) for name, entry in own.items()} for own in texts)
         self._top = replace(top, value={"seed": 0} | top.value)
         self.inputs: Callable[[], Draws | Joint] = cache(self._inputs)
 
@@ -93,8 +96,8 @@ class StudyFile:
         return self.noted(self._function(**arguments, **running))
 
     def noted(self, result: "Outcome") -> "Outcome":
-        """With what was noted while the file was read."""
-        return replace(result, notes=(*self._document.notes, *result.notes))
+        """With the file's labels and units, and what was noted while it was read."""
+        return labelled(replace(result, notes=(*self._document.notes, *result.notes)), self._labels, self._units)
 
     def for_design(self) -> dict[str, Any]:
         """The arguments of `design`."""

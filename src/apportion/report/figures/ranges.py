@@ -36,7 +36,7 @@ def range_key(summary: pd.DataFrame) -> Key:
 
 def limits(summary: pd.DataFrame) -> tuple[float, float]:
     """They hold the ranges, which a heavy tail's mean may lie far outside."""
-    low, high = np.nanmin(ends := _outer(summary)), np.nanmax(ends)
+    low, high = float(np.nanmin(ends := _outer(summary))), float(np.nanmax(ends))
     margin = 0.05 * (high - low or abs(high) or 1.0)
     return 0.0 if 0 <= low < 5 * margin else low - margin, high + margin
 

@@ -115,7 +115,7 @@ class SeriesPanel:
     def _draw_curves(self, axes: Axes, view: Series, measure: str) -> dict[str, Artist]:
         grid, shares = view.grid, MEASURES[measure].is_variance_index
         x, numbers = _positions(view), np.array(grid.measure(measure))
-        reach = [own for v in self.scenarios for own in (v.grid.measure(measure), *[v.grid.unexplained] * shares)]
+        reach = [own for v in self.scenarios for own in (*v.grid.measure(measure), *[v.grid.unexplained] * shares)]
         axes.set_ylim(axis_limits(np.concatenate([np.ravel(own) for own in reach]), MEASURES[measure].scale))
         if MEASURES[measure].scale == "signed":
             axes.axhline(0, color="#999999", linewidth=0.8)
@@ -154,8 +154,8 @@ def _mark_axis(axes: Axes, view: Series, width: float) -> None:
     x, ticks = _positions(view), min(int(width / 0.5), 9)
     axes.set_xlim(*_edges(x)[[0, -1]])
     if view.dates:
-        locator = AutoDateLocator(minticks=2, maxticks=ticks + 1)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        locator = AutoDateLocator(minticks=2, maxticks=ticks + 1)  # type: ignore[no-untyped-call]
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
         axes.locator_params(axis="x", nbins=ticks, integer=bool((x % 1 == 0).all()), steps=[1, 2, 5, 10])
 
@@ -236,7 +236,7 @@ class HeatPanel:
     def _draw_cells(self, figure: ReportFigure, box: Box, order: np.ndarray, size: float) -> Axes:
         """With their values in letters of this `size`, unless it is 0."""
         measure, axes = MEASURES[self.measure], figure.axes_in(box)
-        values = self.view.grid.measure(self.measure).estimate[np.ix_(order, self.columns)]
+        values = self.view.grid.measure(self.measure).estimate[order][:, self.columns]
         shades, signed = values, measure.scale == "signed" or self.measure == "mu"
         if relative := measure.scale in ("units", "bound"):  # outputs may differ in their units
             shades = values / np.fmax.reduce(np.abs(values), axis=1, keepdims=True, initial=np.finfo(float).tiny)
