@@ -20,13 +20,14 @@ def linear(slopes, inputs=("R0", "gamma"), means=100.0, **options):
     matrix, rows = np.array(list(slopes.values()), float), np.random.default_rng(0).normal(size=(4_000, len(inputs)))
     shares = matrix**2 / (matrix**2).sum(axis=1, keepdims=True) + np.array([0, -0.005, 0.005])[:, None, None]
     measures = dict.fromkeys(options.pop("measures", ["shapley", "first_full", "total_independent"]), shares)
-    values = means + (rows - rows.mean(axis=0)) / rows.std(axis=0) @ matrix.T
+    rows = np.linalg.qr(rows - rows.mean(axis=0))[0] * np.sqrt(len(rows))  # exact moments
+    values = means + rows @ matrix.T
     return tabulate(measures, inputs=inputs, outputs=list(slopes), rows=rows, values=values, **options)
 
 
 def forecast():
     series = {f"cases[scenario={s},day={t}]": np.multiply(own, t) for s, own in SCENARIOS.items() for t in range(1, 9)}
-    return linear(series | {f"peak[scenario={name}]": own for name, own in SCENARIOS.items()} | {"cost": [0, 1e6]})
+    return linear(series | {f"peak[scenario={name}]": own for name, own in SCENARIOS.items()} | {"cost": [0, 20]})
 
 
 def screen(result):
@@ -92,7 +93,7 @@ def test_no_headline_depends_on_the_units_of_other_outputs():
 
 def test_scenarios_stand_side_by_side_and_all_fit_the_first_screen():
     result = forecast()
-    for row in ("open at day 8 100", "closed at day 8 100", "R0 (64%) 40 to 24", "gamma (80%) 2.2 to 1.00", "cost 0"):
+    for row in ("open at day 8 100 ", "closed at day 8 100.0 ", "R0 (64%) 40 to 24", "gamma (80%) 2.2 to 1.00", "cost 100"):
         assert row in screen(result)
     assert prose(result).count("Input open closed R0 0.640 [0.635, 0.645] 0.200 [0.195, 0.205]") == 2
 

@@ -26,8 +26,9 @@ def amount(value: float, sd: float) -> str:
     """An output's value, to the digits that its standard deviation leaves worth reading, and at least two."""
     if not (0 < sd < np.inf and 0 < abs(value) < np.inf):
         return significant(value)
-    digits = max(math.floor(math.log10(abs(value))) - math.floor(math.log10(sd / 2)) + 2, 2)
-    return significant(float(f"{value:.{digits}g}"), digits)
+    places = 1 - math.floor(math.log10(min(abs(value), sd / 2)))
+    rounded = round(float(value), places)
+    return significant(rounded, min(math.floor(math.log10(abs(rounded))) + 1 + places, 15))
 
 
 def with_remaining_sd(view: Single) -> Grid:
