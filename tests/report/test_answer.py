@@ -93,9 +93,9 @@ def test_no_headline_depends_on_the_units_of_other_outputs():
 
 def test_scenarios_stand_side_by_side_and_all_fit_the_first_screen():
     result = forecast()
-    for row in ("open at day 8 100 ", "closed at day 8 100.0 ", "R0 (64%) 40 to 24", "gamma (80%) 2.2 to 1.00", "cost 100"):
+    for row in ("open at day 8 100 [", "R0 (64%) 40 to 24 closed at day 8", "gamma (80%) 2.2 to 1.0", "cost 100 ["):
         assert row in screen(result)
-    assert prose(result).count("Input open closed R0 0.640 [0.635, 0.645] 0.200 [0.195, 0.205]") == 2
+    assert prose(result).count("Input open closed gamma 0.360 [0.355, 0.365] 0.800 [0.795, 0.805]") == 2
 
 
 def test_each_series_has_its_fan_above_it_on_a_shared_scale():

@@ -24,6 +24,15 @@ def test_every_method_gives_the_range_and_the_effects(method):
     assert (curve["high"] - curve["low"]).median() < 5
 
 
+def test_the_range_from_an_emulator_holds_a_stochastic_model_s_noise():
+    rng = np.random.default_rng(0)
+    result = ap.shapley(NORMALS, lambda x: 3 * x["a"] + 4 * rng.normal(size=len(x)), budget=80, rng=0)
+    (row,) = result.outputs.itertuples()
+    assert result.emulator is not None
+    # Without the noise it would be 11.8 wide. An SD from 80 runs has a standard error of 8%.
+    assert row.range_high - row.range_low == pytest.approx(2 * 1.96 * 5, rel=0.24)
+
+
 def shares(outputs):
     return {"shapley": np.full((3, len(outputs), 2), 0.5)}
 

@@ -78,10 +78,10 @@ def pairs(view: Single, findings: Findings) -> Iterator[str]:
         yield f"{listing(echoes)} may only echo that, through the inputs' correlations."
 
 
-def interactions_along(outputs: list[str], findings: Findings) -> Iterator[str]:
-    """For a series of outputs."""
+def interactions_along(outputs: dict[str, str], findings: Findings) -> Iterator[str]:
+    """For a series of outputs, each with the words for it."""
     whole, by_pair = (findings.details.get(name) for name in ("nonadditive", "pairs"))
-    if whole is None or by_pair is None or (whole := whole[whole["output"].isin(outputs)].dropna()).empty:
+    if whole is None or by_pair is None or (whole := whole[whole["output"].isin(list(outputs))].dropna()).empty:
         return
     if whole["high"].max() < NEGLIGIBLE:
         yield f"The effects add up: interactions make at most {percent_bound(whole['high'].max())} of any variance."
@@ -92,7 +92,7 @@ def interactions_along(outputs: list[str], findings: Findings) -> Iterator[str]:
     )
     own = by_pair[(by_pair["output"] == peak) & (by_pair["low"] > ZERO)].nlargest(1, "estimate")
     where = "".join(f", where {a} with {b} is the strongest pair" for a, b in own[["input", "other"]].to_numpy())
-    yield f"Interactions make {extent} of the variance, and most at {peak}{where}."
+    yield f"Interactions make {extent} of the variance, and most at {outputs[peak]}{where}."
 
 
 def _ranked(grid: Grid, chosen: Bools) -> list[int]:

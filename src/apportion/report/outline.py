@@ -32,7 +32,7 @@ def interpret_series(view: Series, findings: Findings) -> list[str]:
     return [
         *_influence(view, trusted, findings),
         *_leaders(view, trusted, grid.lead, findings),
-        *interactions_along([grid.outputs[row] for row in trusted], findings),
+        *interactions_along({grid.outputs[row]: view.points[row] for row in trusted}, findings),
         *_unexplained(view, trusted),
         *(condition(findings) if trusted else ()),
         *emulated(findings, grid.outputs),

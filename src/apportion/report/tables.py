@@ -178,7 +178,7 @@ def _with_status(indices: pd.DataFrame, findings: Findings, withheld: bool) -> p
     unaffected = (frame["status"] == "withheld") & ~marked & frame["estimate"].notna()
     frame.loc[unaffected | (frame["measure"] == PROBABILITY), "status"] = "ok"
     frame.loc[~frame["status"].isin(["ok", "withheld"] if withheld else ["ok"]), NUMBERS] = np.nan
-    return frame.join(coordinate_table(list(findings.outputs["output"]), list(frame)), on="output")
+    return frame.join(coordinate_table(list(findings.outputs["output"]), list(frame.columns)), on="output")
 
 
 def to_grid(findings: Findings, *, withheld: bool = False) -> Grid:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from apportion.arrays import Floats, Ints
 from apportion.draws.sample import Sample, mid_ranks
@@ -54,6 +54,12 @@ def effects(
             records += [(outputs[row], name, x, *y, label) for x, y, label in zip(places, curve, labels, strict=True)]
     table = pd.DataFrame(records, columns=[*DETAILS["effects"], "label"])
     return table if categories else table.drop(columns="label")
+
+
+def widened(curves: pd.DataFrame, errors: Floats) -> pd.DataFrame:
+    """With a further standard error for each row."""
+    reach = np.hypot((curves["high"] - curves["mean"]).to_numpy(float), ndtri(0.975) * errors)
+    return curves.assign(low=curves["mean"] - reach, high=curves["mean"] + reach)
 
 
 def _recorded(outputs: Sequence[str]) -> list[int]:

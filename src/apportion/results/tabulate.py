@@ -79,6 +79,9 @@ def tabulate(
         owners = np.arange(len(inputs)) if owners is None else owners
         alone = {column: inputs[i] for column, i in enumerate(owners.tolist()) if (owners == i).sum() == 1}
         effects = prediction.effects(population, outputs, alone, sizes[:, owners], categories or {})
+        if "emulator_error" in summary:  # no number of emulated rows averages that away
+            errors = (summary["sd"] * summary["surrogate_error"] ** 0.5).set_axis(list(outputs))
+            effects = prediction.widened(effects, effects["output"].map(errors).to_numpy(float))
         fields["details"] = {**fields.get("details", {}), "effects": effects}
     if replicates := _replicates(outputs):
         own = list(replicates)

@@ -15,6 +15,7 @@ from apportion.methods.variance.given_runs import describe
 from apportion.methods.variance.summary import delta, findings, inputs_text
 from apportion.names import count_of
 from apportion.randomness import stream
+from apportion.results.prediction import ranges
 from apportion.results.result import Result
 from apportion.results.tabulate import tabulate
 from apportion.study.outputs import describe_failures
@@ -41,6 +42,8 @@ def summarise_emulation(runs: EmulatorRuns, emulation: Emulation | None) -> Resu
     if problem.wants_delta:
         found["measures"]["delta"] = _delta(emulation)
     found["columns"] |= _columns(emulation)
+    if emulation.noisy.any():
+        found["columns"] |= ranges(_with_noise(emulation, found["rows"]), found["weights"])
     found["doubts"] = [
         "The emulator is too unsure of it. Make more runs." if mostly else doubt
         for mostly, doubt in zip(np.isfinite(found["columns"]["runs_to_halve"]), found["doubts"], strict=True)
@@ -70,6 +73,14 @@ def _columns(emulation: Emulation) -> dict[str, Any]:
     return {name: widened(own[None], fit.live)[0] for name, own in columns.items()} | {
         "sd": np.nan_to_num(widened(sd[None], fit.live)[0])
     }
+
+
+def _with_noise(emulation: Emulation, rows: Floats) -> Floats:
+    """Outputs as the model itself would give them, which range more widely than the emulator's means."""
+    emulator, rng = emulation.emulator, stream(emulation.runs.problem.settings.seed, "ranges")
+    draws, means = emulator.process.draws(1, rng), emulator.process(rows)
+    noise = np.sqrt(draws.noise(draws(rows))[:, 0]) * rng.standard_normal(means.shape)
+    return emulator.restored(means + noise * emulation.noisy)
 
 
 def _delta(emulation: Emulation) -> Floats:

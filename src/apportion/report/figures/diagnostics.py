@@ -60,13 +60,13 @@ def convergence(request: Request) -> Sheet:
 def held_out(request: Request) -> Sheet:
     outputs = request.featured("held_out", MOST_OUTPUTS, withheld=True)
     width = WIDE / MOST_OUTPUTS if len(outputs) > 1 else WIDE / 2
-    panels = [HeldOutPanel(name, request.findings.detail("held_out", name), width) for name in outputs]
+    panels = [HeldOutPanel(request.view(name), request.findings.detail("held_out", name), width) for name in outputs]
     return Sheet(panels, caption="Each run, predicted from the others, with a 95% interval.")
 
 
 @dataclass(frozen=True)
 class HeldOutPanel:
-    output: str
+    view: Single
     table: pd.DataFrame
     width: float
 
@@ -75,7 +75,7 @@ class HeldOutPanel:
         return TITLE_HEIGHT + self.width - TICK_INDENT - MARGIN + AXIS_HEIGHT
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
-        figure.heading(box, f"Output {self.output}")
+        figure.heading(box, self.view.title)
         area = box.inset(TICK_INDENT, TITLE_HEIGHT, MARGIN, AXIS_HEIGHT)
         axes = figure.axes_in(area)
         observed, estimate, low, high = self.table[["observed", *NUMBERS]].to_numpy(dtype=float).T
@@ -87,8 +87,8 @@ class HeldOutPanel:
         axes.set(xlim=ends, ylim=ends)
         number_axis(axes.xaxis, 4)
         number_axis(axes.yaxis, 4)
-        axes.yaxis.label.set(**letters.lettering("Predicted", color=letters.QUIET))
-        figure.name_axis(area, "Observed")
+        axes.yaxis.label.set(**letters.lettering(with_unit("Predicted", self.view.unit), color=letters.QUIET))
+        figure.name_axis(area, with_unit("Observed", self.view.unit))
 
 
 @dataclass(frozen=True)
