@@ -47,6 +47,17 @@ def test_the_report_gives_the_best_option_its_risk_and_what_to_learn():
     assert priced().rows("effect").estimate.tolist() == pytest.approx([5, 5.1, 5.15], abs=1e-3)
 
 
+def test_inputs_that_matter_only_together_prompt_for_sets():
+    inputs = ap.Copula(dict.fromkeys("ab", stats.norm()))
+    result = ap.value_of_information(inputs, lambda x: {"no": 0 * x.a, "yes": 1e8 * x.a * x.b}, budget=64, rng=0)
+    assert "is worth 31.8 million" in words(result)  # 1 / pi
+    assert "No input alone is likely to change the choice" in words(result)
+
+
+def test_an_option_with_no_uncertainty_has_its_exact_mean():
+    assert priced().rows("net_benefit").loc["old"].tolist() == pytest.approx([125_000] * 3)
+
+
 def test_a_population_is_discounted_from_its_second_year():
     table = priced().to_frame()
     values = table[table.measure.str.startswith("ev")]

@@ -115,12 +115,10 @@ def test_weights_count():
 
 
 def test_a_slow_chain_widens_the_intervals():
-    noise = np.random.default_rng(0).standard_normal((2, 8_000))
-    widths = []
+    widths, case = [], replace(LINEAR, sets={}, errors={})
     for memory in (0, 0.9):
-        a, b = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise)
-        result = ap.value_of_information(pd.DataFrame({"a": 1 + a, "b": 2 * b}), act_or_wait, rng=0)
-        assert_close(result, NORMAL_TRUTH, widest=0.3)
+        result = ap.value_of_information(chain(case, 8_000, 0, memory), case.model, rng=0)
+        assert_close(result, case.truth(), widest=0.3)
         widths.append(result.rows("evppi").eval("high - low")["b"])
     assert widths[1] > 2.5 * widths[0]
 
@@ -227,22 +225,42 @@ def test_a_seed_repeats_and_another_differs():
     assert first == again and not first.values.equals(other.values)
 
 
+def chain(case, count, seed, memory=0.8):
+    noise = np.random.default_rng(seed).standard_normal((len(case.mean), count + 100))
+    scores = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise)[:, 100:]
+    return pd.DataFrame((np.linalg.cholesky(case.cov) @ scores).T + list(case.mean.values()), columns=list(case.mean))
+
+
+ROUTES = {
+    "100 runs": lambda case, seed: {"inputs": case.joint, "model": case.model, "budget": 100},
+    "1,000 runs": lambda case, seed: {"inputs": case.joint, "model": case.model, "budget": 1_000},
+    "1,000 rows": lambda case, seed: {"inputs": (x := case.draws(1_000, seed)), "outputs": case.model(x)},
+    "a chain of 4,000": lambda case, seed: {"inputs": (x := chain(case, 4_000, seed)), "outputs": case.model(x)},
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("route", ["100 runs", "1,000 runs", "1,000 rows"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_coverage(route):
     tables = []
     for case in CASES.values():
+        outputs = case.given(dict.fromkeys(case.mean, 0))
+        means, highest = outputs.mean(), outputs.max(axis=1)
         for seed in range(20):
             asked = {"sets": case.sets, "studies": case.studies, "simulations": 2**16, "rng": seed}
-            if route.endswith("rows"):
-                result = ap.value_of_information(x := case.draws(1_000, seed), outputs=case.model(x), **asked)
-            else:
-                budget = int(route.split()[0].replace(",", ""))
-                result = ap.value_of_information(case.joint, case.model, budget=budget, **asked)
-            tables.append(beside(result, case.truth()))
+            result = ap.value_of_information(**ROUTES[route](case, seed), **asked)
+            of_choice = {
+                "net_benefit": means,
+                "incremental_net_benefit": means - means[result.best],
+                "chance_wrong": pd.Series({"": (highest > outputs[result.best]).mean()}),
+            }
+            values = case.truth()
+            tables.append(
+                beside(result, pd.concat([values[~values.index.isin([("chance_wrong", "")])], pd.concat(of_choice)]))
+            )
     rows = pd.concat(tables)
-    rows = rows[rows.truth > 1e-3]  # a value of 0 is nearly always covered
-    covered = rows.truth.between(rows.low - 1e-4, rows.high + 1e-4).groupby(level=0).mean()
+    rows = rows[rows.truth.abs() > 1e-3]  # a value of 0 is nearly always covered
+    covered = rows.truth.between(rows.low - 1e-4, rows.high + 1e-4).groupby(level=0).mean()  # the truth's own error
     print(route, covered.round(3).to_dict())
     # 60 independent trials of a 95% interval cover less than 85% of the time once in 1,000.
     assert (covered >= 0.85).all(), covered

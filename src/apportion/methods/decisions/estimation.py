@@ -96,9 +96,11 @@ class Estimation:
         forms = {"net_benefit": pricing}
         if prices is not None:
             forms |= {"cost": np.array([[-1, prices.threshold]]), "effect": np.array([[0.0, 1.0]])}
-        leader = self.runs.values @ self.options.reading[..., self._gains.leader]
+        # The runs give one option's level, and the gains give the others'. The steadiest one's is the most precise.
+        steadiest = (self.runs.values @ self.options.reading[:, 0]).std(axis=0).argmin()
+        own, parts = self.runs.values @ self.options.reading[..., steadiest], self._gains.parts
         found = {
-            name: self.decision.levels(form @ self._gains.parts, self.runs.with_values(leader @ form.T))
+            name: self.decision.levels(form @ (parts - parts[steadiest]), self.runs.with_values(own @ form.T))
             for name, form in forms.items()
         }
         return found | {"incremental_net_benefit": self.decision.increments(), "acceptability": self._chances[0]}

@@ -140,7 +140,8 @@ class ValueOfInformation(Outcome):
         increments, chances = self.rows("incremental_net_benefit"), self.rows("acceptability")["estimate"]
         rows = []
         for name in increments["estimate"].sort_values(ascending=False, kind="stable").index[:_MOST_ROWS]:
-            behind = ("", "") if name == self.best else _cell(increments.T[name])
+            ((estimate, low, high),) = _texts(increments.loc[[name]], increments.loc[name].abs().to_numpy().max())
+            behind = ("", "") if name == self.best else (estimate, f"[{low}, {high}]")
             cells = [
                 *((significant(own[name], 4), "") for own in levels.values()),
                 behind,
@@ -161,7 +162,7 @@ class ValueOfInformation(Outcome):
         yield f"The best option on present knowledge is {best}: it has the highest expected net benefit."
         if tied := list(others.index[others["high"] >= 0]):
             yield f"The mean of {listing(tied)} cannot be told from its own, so that choice may be a tie."
-        if not evpi["estimate"]:
+        if not evpi["estimate"] and not wrong["estimate"]:
             limit = f" (at most {significant(evpi['high'], 2)})" * bool(evpi["high"])
             yield f"No other option beat it anywhere that was sampled, so further information is worth nothing{limit}."
             return
@@ -172,23 +173,21 @@ class ValueOfInformation(Outcome):
             yield f"The option most often best is {chances['estimate'].idxmax()}, but it loses more when it loses."
         yield f"Perfect information (the EVPI) is worth {self._spoken(evpi)}. No research can be worth more."
 
-    def _values_table(self, measure: str) -> Table:
+    def _values_table(self, measure: str) -> Table | None:
+        """Every set and study, and the inputs that are worth a line."""
         values, evpi = self._ranked(measure), self.rows("evpi")["estimate"].item()
-        kept = values[
-            (np.arange(len(values)) < _MOST_ROWS) & (values["high"] > _LITTLE * evpi)
-            | values.index.isin(list(self.sets))
-            | (measure == "evsi")
-        ]
-        rows = []
-        for name, own in kept.iterrows():
-            whole = [] if self.people is None else [(_large(own["estimate"] * self.people), "")]
-            label = f"{name} (set)" if measure == "evppi" and name in self.sets else str(name)
-            rows.append(Row(inert(label), False, [_cell(own, evpi), (percent(own["estimate"] / evpi), ""), *whole]))
-        rest = values.drop(kept.index)
-        most = percent_bound(max(rest["high"], default=0) / evpi)
-        remainder = f"{count_of(len(rest), 'other input')}, each worth at most {most} of the EVPI" * bool(len(rest))
+        inputs = values.drop(list(self.sets)) if measure == "evppi" else values[:0]
+        rest = inputs[(np.arange(len(inputs)) >= _MOST_ROWS) | (inputs["estimate"] < _LITTLE * evpi)]
+        kept, rows = values.drop(rest.index), []
+        for name, (estimate, low, high) in zip(kept.index, _texts(kept, evpi), strict=True):
+            value = kept["estimate"][name]
+            whole = [] if self.people is None else [(_large(value * self.people), "")]
+            label = f"{name} (set)" if measure == "evppi" and name in self.sets else name
+            rows.append(Row(inert(label), False, [(estimate, f"[{low}, {high}]"), (percent(value / evpi), ""), *whole]))
+        most = f"{'each ' * (len(rest) > 1)}worth at most {percent_bound(max(rest['high'], default=0) / evpi)}"
+        remainder = f"{count_of(len(rest), 'other input')}, {most} of the EVPI" * bool(len(rest))
         labels = [measure.upper(), "Of the EVPI", *["Population"] * (self.people is not None)]
-        return Table("Learning" if measure == "evppi" else "Study", labels, rows, remainder)
+        return Table("Learning" if measure == "evppi" else "Study", labels, rows, remainder) if rows else None
 
     def _on_inputs(self) -> Iterator[str]:
         values, evpi = self._ranked("evppi"), self.rows("evpi")["estimate"].item()
@@ -237,10 +236,9 @@ class ValueOfInformation(Outcome):
         return self.rows(measure).sort_values("estimate", ascending=False, kind="stable")
 
     def _spoken(self, value: "pd.Series[float]") -> str:
-        text = f"{_large(value['estimate'])} ({_large(value['low'])} to {_large(value['high'])}) for each decision"
-        return (
-            text if self.people is None else f"{text}, or {_large(value['estimate'] * self.people)} for the population"
-        )
+        ((estimate, low, high),) = _texts(value.to_frame().T, value["estimate"])
+        whole = "" if self.people is None else f", or {_large(value['estimate'] * self.people)} for the population"
+        return f"{estimate} ({low} to {high}) for each decision{whole}"
 
     def _fault(self) -> str | None:
         if fault := super()._fault():
@@ -279,10 +277,10 @@ def _large(value: float) -> str:
     return significant(value)
 
 
-def _cell(value: "pd.Series[float]", scale: float | None = None) -> tuple[str, str]:
-    """To three significant digits of `scale`, so that a column's numbers line up and noise gets no digits."""
-    estimate, low, high = value
-    size = max(abs(estimate), high - low) if scale is None else scale
-    places = max(2 - int(np.floor(np.log10(size))), 0) if 1e-4 <= size < 1e7 else None
-    texts = [significant(number) if places is None else f"{number:z,.{places}f}" for number in (estimate, low, high)]
-    return texts[0], f"[{texts[1]}, {texts[2]}]"
+def _texts(values: pd.DataFrame, scale: float) -> list[list[str]]:
+    """Each row's numbers, to three digits of `scale`, or one more where intervals would otherwise vanish."""
+    if not 1e-4 <= scale < 1e7:
+        return [[_large(number) for number in row] for row in values.to_numpy()]
+    narrow = (values["high"] - values["low"]).max() < _LITTLE * scale
+    places = max(2 + int(narrow) - int(np.floor(np.log10(scale))), 0)
+    return [[f"{number:z,.{places}f}" for number in row] for row in values.to_numpy()]

@@ -51,7 +51,7 @@ class Decision:
         return Interval(estimate, estimate - stretch * (estimate - low), estimate + stretch * (high - estimate))
 
     def levels(self, parts: Floats, runs: Sample) -> Interval:
-        """The means of some quantities, (options, quantities), from their gains' `parts` and the leader's `runs`."""
+        """The means of some quantities, (options, quantities), from one option's `runs` and the `parts` over it."""
         centre = np.average(runs.values, axis=0, weights=runs.weights)
         totals = np.zeros((len(self._sums), len(centre)))
         np.add.at(totals, runs.segments, (runs.values - centre) * (runs.weights / runs.weights.sum())[:, None])
