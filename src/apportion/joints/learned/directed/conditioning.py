@@ -14,14 +14,18 @@ import numpy as np
 
 from apportion.arrays import Bools, Floats, Ints
 from apportion.joints.learned.directed.family import Family, Moments, Whitening
+from apportion.joints.quadrature import Tabulated
 
-_MOST_STEPS = 12
+BLOCK_VALUES = 2**18  # in one array, so that it stays in the cache
+_SOUGHT = 5.5  # of an input's own spread, within which quadrature seeks its conditional
+_MOST_STEPS = 12  # nearly every row has settled by 4
 _FIRST_REACH, _SHRINKING = 2.5, 0.8  # the longest step in any one noise, which shrinks so that no row can cycle
 _RELAXATION = 0.1, 1.5  # the least and the most of a step to take
 # At first a large score says that the mean is far off, not that the spread is wide. Its cap rises by this factor.
 _TRUSTED_SQUARE = 3.0
 _SETTLED = 0.3  # the squared length of a step, in conditional standard deviations, that may be the last
-_CALLS = 30  # nanoseconds a row: what NumPy's calls for one family add, at the usual number of rows
+# Nanoseconds a row, as measured: an entry of the Hessian, a slope, a term of a matrix product, a family's calls.
+_ENTRY, _SLOPE, _PRODUCT, _CALLS = 0.7, 0.8, 0.02, 30
 _FURTHEST = 5.0  # in standard deviations; polynomials are not to be trusted beyond
 
 
@@ -95,9 +99,55 @@ class Conditioner:
         blocks = sum(block.size for block in self._blocks) + sum(front.block.size for front in self._fronts)
         slopes = sum(len(f.children) * (3 + len(f.parents)) * (2 - f.steady) for f in self.families)
         last = self.families[-1]
-        whitening = 0 if last.root is None else (2 + len(last.parents)) * (last.root.size / 50 + len(last.root))
+        whitening = 0 if last.root is None else (2 + len(last.parents)) * (_PRODUCT * last.root.size + len(last.root))
         terms = sum(len(family.powers) for family in self.families)
-        return 0.7 * blocks + 0.8 * slopes + whitening + terms + _CALLS * len(self.families)
+        return _ENTRY * blocks + _SLOPE * slopes + whitening + terms + _CALLS * len(self.families)
+
+    def whitening(self, orders: Ints, precision: type) -> Whitening | None:
+        """Of any correlated leaves, for these orders. It has no rows yet."""
+        return self.families[-1].whitening(np.argsort(orders)[:, self.parts[-1]], precision) if len(orders) else None
+
+    def along(self, order: Ints, values: Floats) -> Whitening | None:
+        """The same for rows that all follow one order."""
+        whitening = self.whitening(order[None], values.dtype.type)
+        return whitening and whitening._replace(orders=np.zeros(values.shape[1], int))
+
+    def scores(self, values: Floats, whitening: Whitening | None) -> tuple[Floats, Floats]:
+        """Each input's noise and spread."""
+        scores, spreads = np.empty_like(values), np.empty_like(values)
+        for family, part, parents in zip(self.families, self.parts, self.parents, strict=True):
+            means, spreads[part], _, _ = family.at(values[parents])
+            scores[part] = (values[part] - means) / spreads[part]
+        if whitening:
+            scores[part] = whitening.whitened(scores[part])
+            spreads[part] *= whitening.colour[0].diagonal()[:, None]
+        return scores, spreads
+
+    def conditional(self, values: Floats, place: int) -> Tabulated:
+        """The distribution of one input given all the others, by quadrature over its own and its children's laws."""
+        whitening = self.along(np.arange(len(values)), values)
+        means, spreads = (part[0] for part in self.families[place].at(values[self.parents[place]])[:2])
+        spreads = np.broadcast_to(spreads, means.shape)
+
+        def log_density(rows: Ints, grid: Floats) -> Floats:
+            logs, step = -np.square((grid - means[rows]) / spreads[rows]) / 2, max(1, BLOCK_VALUES // grid.size)
+            for family, part, parents in zip(self.families, self.parts, self.parents, strict=True):
+                if place not in parents:
+                    continue
+                given, children = values[parents][:, None, rows], values[part][:, None, rows]
+                for points in np.array_split(np.arange(len(grid)), min(-(-len(children) // step), len(grid))):
+                    tried = given.repeat(len(points), axis=1)
+                    tried[parents == place] = grid[points]
+                    found = family.at(tried.reshape(len(parents), -1))
+                    scores = (found.means.reshape(-1, *tried.shape[1:]) - children).reshape(found.means.shape)
+                    scores /= found.spreads
+                    if family.root is not None and whitening:
+                        scores = whitening.whiten[0] @ scores
+                    total = np.einsum("nr,nr->r", scores, scores) / 2 + np.log(found.spreads).sum(axis=0)
+                    logs[points] -= total.reshape(len(points), -1)
+            return logs
+
+        return Tabulated.of(log_density, means - _SOUGHT * spreads, means + _SOUGHT * spreads)
 
     def draw(self, rows: Rows) -> Floats:
         """`rows.values`, overwritten where they are not kept."""
@@ -170,15 +220,10 @@ class Conditioner:
                 own_rows.append(equations[:-1, 0])
             block = np.einsum("inr,jnr->ijr", equations[:-1], equations)
             if spread_slopes is not None:
-                squares, seen = np.square(scores) * kept, kept.sum(axis=0)
-                mean_square = squares.sum(axis=0) / np.maximum(seen, 1) + 1e-9
-                squares = kept * mean_square if family.root is not None else squares
-                squares *= np.minimum(trusted / mean_square, 1)
-                # Between Fisher's curvature and the observed one, so that a spread far out is reached in a few steps.
-                curvature = 2 * (np.minimum(mean_square, trusted) * seen + 1) / (seen + 1)
-                block[:count, :count] += np.einsum("inr,jnr->ijr", spread_slopes * kept, spread_slopes) * curvature
-                squares -= (1 + rows.spread_noise[part]) * kept
-                block[:count, -1] += np.einsum("inr,nr->ir", spread_slopes, squares)
+                squares = np.square(scores) * kept
+                if family.root is not None:
+                    squares = kept * (squares.sum(axis=0) / np.maximum(kept.sum(axis=0), 1))
+                _add_spreads(block[:count], squares, spread_slopes, kept, 1 + rows.spread_noise[part], trusted)
             hessian[self._blocks[k]] += block
         for k in range(self.inner - 1, -1, -1):
             front, row = self._fronts[k], hessian[self._fronts[k].row]
@@ -224,6 +269,16 @@ class Conditioner:
             variances[self.parts[k]] = np.square(spreads) + np.einsum("inr,inr->nr", through, slopes)
             rows.values[self.parts[k]] = means
         return rows.values, np.sqrt(np.maximum(variances, 1e-30))
+
+
+def _add_spreads(block: Floats, squares: Floats, slopes: Floats, kept: Floats, aims: Floats, trusted: float) -> None:
+    """Add to the parents' rows of a Hessian and gradient what the kept children's squared scores say of them."""
+    seen = kept.sum(axis=0)
+    mean_square = squares.sum(axis=0) / np.maximum(seen, 1) + 1e-9
+    # Between Fisher's curvature and the observed one, so that a spread far out is reached in a few steps.
+    curvature = 2 * (np.minimum(mean_square, trusted) * seen + 1) / (seen + 1)
+    block[:, : len(slopes)] += np.einsum("inr,jnr->ijr", slopes * kept, slopes) * curvature
+    block[:, -1] += np.einsum("inr,nr->ir", slopes, squares * np.minimum(trusted / mean_square, 1) - aims * kept)
 
 
 def _decorrelate(

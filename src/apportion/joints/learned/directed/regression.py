@@ -11,12 +11,15 @@ from apportion.arrays import Bools, Floats, Ints
 Term = tuple[int, ...]  # the inputs that a monomial multiplies, in rising order
 
 _MEAN_DEGREE, _SPREAD_DEGREE = 4, 3
-_MOST_TERMS, _MOST_PARENTS = 100, 24
+_MOST_TERMS, _MOST_PARENTS = 100, 24  # as many as a few thousand draws can fit
 _OFFERED = 28  # new terms in each round of a selection
 _MOST_ROUNDS = 5
 # In units of chi-square. A term that many inputs share is likely to be real, and pays only Akaike's price.
 _TERM_PRICE, _SHARED_PRICE = 7.0, 2.0
-_MOST_LUCK = 12.0
+_MOST_LUCK = 12.0  # times the price; a real term that is still missing makes large residuals too
+_PARENT_FAVOUR = 4  # how much more promising a term looks if it needs no new parent
+_MOST_SPREAD_STEPS, _SETTLED = 8, 1e-4  # nats per draw
+_MEAN_LOG_SIZE = -0.635  # of a standard normal value
 THINNEST = 1e-7  # of an input's standard deviation; exact relations get this much spread
 _NARROWEST_SHARE = 0.002  # of the draws: too few to vouch for a spread that falls still further
 
@@ -148,15 +151,12 @@ class Table:
             strangers = sorted(_inputs(every) - familiar)
             gram = features @ features.T
             # A term that rests on a few heavy rows or large residuals gains that much more by chance.
-            luck = (
-                np.square(features[:-1])
-                @ np.square(residuals)
-                / (gram.diagonal()[:-1] * (residuals @ residuals) + 1e-300)
-            )
+            expected = gram.diagonal()[:-1] * (residuals @ residuals) * (self.shares @ self.shares)
+            luck = np.square(features[:-1]) @ np.square(residuals) / (expected + 1e-300)
             chosen, slopes = _swept(
                 gram,
                 len(terms),
-                np.clip(luck / (self.shares @ self.shares), 1, _MOST_LUCK),
+                np.clip(luck, 1, _MOST_LUCK),
                 np.array([_SHARED_PRICE if term in shared else _TERM_PRICE for term in every]),
                 np.array([[j in term for j in strangers] for term in every], float),
                 self._parent_price,
@@ -185,7 +185,7 @@ class Table:
         features = (self.features(stems) * root).astype(np.float32)
         residuals = (residuals / max(np.linalg.norm(residuals), 1e-150)).astype(np.float32)
         scores = np.square((features * residuals) @ self._single.T) / (np.square(features) @ self._squares.T + 1e-30)
-        scores[:, sorted(parents)] *= 4
+        scores[:, sorted(parents)] *= _PARENT_FAVOUR
         squares = np.square(self._squares @ (residuals * features[0]))[allowed]
         offers = {(j, j): None for j in allowed[np.argsort(-squares)[:2]].tolist()}
         offers |= {(j,): None for j in allowed[np.argsort(-scores[0, allowed])[: _OFFERED // 2]].tolist()}
@@ -216,14 +216,15 @@ def _log_spreads(squares: Floats, features: Floats, shares: Floats, start: Float
         return np.array([level])
     weighted = features * shares
     if start is None:
-        # The mean of log |Z| is -0.635.
-        start = solved(weighted @ features.T, weighted @ (np.log(squares + 1e-8 * np.exp(2 * level)) / 2 + 0.635))
-    for _ in range(8):
+        start = solved(
+            weighted @ features.T, weighted @ (np.log(squares + 1e-8 * np.exp(2 * level)) / 2 - _MEAN_LOG_SIZE)
+        )
+    for _ in range(_MOST_SPREAD_STEPS):
         ratios = squares * np.exp(-2 * (start @ features).clip(-40, 40))
         slope = weighted @ (ratios - 1)
         step = solved((weighted * (1 + ratios)) @ features.T, slope)
         start = start + step
-        if step @ slope < 1e-4:
+        if step @ slope < _SETTLED:
             break
     return start
 
@@ -247,9 +248,8 @@ def _swept(
         usable = chosen | ((pivots > 1e-8) & (chosen.sum() < _MOST_TERMS))
         change = np.square(swept[-1, :-1]) / np.where(usable, pivots, np.inf)
         alone = np.where(chosen, uses @ (counts == 1), uses @ (counts == 0))
-        gains = -effective * np.log(np.maximum(1 - change / left, 1e-11)) - signs * luck * (
-            prices + parent_price * alone
-        )
+        costs = signs * luck * (prices + parent_price * alone)
+        gains = -effective * np.log(np.maximum(1 - change / left, 1e-11)) - costs
         best = int(gains[1:].argmax()) + 1 if len(gains) > 1 else 0
         if not best or gains[best] <= 1e-6:
             break

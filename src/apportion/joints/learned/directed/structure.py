@@ -13,8 +13,9 @@ _THIN = 0.03  # of an input's spread, left by a straight line through the others
 _LEAST_CURVATURE = 0.01  # nats per draw
 _CURVED_SHARE = 0.15  # of the inputs; chance gives a curved term to fewer
 _MOST_HUBS, _LEAST_CHILDREN = 4, 3
-_MOST_REFITS = 32
-_TRIAL_FITS = 120
+_TRIAL_FITS, _MOST_PASSED, _MOST_LOSING = 120, 32, 8  # bound a reordering to a second or two
+_NATS_TO_HALVE = 0.5  # the curvature that counts for as much as having half the neighbours
+_SHARED_BY, _SHARED_AMONG = 6, 0.1  # a count and a share of the inputs; a term that both exceed is no accident
 
 
 class Structure:
@@ -70,7 +71,7 @@ class Structure:
         children, stale = np.zeros(size), np.zeros(size, bool)
         while left.any():
             neighbours = ((linked | linked.T) & left).sum(axis=1) + children
-            leaf = int(np.where(left, neighbours / (1 + 2 * self._curvature), np.inf).argmin())
+            leaf = int(np.where(left, neighbours / (1 + self._curvature / _NATS_TO_HALVE), np.inf).argmin())
             if stale[leaf]:
                 self._refit(leaf)
                 linked[leaf], stale[leaf] = np.isin(np.arange(size), list(self.fits[leaf].parents)), False
@@ -86,7 +87,7 @@ class Structure:
         """Move hubs to the front, and parents behind their children, wherever that raises the likelihood."""
         for hub in self.hubs[:_MOST_HUBS][::-1]:
             place = self.order.index(hub)
-            if 0 < place <= _MOST_REFITS:
+            if 0 < place <= _MOST_PASSED:
                 order = [hub, *self.order[:place], *self.order[place + 1 :]]
                 self._try(order, gaining=self.order[:place], losing=[hub])
         tried, budget = set[tuple[int, int]](), _TRIAL_FITS
@@ -100,7 +101,7 @@ class Structure:
             parent, (start, stop) = edge[0], map(self.order.index, edge)
             passed = self.order[start + 1 : stop + 1]
             losing = [j for j in passed[::-1] if parent in self.fits[j].parents]
-            if len(losing) <= _MOST_REFITS // 4:
+            if len(losing) <= _MOST_LOSING:
                 budget -= self._try([*self.order[:start], *passed, parent, *self.order[stop + 1 :]], [parent], losing)
 
     def _try(self, order: list[int], gaining: list[int], losing: list[int]) -> int:
@@ -118,7 +119,9 @@ class Structure:
     def share_terms(self) -> None:
         """Offer each input the terms that many others use. Together, effects too faint to find one by one matter."""
         counts = Counter(t for fit in self.fits.values() for t in {*fit.mean_terms, *fit.spread_terms} if t)
-        shared = sorted(term for term, count in counts.items() if count >= max(6, len(self.order) / 10))
+        shared = sorted(
+            term for term, count in counts.items() if count >= max(_SHARED_BY, _SHARED_AMONG * len(self.order))
+        )
         for place, j in enumerate(self.order):
             self.fits[j] = self.table.select(j, np.array(self.order[:place], int), self.fits[j], shared)
 
