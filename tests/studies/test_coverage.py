@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from truths import gaussian, linear_truth, named, normal_draws, table
+from truths import gaussian, linear_truth, named, normal_draws, table, total
 
 import apportion as ap
 
@@ -55,7 +55,14 @@ def given_data(seed):
     return ap.shapley(x, outputs=kinked(x), rng=seed)
 
 
+def heavy_tailed(seed):
+    rng = np.random.default_rng(seed)
+    return named(np.c_[rng.standard_t(3, 8_000) / np.sqrt(3), rng.normal(size=(8_000, 2))])
+
+
+THIRDS = {measure: [1 / 3] * 3 for measure in KINKED}
 CASES = {
+    "a t3 input": (lambda seed: ap.shapley(heavy_tailed(seed), total, rng=seed), THIRDS),
     "independent draws": (lambda seed: ap.analyze(normal_draws(COV, 1_000, seed), linear, rng=seed), LINEAR),
     "autocorrelated chain": (lambda seed: ap.analyze(autocorrelated(seed), linear, rng=seed), LINEAR),
     "Metropolis chain": (lambda seed: ap.analyze(metropolis(seed), linear, rng=seed), LINEAR),

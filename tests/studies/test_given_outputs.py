@@ -1,7 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from truths import CANCELLING, CANCELLING_TRUTH, assert_agrees, named, normal_draws, table, total, uniform_draws, words
+from scipy import special, stats
+from truths import (
+    CANCELLING,
+    CANCELLING_TRUTH,
+    assert_agrees,
+    assert_covers,
+    named,
+    normal_draws,
+    table,
+    total,
+    uniform_draws,
+    words,
+)
 
 import apportion as ap
 
@@ -78,7 +90,9 @@ def test_an_integer_input_stays_whole():
         assert (x["count"] == x["count"].round()).all()
         return x["count"] + 0.05 * np.sin(1e4 * x.rate)
 
-    assert_agrees(ap.shapley(draws, model, rng=0), {"first_full": [0.5, 1], "shapley": [0.25, 0.75]}, widest=0.04)
+    assert_agrees(
+        ap.shapley(draws, model, rng=0), {"first_full": [0.5, 1 - 0.05**2 / 16], "shapley": [0.25, 0.75]}, widest=0.04
+    )
 
 
 def test_a_dict_of_labelled_outputs_is_matched_to_its_draws():
@@ -101,3 +115,34 @@ def test_a_fine_pattern_along_one_input_is_not_taken_for_noise():
     parts = np.array([0.5, effects.var(), 0.09])
     y = np.sin(2 * np.pi * x.X1) + effects[x.X2.astype(int)] + 0.3 * x.X3
     assert_agrees(ap.shapley(x, outputs=y, rng=0), {"first_full": parts / parts.sum()}, widest=0.12)
+
+
+def indicator_cost(share, level):
+    """c(J) / V for a standard normal above `level`, when the inputs J hold `share` of its variance."""
+    chance = stats.norm.sf(level)
+    return 2 * special.owens_t(level, np.sqrt(share / (2 - share))) / (chance * (1 - chance))
+
+
+def test_a_sharp_edge_that_is_not_yet_learned_is_not_taken_for_noise():
+    x, shares, level = normal_draws(np.eye(5), 4_000), np.array([0.8, 0.1, 0.07, 0.03, 0]), stats.norm.isf(0.05)
+    result = ap.shapley(x, outputs=x @ np.sqrt(shares) > level, rng=0)
+    assert_covers(result, {"total_independent": indicator_cost(shares, level)})
+    assert list(result.outputs.status) == ["ok"]
+    assert not (table(result, "unexplained").low > 0).any()
+
+
+def test_a_fine_pattern_in_two_inputs_is_not_taken_for_noise():
+    x = normal_draws(np.eye(3), 3_000)
+    result = ap.shapley(x, outputs=2 * np.sin(12 * x.X1) * np.sin(12 * x.X2) + x.X3, rng=0)
+    assert_covers(result, {"total_independent": [0.5] * 3, "shapley": [0.25, 0.25, 0.5]})
+    assert_agrees(result, {"first_full": [0, 0, 0.5]}, widest=0.04)
+    assert table(result, "unexplained").empty
+
+
+def test_outputs_in_another_order_are_withheld():
+    x = normal_draws(CANCELLING, 1_000)
+    y = total(x).to_numpy()
+    result = ap.shapley(x, outputs={"sorted": np.sort(y), "aligned": y}, rng=0)
+    assert list(result.outputs.status) == ["withheld", "ok"]
+    assert "not in the order of the draws" in result.outputs.reason[0]
+    assert table(result, "first_full", "sorted").estimate.isna().all()

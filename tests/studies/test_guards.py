@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from truths import (
     CANCELLING,
     Counted,
@@ -176,3 +177,30 @@ def test_a_fitted_distribution_is_checked_like_its_draws():
 def test_failures_of_a_lone_input_name_their_region():
     with pytest.raises(ap.FailedRunsError, match="Where `X1` is below"):
         ap.compare(normal_draws(np.eye(1), 500), lambda x: x.X1.where(x.X1 > 0), rng=0)
+
+
+def rare_loss(x):
+    """A loss of 30 about once in a thousand runs, which makes 48% of the variance."""
+    return x.X2 + 30 * ((x.X1 > 1.85) & (x.X3 > 1.85))
+
+
+@pytest.mark.parametrize("budget", [None, 30_000])
+def test_a_rare_loss_that_the_first_round_misses_is_found(budget):
+    model = Counted(rare_loss)
+    result = ap.shapley(gaussian(np.eye(3)), model, budget=budget, rng=4)
+    assert rare_loss(model.batches[0]).max() < 10
+    chance = stats.norm.sf(1.85) ** 2
+    shapley = table(result, "shapley").iloc[1]
+    assert shapley.status == "withheld" or shapley.low < 1 / (1 + 900 * chance * (1 - chance)) < shapley.high
+
+
+def test_a_result_says_how_rare_an_event_it_could_have_missed():
+    assert "rarer than about 1 in 200 may" in words(ap.shapley(gaussian(np.eye(2)), total, budget=620, rng=0))
+    assert "rarer than" not in words(ap.shapley(normal_draws(np.eye(2), 500), total, rng=0))
+
+
+def test_an_event_that_only_training_runs_met_widens_the_intervals():
+    study = ap.Study(gaussian(np.eye(3)), measures="shapley", budget=1_000, fewest_rounds=True, rng=0)
+    events = study.plan().iloc[:8]  # the first rows are for training
+    result = study.run(lambda x: x.X2 + 4 * x.X1.isin(events.X1))
+    assert table(result, "shapley").low.iloc[1] < 1 / (1 + 16 * 0.008)

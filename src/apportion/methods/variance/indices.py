@@ -218,11 +218,8 @@ class Estimation:
             for k, measure in enumerate(costs.design.measures):
                 doubt = pooled(costs.term.optimism[k]) / 2
                 if measure in self._main_effects:
-                    sums, variance, finer = map(pooled, self._main_effects[measure])
-                    regressed, redrawn = self._ratio(sums, variance), own[:, k, self._regressed(measure)]
-                    regressed = regressed._replace(high=regressed.high + finer)
-                    missed = redrawn[1] > regressed.high - finer
-                    own[:, k, self._regressed(measure)] = np.where(missed, redrawn, regressed)
+                    here = self._regressed(measure)
+                    own[:, k, here] = self._regression(measure, Interval(*own[:, k, here]), pooled)
                 if measure == "total_full" and not self.choice.whole.exact_map:
                     doubt = doubt + _ROUGH_MAP[0] + _ROUGH_MAP[1] * own[0, k].clip(0)
                 moved = own[:, k] + shift[k] + np.stack([0 * doubt, -below[k] - doubt, above[k] + doubt])
@@ -240,7 +237,28 @@ class Estimation:
         return found | {"unexplained": Interval(*np.where(noisy, share, np.nan))}
 
     def _ratio(self, sums: Floats, extra_variance: Floats | float = 0.0) -> Interval:
-        return intervals.ratio(sums, self._problem.source.clusters).interval(extra_variance)
+        """The jackknife interval, longer on the side that the segments are skewed to, with `extra_variance` added."""
+        clusters = self._problem.source.clusters
+        share, low, high = intervals.jackknife(
+            lambda own: own[:, 0] / own[:, 1], intervals.cluster_sums(sums, clusters)
+        )
+        extra = intervals.Ratio(share, 0 * share, int(clusters.max())).half_width(extra_variance)
+        return Interval(share, share - np.hypot(share - low, extra), share + np.hypot(high - share, extra))
+
+    def _regression(self, measure: str, redrawn: Interval, pooled: _Pooling) -> Floats:
+        """A first-order index by regression, unless runs at redrawn rows found clearly more."""
+        sums, variance, finer, _ = self._main_effects[measure]
+        tails = _heavy_tails(shares_of(*sums.mean(axis=0)), self._tails[self._regressed(measure)])
+        found = self._ratio(pooled(sums), pooled(variance + tails))
+        return np.where(redrawn.low > found.high, redrawn, found._replace(high=found.high + pooled(finer)))
+
+    @cached_property
+    def _tails(self) -> Floats:
+        """By player and output, the variance that the tail of its main effect leaves in doubt, squared."""
+        tails = np.zeros((len(self._problem.players), len(self.assessment.heavy)))
+        if "first_full" in self._main_effects:
+            tails[self._regressed("first_full")] = self._main_effects["first_full"].tail
+        return tails
 
     def _with_residual(self, costs: Costs, pooled: _Pooling) -> Interval:
         """Add c_r: as it was measured or, where that is narrower, as anything from none of the lack of fit to all."""
@@ -248,7 +266,8 @@ class Estimation:
         if self._problem.settings.estimator is not None:
             return self._ratio(pooled(sums))
         own = shares_of(*sums.mean(axis=0)).clip(0, 1)
-        extra = pooled(costs.term.refit_variance + _TAIL_FACTOR * own * (1 - own) * error.tail_allowance)
+        tails = _TAIL_FACTOR * own * (1 - own) * error.tail_allowance + _heavy_tails(own, self._tails)
+        extra = pooled(costs.term.refit_variance + tails + np.square(error.unmet))
         total, slack = sums[:, 1] + error.residual_variance[:, None, None], pooled(error.noise.slack)
         none, whole = (
             self._ratio(pooled(np.stack([sums[:, 0] + part, total], axis=1)), extra)
@@ -275,15 +294,26 @@ class Estimation:
         first, total, mean = map(with_hidden, bias[:3])
         # A map's error enters to first order. Where it fails its check, nothing smaller than that error is safe.
         mapped = 2 * mean + bias.variance_gap / 2 + fails(bias) * (np.sqrt(bias.largest) + bias.variance_gap / 2)
+        # Few random subsets free just one of k inputs that are read, yet its bias is a kth of a Shapley effect.
+        shapley = mean + np.outer(self.read, (total - bias.total).max(axis=0)) / self.read.sum()
         redrawn = ~self._regressed("first_full")[:, None]
         known = {
             "first_full": (bias.first_order * redrawn, bias.first_order * redrawn, first * redrawn),
             "total_independent": (-bias.total, total, bias.total),
-            "shapley": (0, mean, mean),
+            "shapley": (0, shapley, shapley),
         }
         each = [known.get(measure, (0, mapped, mapped)) for measure in design.measures]
         learned = np.array([~self._exact(measure) for measure in design.measures])[..., None]
         return np.array([[part + 0 * first for part in own] for own in each]).swapaxes(0, 1) * learned
+
+
+def _heavy_tails(shares: Floats, tails: Floats) -> Floats:
+    """A share s gains 1 - s of what its own input's tail adds to the variance, and loses s of another's.
+
+    No tail adds more than the part of the variance that it belongs to.
+    """
+    own, rest = np.square(shares), np.square(1 - shares)
+    return rest * np.minimum(tails, own) + own * np.minimum(tails.max(axis=0) - tails, rest)
 
 
 def with_hidden(bias: Floats) -> Floats:

@@ -20,6 +20,7 @@ _PIECES = (1, 8, 32, 128, 512)
 _ROWS_PER_PIECE = 8
 _SMOOTHING = 0.05  # in rows, at 32 pieces; only so that a knot with no rows near it follows its neighbours
 _NEXT_GAIN = 1 / 3  # at a jump, each fourfold refinement leaves a third of what it gained
+_TAIL_SHAPES = 0.35, 0.75  # a normal deviate's square stays below the first, and at 1 the variance is infinite
 _CLEAR = 4.5  # standard errors
 _MOST_WORK, _LEAST_MAPPED_ROWS, _REFIT_ROWS = 1e9, 4_000, 1_500  # work as in `Sampler.work`
 
@@ -31,11 +32,13 @@ class MainEffects(NamedTuple):
         sums: (segments, 2, inputs, outputs), the explained variance and the whole.
         variance: of the estimate, from the noise in the fitted curve and map, which the segments' spread can miss.
         finer: how much more a curve finer than the draws could explain.
+        tail: a further variance, where the curve's tail is so heavy that most sets of draws understate it.
     """
 
     sums: Floats
     variance: Floats
     finer: Floats
+    tail: Floats
 
 
 def first_full(sample: Sample, squares: Floats, columns: Ints) -> MainEffects:
@@ -59,7 +62,7 @@ def first_independent(
             unseen[sample.folds == fold] = last(sampler, sample.rows[sample.folds == fold])
         found = (_curve(sample, last(whole, sample.rows)) + _curve(sample, unseen)) / 2
         refits = [_explained(few, x := last(sampler, few.rows), _knots(np.sort(x), _PIECES[1]))[0] for sampler in folds]
-        found[-2] += (len(folds) - 1) * np.mean(refits, axis=1).var(axis=0)
+        found[-3] += (len(folds) - 1) * np.mean(refits, axis=1).var(axis=0)
         return found
 
     return _collected(in_threads(effect, columns), sample.means(squares[picks]))
@@ -67,31 +70,35 @@ def first_independent(
 
 def _collected(effects: Iterable[Floats], variance: Floats) -> MainEffects:
     table = np.stack(list(effects), axis=1)
-    return MainEffects(np.stack(np.broadcast_arrays(table[:-2], variance[:, None]), axis=1), table[-2], table[-1])
+    return MainEffects(np.stack(np.broadcast_arrays(table[:-3], variance[:, None]), axis=1), *table[-3:])
 
 
 def _curve(sample: Sample, x: Floats) -> Floats:
-    """For each output, the variance that `x` explains in each segment, and then the two allowances."""
+    """For each output, the variance that `x` explains in each segment, and then the three allowances."""
     ordered, best, score = x[order := np.argsort(x)], np.zeros(()), np.zeros(())
     total = np.average(np.square(sample.values), axis=0, weights=sample.weights)
     levels = np.count_nonzero(np.diff(ordered)) + 1
     if levels == 1:
-        return np.zeros((len(sample.clusters) + 2, sample.values.shape[1]))
+        return np.zeros((len(sample.clusters) + 3, sample.values.shape[1]))
     for pieces in (count for count in _PIECES if count * _ROWS_PER_PIECE <= len(x)):
         knots = np.unique(x) if levels <= pieces + 1 else _knots(ordered, pieces)
-        fitted, validated = _explained(sample, x, knots)
+        fitted, validated, curve = _explained(sample, x, knots)
         gain = validated.mean(axis=0) - score
         variance = 2 * (len(knots) - 1) * np.square((total - fitted.mean(axis=0)) / min(sample.effective, len(x)))
         finer = _NEXT_GAIN * gain * (pieces > _PIECES[1] and len(knots) < levels)
         better = (gain > 0) | (pieces == _PIECES[0])
         best, score = (
-            np.where(better, np.vstack([(fitted + validated) / 2, variance, finer]), best),
+            np.where(
+                better,
+                np.vstack([(fitted + validated) / 2, variance, finer, _tail_variance(sample, ordered, knots, curve)]),
+                best,
+            ),
             score + gain * better,
         )
         if len(knots) == levels:
             return best
-    left = total - best[:-2].mean(axis=0)
-    best[-1] = np.where(_left_between_neighbours(sample, order) < left, left, best[-1])
+    left = total - best[:-3].mean(axis=0)
+    best[-2] = np.where(_left_between_neighbours(sample, order) < left, left, best[-2])
     return best
 
 
@@ -105,19 +112,36 @@ def _left_between_neighbours(sample: Sample, order: Ints) -> Floats:
     return mean + _CLEAR * np.sqrt(np.square(weights) @ np.square(halves - mean))
 
 
+def _tail_variance(sample: Sample, ordered: Floats, knots: Floats, curve: Floats) -> Floats:
+    """Hill's estimator gives the shape of the squared curve's tail. Its error is carried to that tail's mean."""
+    count = int(np.sqrt(min(len(sample), sample.effective)))
+    left, past = _placed(np.concatenate([ordered[: count + 1], ordered[-count - 1 :]]), knots)
+    ends = curve[left] + past[:, None] * (curve[left + 1] - curve[left])
+    *top, edge = -np.sort(-np.square(ends), axis=0)[: count + 1] + 1e-300
+    shape = np.log(np.divide(top, edge)).mean(axis=0).clip(*_TAIL_SHAPES)
+    slope = (1 - shape) ** -2 - (1 - _TAIL_SHAPES[0]) ** -2
+    return np.square(edge / len(sample) * shape * slope) * count
+
+
 def _knots(ordered: Floats, pieces: int) -> Floats:
     shares = (1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2  # closer together in the tails
     knots = np.unique(ordered[(shares * (len(ordered) - 1)).round().astype(int)])
     return knots if len(knots) > 1 else knots + np.array([0, 1])
 
 
-def _explained(sample: Sample, x: Floats, knots: Floats) -> tuple[Floats, Floats]:
-    """In each segment, the mean of y^2 - (y - m)^2 for the curve m of all the rows, and that of the other segments."""
+def _placed(x: Floats, knots: Floats) -> tuple[Ints, Floats]:
+    """Each value's piece, and how far along it the value lies."""
+    place = np.interp(x, knots, np.arange(len(knots)))
+    left = np.minimum(place.astype(int), len(knots) - 2)
+    return left, place - left
+
+
+def _explained(sample: Sample, x: Floats, knots: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each segment's mean of y^2 - (y - m)^2, for m fitted to all rows and to the other segments; and the first m."""
     segments, size, weights = len(sample.clusters), len(knots), sample.weights / sample.weights.mean()
-    place = np.interp(x, knots, np.arange(size))
-    left = np.minimum(place.astype(int), size - 2)
+    left, past = _placed(x, knots)
     # Each row lies under two hat functions, so the normal equations are tridiagonal.
-    hats, nodes = np.stack([left + 1 - place, place - left]), sample.segments * size + left + np.array([[0], [1]])
+    hats, nodes = np.stack([1 - past, past]), sample.segments * size + left + np.array([[0], [1]])
     design = csr_array(
         ((hats * weights).T.ravel(), nodes.T.ravel(), 2 * np.arange(len(x) + 1)), (len(x), segments * size)
     )
@@ -138,4 +162,4 @@ def _explained(sample: Sample, x: Floats, knots: Floats) -> tuple[Floats, Floats
     def explained(m: Floats) -> Floats:
         return (m * (2 * moments - diagonal * m - 2 * beside * np.roll(m, -1, axis=-2))).sum(axis=1) / masses
 
-    return explained(curve), explained(curves)
+    return explained(curve), explained(curves), curve

@@ -1,17 +1,22 @@
 """The variance that no input explains: a stochastic model's, or that of a column left out."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from apportion import intervals
-from apportion.arrays import Bools, Floats
+from apportion.arrays import Bools, Floats, Ints
 from apportion.draws.sample import Sample, mid_ranks
 
 _CLEAR = 1.5  # half-widths by which noise must exceed 0 to be reported
 _LEAST_NOISE = 0.02  # of the variance; with outputs alone, less is simply counted as lack of fit
 _ROUGHEST_DEGREE = 6
-_MOST_NEIGHBOURS = 10_000
+_MOST_NEIGHBOURS, _MOST_PAIRED_INPUTS = 10_000, 30
+_CLEAR_PATTERN = 4.5  # standard errors, which hundreds of pairs of inputs seldom reach by chance
+_UNSEEN_PATTERN = 4  # neighbours share only a part of a fine pattern
+_GAINS_TO_COME = 4  # the sum of all further gains, if the error falls as slowly as the sixth root of the rows
+_MOSTLY = 0.5  # of the noise; with more of it in doubt, none is claimed
 
 
 class Noise(NamedTuple):
@@ -25,6 +30,12 @@ class Noise(NamedTuple):
     def none(cls, residual_variance: Floats) -> "Noise":
         outputs = residual_variance.shape[1]
         return cls(np.zeros_like(residual_variance), np.zeros(outputs), np.zeros(outputs, bool))
+
+    def doubting(self, pattern: Floats, gain: intervals.Ratio) -> "Noise":
+        """Given the `pattern` that neighbours share, and the `gain` in the surrogate from four times the rows."""
+        unlearned = _UNSEEN_PATTERN * pattern + _GAINS_TO_COME * np.maximum(gain.estimate - gain.half_width() / 2, 0)
+        found = self.found & (unlearned < _MOSTLY * self.variance.mean(axis=0))
+        return Noise(self.variance * found, (self.slack + unlearned) * found, found)
 
 
 def from_pairs(residuals: Sample, partners: Floats, residual_variance: Floats, possible: Bools) -> Noise:
@@ -60,3 +71,26 @@ def from_neighbours(residuals: Sample, residual_variance: Floats) -> Noise:
     gaps = np.where(levelled, (codes != codes[neighbours]) * apart, np.square(ranks - ranks[neighbours]))
     closeness = max(1 - gaps.mean(axis=0).sum() / apart.sum(), 0.1)
     return from_pairs(pool, pool.values[neighbours] / closeness**_ROUGHEST_DEGREE, residual_variance, possible)
+
+
+def shared_by_neighbours(residuals: Sample, predictions: Floats) -> Floats:
+    """The largest clear covariance of residuals between rows that are close in two inputs, or in their prediction."""
+    picks = residuals.spaced(_MOST_NEIGHBOURS)
+    sample, found = residuals.only(picks), np.zeros(residuals.values.shape[1])
+    ranks = np.array([mid_ranks(column, sample.weights) for column in sample.rows.T])
+    # An input that acts only in a pattern with another still leaves its mark on the residuals' size.
+    marks = np.abs(np.abs(ranks - 0.5) @ (sizes := np.abs(sample.values)) - 0.25 * sizes.sum(axis=0)).max(axis=1)
+    ranks = ranks[np.argsort(-marks)[:_MOST_PAIRED_INPUTS]]
+
+    def shared(order: Ints, values: Floats) -> Floats:
+        apart = np.flatnonzero(np.diff(sample.segments[order]))  # within a segment, rows may be related anyway
+        products = values[order[apart]] * values[order[apart + 1]]
+        return products.mean(axis=0) * (products.sum(axis=0) > _CLEAR_PATTERN * np.linalg.norm(products, axis=0))
+
+    for first, second in combinations(ranks, 2):
+        strips = (first * len(sample) ** 0.5).astype(int)
+        found = np.maximum(found, shared(np.lexsort((second, strips)), sample.values))
+    own = [
+        shared(np.argsort(column), values) for column, values in zip(predictions[picks].T, sample.values.T, strict=True)
+    ]
+    return np.maximum(found, own)

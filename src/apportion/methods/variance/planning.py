@@ -23,8 +23,9 @@ _FIRST_PER_INPUT, _MOST_FIRST_POINTS = 200, 9_600
 _GROWTH = 4  # each round halves the standard errors
 _LONGEST_STEP = 1.6 * _GROWTH  # a limit this near is reached at once, which saves a last small round
 # A round must multiply its kind of rows by this much to be worth a refit, or a user's wait.
-_WORTH_OWN_ROWS, _WORTH_DELTA_ROWS, _WORTH_GENERATED_ROWS = 1.1, 1.25, 1.5
+_WORTH_OWN_ROWS, _WORTH_A_SEARCH, _WORTH_GENERATED_ROWS = 1.1, 1.25, 1.5
 _MOST_POINTS, _MOST_POINTS_UNASKED, _MOST_WITH_GENERATED = 100_000, 30_000, 12_000
+_SEARCHED_POINTS = 10_000  # they meet a 1-in-1,000 event ten times, and one of 1 in 3,000 nineteen times in twenty
 _MOST_RUNS_UNASKED = 200_000
 _MOST_REDRAWN_VALUES = 2**25  # they are all kept, and saved with the study
 # The share of a budget that goes to single rows. The rest is kept for redrawn rows, and for repeats.
@@ -76,8 +77,11 @@ class Planner:
 
     def next_round(self) -> list[Batch]:
         if (error := self.assess()) is None:
-            return []
-        return self._points(error) or self._repeats(error) or self._redraws(error) or self._for_delta()
+            return self._search(_SEARCHED_POINTS)
+        if self.problem.settings.budget is None:
+            return self._points(error) or self._search(_SEARCHED_POINTS) or self._repeats(error) or self._redraws(error)
+        most = _MOST_POINTS if self.problem.wants_delta else _SEARCHED_POINTS
+        return self._points(error) or self._repeats(error) or self._redraws(error) or self._search(most)
 
     @property
     def spare(self) -> int:
@@ -124,7 +128,7 @@ class Planner:
     def _points(self, error: SurrogateError) -> list[Batch]:
         """More single rows, while a better surrogate or more held-out runs would narrow the intervals."""
         problem, own, count = self.problem, self._own, int((self.log.known.roles != Role.REPEAT).sum())
-        residual = _worst(error, error.residual_variance.mean(axis=0))
+        residual = _worst(error, error.residual_variance.mean(axis=0) + error.unmet)
         # c_r lies between 0 and Var r, and the cross term is twice a covariance of r with something of unit variance.
         misfits = residual / 2 > problem.precision
         noisy_cross = 2 * np.sqrt(residual / len(error.held_out)) > problem.precision
@@ -149,12 +153,11 @@ class Planner:
             share = 1
         return min(_MOST_POINTS, int(share * budget))
 
-    def _for_delta(self) -> list[Batch]:
-        """What is left of a stated budget, where it would narrow delta's intervals."""
-        problem, own = self.problem, self._own
-        stop = int(min(problem.source.size, _MOST_POINTS, own + self._room))
-        wanted = problem.wants_delta and problem.settings.budget is not None and stop > _WORTH_DELTA_ROWS * own
-        return [problem.source.points(own, stop)] if wanted else []
+    def _search(self, most: int) -> list[Batch]:
+        """Rows that no interval asks for. They may meet a rare event, and delta has no other source."""
+        own = self._own
+        stop = int(min(self.problem.source.size, most, own + self._room))
+        return [self.problem.source.points(own, stop)] if stop > _WORTH_A_SEARCH * own else []
 
     def _generated(self, count: int) -> list[Batch]:
         """Training rows from the learned distribution, once every real draw has been run."""

@@ -21,6 +21,7 @@ from apportion.surrogates.features import Coordinates, Hinges, InputTransform, w
 from apportion.surrogates.network import train
 from apportion.surrogates.screening import inputs_read
 from apportion.surrogates.surrogate import Surrogate
+from apportion.threads import in_threads
 
 _MOST_ANCHORS = 12_000
 _MOST_VALUES = 4e7
@@ -29,7 +30,7 @@ _MOST_HELD, _MIDDLE_SUBSETS = 10, 12
 _TAILS = np.array([0.001, 0.004, 0.016])  # shares of the anchors, on each side
 _MOST_NETWORKS = 36
 _NETWORK_TARGETS = 4
-_KNOTS = 23
+_KNOTS, _MOST_PRODUCTS, _CURVED_FEATURES = 23, 260, 1_500
 _BEYOND_DOUBT = 3  # standard errors; the largest of many subsets is taken
 _NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
 
@@ -98,7 +99,8 @@ def check(
     importance: Importance | None = None,
 ) -> SamplerBias:
     """`folds[f]` has not seen the segments of `draws` that are f modulo their number."""
-    read = np.bincount(players.owners, inputs_read(surrogate, draws.rows)) > 0
+    columns_read = inputs_read(surrogate, draws.rows)
+    read = np.bincount(players.owners, columns_read) > 0
     # Single inputs get `first_full` without a sampler, so a few of them are enough to judge it by.
     groups = np.bincount(players.owners) > 1
     held = np.lexsort((rng.random(len(players)), ~read, ~groups))[: max(groups.sum(), _MOST_HELD)]
@@ -139,7 +141,7 @@ def check(
         costs[chosen, part] = (first * second).mean(axis=2)
         own_costs[chosen, part] = np.square(first - second).mean(axis=2) / 2
         excess[chosen, part] = tails[chosen, part] @ (first * second - blind[chosen, None]) / count
-    bias, error = _predictable(rows, kept, changes.swapaxes(0, 1), costs.mean(axis=0), rng)
+    bias, error = _predictable(rows, kept, columns_read, changes.swapaxes(0, 1), costs.mean(axis=0), rng)
     # Far out, a few draws cannot teach the sampler, and its errors follow no pattern that a regression could find.
     # Whatever it costs there beyond what knowing nothing would cost is bias all the same.
     stray = excess.mean(axis=0) - excess.std(axis=0) / np.sqrt(segments) / 2
@@ -166,7 +168,7 @@ def _tails(rows: Floats, kept: Bools) -> Bools:
 
 
 def _predictable(
-    rows: Floats, kept: Bools, changes: Floats, costs: Floats, rng: np.random.Generator
+    rows: Floats, kept: Bools, read: Bools, changes: Floats, costs: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The mean square of the part of each subset's `changes` that its kept inputs predict, and its standard error."""
     segments, flat = len(rows), rows.reshape(-1, rows.shape[-1])
@@ -177,8 +179,10 @@ def _predictable(
     correlations, usable = standard @ standard.T / len(flat), kept[:, sources]
     bias, error = np.zeros((2, *costs.shape))
 
-    def record(subset: int, features: Floats, part: slice) -> None:
-        found, doubt = _projection(features.reshape(len(features), segments, -1)[:, part], changes[subset, part])
+    def projected(subset: int, features: Floats, part: slice = slice(None)) -> tuple[Floats, Floats]:
+        return _projection(features.reshape(len(features), segments, -1)[:, part], changes[subset, part])
+
+    def record(subset: int, found: Floats, doubt: Floats) -> None:
         stronger = found - doubt > bias[subset] - error[subset]
         bias[subset, stronger], error[subset, stronger] = found[stronger], doubt[stronger]
 
@@ -194,16 +198,37 @@ def _predictable(
             features = Hinges.of(
                 lone, Coordinates.of(lone, InputTransform.of(lone), "transformed", whiten=False), _KNOTS
             )(lone)
-        record(subset, features, slice(None))
+        record(subset, *projected(subset, features))
     several = relevant[kept[relevant].sum(axis=1) > 1]
     several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
     if len(several):
         # A transformed column replaces its raw one.
         last = np.flatnonzero(~np.isin(coordinates.matrix.argmax(axis=1), np.flatnonzero(transform.changes)))
+        # Products are formed first with the inputs that the output reads, and then with those linked to many others.
+        last = last[np.lexsort((-np.square(correlations[last]).sum(axis=1), ~read[sources[last]]))]
+
+        def curved(subset: int) -> tuple[Floats, Floats]:
+            return projected(subset, _quadratic(standard[last[usable[subset, last]]].clip(-4, 4)))
+
+        # With many inputs each of these is slow, and the subsets that keep the most are the likeliest to be biased.
+        fullest = several[np.argsort(-kept[several].sum(axis=1), kind="stable")][
+            : _CURVED_FEATURES // len(last)
+        ].tolist()
+        for subset, found in zip(fullest, in_threads(curved, fullest), strict=True):
+            record(subset, *found)
         inputs = (standard[last].clip(-4, 4) * usable[several][:, last, None]).astype(np.float32)
         for subset, hidden in zip(several.tolist(), _learned_features(inputs, changes[several], rng), strict=True):
-            record(subset, hidden, slice(1, None, 2))
+            record(subset, *projected(subset, hidden, slice(1, None, 2)))
     return bias, error
+
+
+def _quadratic(columns: Floats) -> Floats:
+    """Each column, its square, and as many products as may be, with the first columns first.
+
+    A scale that many effects inform is a sum of such terms, each too faint to learn. A projection need not learn them.
+    """
+    first, second = (own[: max(_MOST_PRODUCTS - len(columns), 0)] for own in np.triu_indices(len(columns), 1))
+    return np.vstack([columns, np.square(columns), columns[first] * columns[second]])
 
 
 def _learned_features(inputs: Floats, changes: Floats, rng: np.random.Generator) -> Floats:

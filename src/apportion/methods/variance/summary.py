@@ -238,8 +238,9 @@ def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list
     if "delta" in problem.settings.measures and not problem.wants_delta:
         notes.append("delta is left out: it is defined for single inputs, not for groups.")
     own_runs = int(log.known.own.sum())
-    if own_runs < min(1_000, problem.source.size):
-        notes.append(f"With so few runs, an event rarer than about 1 in {own_runs // 3} may not have been seen.")
+    if own_runs < problem.source.size:
+        rarest = int(float(f"{own_runs / 3:.2g}"))  # the rule of three
+        notes.append(f"An event rarer than about 1 in {rarest:,} may have been missed.")
     for output in sorted(set(log.output_names) & set(problem.joint.names)) * (not problem.has_model):
         notes.append(f'`{output}` is both an output and an input. If it is no input, pass outputs="{output}".')
     if estimation is not None and estimation.choice.tried > 1:

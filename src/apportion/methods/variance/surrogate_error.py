@@ -12,7 +12,7 @@ from apportion.draws.sample import Sample
 from apportion.errors import InputError
 from apportion.joints import Fitted
 from apportion.joints.sampler import Sampler
-from apportion.methods.variance.noise import Noise, from_neighbours, from_pairs
+from apportion.methods.variance.noise import Noise, from_neighbours, from_pairs, shared_by_neighbours
 from apportion.methods.variance.problem import Problem
 from apportion.methods.variance.runs import Points, Role, matches
 from apportion.randomness import stream
@@ -24,6 +24,7 @@ from apportion.surrogates.surrogate import Confined, Fitter, Scaling, Surrogate,
 
 _WILDEST = 1e3  # standard deviations; beyond it single precision would overflow in products
 _LEAST_EXPLAINED = 0.05  # of the variance; above what chains that drift alike would explain of shuffled outputs
+_USUAL_RATIO = 2  # training runs are missed by less than this many times what held-out runs are, but for rare events
 _MOST_JOINT_OUTPUTS = 20
 _TAIL_ROWS = 6  # of all the runs, so that about two are held out
 _MOST_POPULATION_VALUES = 2e7
@@ -36,8 +37,11 @@ class Fit(Scaling):
     surrogate: Surrogate
 
     @classmethod
-    def of(cls, problem: Problem, points: Points, earlier: Points | None = None) -> "Fit | None":
-        """None if every output is constant. An emulator's `earlier` runs join the training runs."""
+    def of(cls, problem: Problem, points: Points, earlier: Points | None = None, thinning: int = 1) -> "Fit | None":
+        """None if every output is constant. An emulator's `earlier` runs join the training runs.
+
+        With `thinning`, it learns from only one training run in so many.
+        """
         own = points[points.own]
         if not (live := ~untrusted.constant(own.values)).any():
             return None
@@ -48,7 +52,7 @@ class Fit(Scaling):
         usable = points[(points.roles != Role.REPEAT) & np.isfinite(points.values).all(axis=1)]
         values = scaling.standardised(usable.values).clip(-_WILDEST, _WILDEST)
         runs, tested = Sample.independent(usable.rows, 1).with_values(values), usable.roles == Role.HELD_OUT
-        training, held_out = runs.only(~tested), runs.only(tested)
+        training, held_out = runs.only(np.flatnonzero(~tested)[::thinning]), runs.only(tested)
         # Below this error, neither the bound on c_r nor the noise of the cross term exceeds the precision.
         tolerance = min(problem.precision / 2, problem.precision**2 * len(held_out) / 2)
         rng = stream(problem.settings.seed, "surrogate")
@@ -135,12 +139,33 @@ class SurrogateError:
     def noise(self) -> Noise:
         """The variance that no input explains."""
         if not self.problem.has_model:
-            return from_neighbours(self.residuals, self.residual_variance)
+            return self._noise_of_given_outputs()
         source, (first, second) = self.problem.source, self._repeats
         if not self.stochastic.any() or len(np.unique(source.segments(first.positions))) < source.segment_count:
             return Noise.none(self.residual_variance)
         own, partners = (self.fit.residuals(first.rows, outputs) - self._offset for outputs in (first.values, second))
         return from_pairs(source.sample(first, own), partners, self.residual_variance, self.stochastic)
+
+    def _noise_of_given_outputs(self) -> Noise:
+        """What is unlearned is not noise. It shows among neighbours, and in an error that falls with more rows."""
+        noise = from_neighbours(self.residuals, self.residual_variance)
+        if not noise.found.any():
+            return noise
+        fit, points, held_out = self.fit, self.points, self.held_out
+        runs = self.problem.source.sample(points, fit.residuals(points.rows, points.values) - self._offset)
+        pattern = shared_by_neighbours(runs, fit.surrogate(runs.rows))
+        fewer = Fit.of(self.problem, points, thinning=4)
+        assert fewer is not None
+        gain = held_out.means(fewer.residuals(held_out.rows, held_out.values) ** 2) - self.residual_variance
+        return noise.doubting(pattern, intervals.mean(gain, held_out.clusters))
+
+    @cached_property
+    def unmet(self) -> Floats:
+        """The variance of rare events that training runs met, and no held-out run did."""
+        training = self.points[self.points.roles == Role.TRAINING]
+        squares = np.square(self.fit.residuals(training.rows, training.values) - self._offset)
+        missed = np.average(squares, axis=0, weights=self.problem.source.weights(training.positions))
+        return np.maximum(missed - _USUAL_RATIO * self.residual_variance.mean(axis=0), 0)
 
     @cached_property
     def lack_of_fit(self) -> Floats:
