@@ -29,7 +29,7 @@ from apportion.surrogates.surrogate import Surrogate
 # Work is counted, not timed, so that results repeat. A unit is roughly a nanosecond.
 _PILOT_WORK, _LEAST_WORK, _MOST_WORK, _MOST_WORK_PER_INPUT = 1e8, 5e7, 1.5e9, 2e7
 _ROWS_AT_ANY_COST = 6e5  # however slow the sampler, since fewer would leave a large share noisier than its draws do
-_STATED_EFFORT = 3  # a stated distribution has no error of its own for the noise to hide behind
+_STATED_WORK_PER_INPUT = 1e8  # a stated distribution has no error of its own for the noise to hide behind
 _CROSS_EFFORT = 0.2  # the residual is small beside the surrogate
 _BEYOND_DOUBT = 3  # standard errors
 _REFIT_ANCHORS, _REFIT_PLAYERS, _REFIT_SHARE = 1_500, 8, 0.005
@@ -74,19 +74,17 @@ class SurrogateTerms:
         Their biases from the finite draws are equal and opposite, so the mean has neither. Without `both`, neither
         has seen them.
         """
-        effort = 1 if self.folds else _STATED_EFFORT
         integration = self._integration(anchors, self._own_cost, rng, both=both, shares=True)
         refit = np.zeros_like(integration.indices)
         if self.folds and isinstance(self.design, RosenblattDesign):
             refit = self._refit_variance(self.design, integration.indices, anchors, rng)
-        integration.refine(self._precision, self.doubt + refit, _LEAST_WORK, effort * self._most_work)
+        integration.refine(self._precision, self.doubt + refit, _LEAST_WORK, self._most_work)
         return Term(integration.sums, integration.gap(_BEYOND_DOUBT) * bool(self.folds), refit)
 
     def cross(self, residuals: GivenAnchors, rng: np.random.Generator) -> Floats:
         """2 cov(g, r)."""
-        effort = _CROSS_EFFORT * (1 if self.folds else _STATED_EFFORT)
         integration = self._integration(residuals, self._cross_cost, rng, both=True, shares=False)
-        integration.refine(self._precision, self.doubt, effort * _LEAST_WORK, effort * self._most_work)
+        integration.refine(self._precision, self.doubt, _CROSS_EFFORT * _LEAST_WORK, _CROSS_EFFORT * self._most_work)
         return integration.sums
 
     def corrected(self, anchors: GivenAnchors, importance: Importance, rng: np.random.Generator) -> Term:
@@ -162,7 +160,8 @@ class SurrogateTerms:
 
     @property
     def _most_work(self) -> float:
-        return max(_MOST_WORK + _MOST_WORK_PER_INPUT * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
+        per_input = _MOST_WORK_PER_INPUT if self.folds else _STATED_WORK_PER_INPUT
+        return max(_MOST_WORK + per_input * self.whole.size, _ROWS_AT_ANY_COST * self.whole.work)
 
     @property
     def _outputs(self) -> int:

@@ -116,7 +116,7 @@ class Estimation:
             wanted = np.array([self._wanted(measure) for measure in design.measures])
             exact = np.array([self._exact(measure) for measure in design.measures])
             doubt = doubt + self._sampler_doubt(design)[1:].sum(axis=0)
-        variance = np.square(doubt / 4)  # an interval spans four standard errors
+        variance = np.square(doubt / 4) + error.heavy  # an interval spans four standard errors
         terms = SurrogateTerms(
             design, wanted, error.fit.surrogate, choice.whole, choice.folds, problem.precision, variance
         )

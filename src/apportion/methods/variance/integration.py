@@ -10,6 +10,7 @@ from apportion.methods.variance.designs import Design
 _NOISE_SHARE = 0.15  # of an index's variance, which widens its interval by 7%
 _WORST_FIRST = 10  # indices wait while another's Monte Carlo variance is this many times theirs
 _NEARLY_A_PASS = 0.25  # a whole pass through the draws has no noise from picking them, so is better than a large part
+_OVERHEAD = 5e6  # the work of a pair of sweeps, however small
 _OUTPUTS_SETTLED = 0.9  # the share of the outputs on which an index must be settled
 
 
@@ -110,7 +111,7 @@ class Integration:
             done = part.orders * count / (focused.orders * self._per_order) * part.covers
             self._totals = self._totals + done[..., None] * self._pair(part, count)
             self._passes += done
-            self._spent += self._work(part) * part.orders * count
+            self._spent += _OVERHEAD + self._work(part) * part.orders * count
 
 
 def _variance(by_segment: Floats) -> Floats:
