@@ -91,6 +91,12 @@ def test_no_headline_depends_on_the_units_of_other_outputs():
     ]
 
 
+def test_an_array_of_very_different_quantities_gets_no_common_headline():
+    text = screen(linear({f"summary[{name}]": [4 * 10**k, 3 * 10**k] for k, name in enumerate("abcdefg")}))
+    assert all(f"summary[{name}] " in text for name in "abcdefg")
+    assert "on average" not in text
+
+
 def test_scenarios_stand_side_by_side_and_all_fit_the_first_screen():
     result = forecast()
     for row in ("open at day 8 100 [", "R0 (64%) 40 to 24 closed at day 8", "gamma (80%) 2.2 to 1.0", "cost 100 ["):

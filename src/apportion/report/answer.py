@@ -22,13 +22,13 @@ MOST_SPOKEN, MOST_TABLED = 3, 16  # outputs; either way they fit a terminal's fi
 FEW_ROWS = 400  # from fewer, the ends of a 95% range are each placed by under ten rows
 
 
-def amount(value: float, sd: float) -> str:
-    """An output's value, to the digits that its standard deviation leaves worth reading, and at least two."""
+def amount(value: float, sd: float, *, coarse: bool = False) -> str:
+    """An output's value, to the digits that its SD leaves worth reading. Unless `coarse`, it keeps at least two."""
     if not (0 < sd < np.inf and 0 < abs(value) < np.inf):
         return significant(value)
-    places = 1 - math.floor(math.log10(min(abs(value), sd / 2)))
+    places = 1 - math.floor(math.log10(sd / 2 if coarse else min(abs(value), sd / 2)))
     rounded = round(float(value), places)
-    return significant(rounded, min(math.floor(math.log10(abs(rounded))) + 1 + places, 15))
+    return significant(rounded, min(math.floor(math.log10(abs(rounded))) + 1 + places, 15)) if rounded else "0"
 
 
 def with_remaining_sd(view: Single) -> Grid:
@@ -75,12 +75,11 @@ class _Answer:
     def number(self, column: str) -> str:
         row = self.view.summary.iloc[0]
         # A mean of 0.003 with an SD of 1 says no more than 0 does, unless the output keeps one sign.
-        lost = abs(row[column]) < row["sd"] / 50 and row["range_low"] < 0 < row["range_high"]
-        return "0" if lost and has_moments(self.view) else self.amount(row[column])
+        return self.amount(row[column], coarse=row["range_low"] < 0 < row["range_high"])
 
-    def amount(self, value: float) -> str:
+    def amount(self, value: float, *, coarse: bool = True) -> str:
         row = self.view.summary.iloc[0]
-        return amount(value, np.fmin(row["sd"], row["range_high"] - row["range_low"] or np.nan))
+        return amount(value, np.fmin(row["sd"], row["range_high"] - row["range_low"] or np.nan), coarse=coarse)
 
     def value(self, i: int) -> str:
         return spoken(self.grid.lead, self.grid.measure(self.grid.lead).estimate[0, i])
@@ -127,7 +126,7 @@ class _Answer:
         means = curve.loc[curve["input"] == grid.inputs[i], "mean"]
         if REMAINING_SD in grid.measures:
             (left, low, high), sd = np.array(grid.measure(REMAINING_SD))[:, 0], self.number("sd")
-            after = self.amount(left[i] if left[i] > self.view.summary["sd"].iloc[0] / 1000 else 0)
+            after = self.amount(left[i])
             change = f"cut the SD from {sd} to {after}" if after != sd else f"leave the SD at {sd}"
             yield f"Learning {grid.inputs[i]} would {change}{unit}."
             if high[best := int(left.argmin())] < low[i] and self.amount(left[best]) != after:
@@ -136,7 +135,7 @@ class _Answer:
             yield f"A move of {grid.inputs[i]} across its grid changes the output by about {self.value(i)}{unit}."
         elif len(means) and has_moments(self.view):
             event, ends = self.view.is_event, (means.min(), means.max())
-            least, most = (percent(end, 3) if event else self.amount(end) for end in ends)
+            least, most = (percent(end, 3) if event else self.amount(end, coarse=False) for end in ends)
             noun = "probability" if event else "mean"
             yield f"Depending on {grid.inputs[i]}, the {noun} lies between {least} and {most}{unit}."
 
@@ -230,8 +229,8 @@ def _over_series(view: Series) -> Iterator[str]:
 def _table(entries: Iterator[Row], count: int) -> Table:
     rows = list(islice(entries, MOST_TABLED))
     rows = rows if rows[-1].cells else rows[:-1]
-    ranged = any(row.cells[0][1] for row in rows if row.cells)
-    labels = [f"Mean{' [95% range]' * ranged}", "Leading input", "SD"]
+    ranged, falls = (any(row.cells[k][1] for row in rows if row.cells) for k in (0, 2))
+    labels = [f"Mean{' [95% range]' * ranged}", "Leading input", "SD falls" if falls else "SD"]
     hidden = count - sum(bool(row.cells) for row in rows)
     return Table("Output", labels, rows, count_of(hidden, "more row") if hidden else "")
 
@@ -239,7 +238,7 @@ def _table(entries: Iterator[Row], count: int) -> Table:
 def _table_key(table: Table, series: bool) -> str:
     cells = [row.cells for row in table.rows if row.cells]
     entries = {
-        "The SD is given as it is, and as it would be once the leading input is learned.": any(c[2][1] for c in cells),
+        "The SD would fall as shown if the leading input were learned.": any(c[2][1] for c in cells),
         "A question mark means that another input may equal the leading one.": any(c[1][0][-1] == "?" for c in cells),
         "Of a series or an array, the most uncertain element is shown.": series,
     }

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from apportion.coordinates import parse
 from apportion.names import count_of
 from apportion.report.answer import answer, with_remaining_sd
 from apportion.report.findings import Findings
@@ -133,11 +134,11 @@ UNTRUSTED_NUMBERS = "Withheld estimates are shown on request. Do not rely on the
 
 def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outline:
     """The prediction, then one ranking for each output or comparison, and then the rest."""
-    names = {"Inputs": list(filter(None, findings.indices["input"].unique())), "Outputs": [*findings.outputs["output"]]}
+    inputs, outputs = list(filter(None, findings.indices["input"].unique())), list(findings.outputs["output"])
     facts = {
-        f"{kind} ({len(own):,})": listing([_with_label(name, findings) for name in own], most)
-        for (kind, own), most in zip(names.items(), (500, 30), strict=True)
-        if len(own)
+        f"{kind} ({len(names):,})": listing(list(_by_variable(names, findings)), most)
+        for kind, names, most in (("Inputs", inputs, 500), ("Outputs", outputs, 30))
+        if names
     }
     findings = findings.for_readers()
     first: list[Section] = []
@@ -159,8 +160,15 @@ def outline(title: str, findings: Findings, *, withheld: bool = False) -> Outlin
     return Outline(title, sections, findings, _key(sections, findings), facts, findings.sampler, answer(findings))
 
 
-def _with_label(name: str, findings: Findings) -> str:
-    return name if (label := findings.label(name)) == name else f"{name} ({label})"
+def _by_variable(names: list[str], findings: Findings) -> Iterator[str]:
+    """The names for the audit trail, with their labels. A long array is given by its ends."""
+    arrays = defaultdict(list)
+    for name in names:
+        arrays[parse(name)[0]].append(name)
+    for variable, own in arrays.items():
+        whole = {variable: f"{own[0]} to {own[-1]}"} if len(own) > MOST_ROWS else dict(zip(own, own, strict=True))
+        for name, text in whole.items():
+            yield text if (label := findings.label(name)) == name else f"{text} ({label})"
 
 
 def _single(view: Single, findings: Findings, withheld: bool, cautioned: bool) -> Iterator[Section]:

@@ -99,7 +99,7 @@ def _cell(measure: str, numbers: Floats, i: int) -> tuple[str, str]:
     """Input `i` of a column of (3, inputs)."""
     if measure == REMAINING_SD:
         sd = float(np.nanmax(numbers))
-        estimate, low, high = (amount(0 if value < sd / 1000 else value, sd) for value in numbers[:, i])
+        estimate, low, high = (amount(value, sd, coarse=True) for value in numbers[:, i])
         if low == high:  # the interval takes the present SD as exact, and must not look surer than that
             return estimate, ""
     else:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from apportion.wording import NUMBER
 MOST_VIEWS_OF_A_KIND = 6
 MOST_VARIABLES = 12
 SHORTEST_SERIES = 4
+_WIDEST_SPAN = 1_000  # elements whose SDs differ by more are taken for different quantities, in different units
 # Von Neumann's ratio is 2 for numbers in no order, give or take 2 / sqrt(count), and 0.75 for a weekly cycle of days.
 _JAGGED, _LEAST_TO_TELL = 1.3, 20
 
@@ -46,11 +48,11 @@ class View:
     scenario: str
     unit: str
 
-    @property
+    @cached_property
     def statuses(self) -> list[str]:
         return list(self.summary["status"])
 
-    @property
+    @cached_property
     def reasons(self) -> list[str]:
         return list(self.summary["reason"].fillna(""))
 
@@ -168,8 +170,10 @@ class Viewer:
     def unordered(self, rows: list[int], noun: str = "output") -> Series:
         count, names = count_of(len(rows), noun), [self.grid.outputs[row] for row in rows]
         fields = self._fields(rows, count, count)
-        if variable := fields["variable"]:
-            fields = self._fields(rows, variable, f"{variable} ({count})")
+        spreads = fields["summary"]["sd"].where(lambda sd: sd > 0)
+        if variable := fields["variable"] * (not spreads.max() / _WIDEST_SPAN > spreads.min()):
+            fields |= {"name": variable, "title": f"{variable} ({count})"}
+        fields["variable"] = variable
         points = [self._place(name) if variable else self._name(name) for name in names]
         return Series(**fields, scenario="", points=points)
 
@@ -247,10 +251,15 @@ def _families(names: list[str], rows: list[int]) -> dict[_Family, dict[int, floa
     return {family: series[family] for family in series if family.variable in few and len(few) <= MOST_VARIABLES}
 
 
+@lru_cache(2**16)
+def _value(label: str) -> Any:
+    return typed([label])[0]
+
+
 def _position(name: str) -> tuple[_Family, float] | None:
     """Along a date if the output has one, and otherwise along its last number."""
     (variable, labels), keyed = parse(name), is_keyed(name)
-    values = {dim: typed([label])[0] for dim, label in labels.items()}
+    values = {dim: _value(label) for dim, label in labels.items()}
     dates = [dim for dim, value in values.items() if isinstance(value, pd.Timestamp)]
     if dims := dates or [dim for dim, value in values.items() if not isinstance(value, str)]:
         dim, axis = dims[-1], dims[-1] if keyed else "date" * bool(dates)

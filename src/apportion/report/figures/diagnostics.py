@@ -124,7 +124,7 @@ class EffectPanel:
                     _name_levels(axes, x, curve["label"].astype(str).tolist(), cell.width - MARGIN - 0.1)
             else:
                 _band(axes, x, values, 0)
-                number_axis(axes.xaxis, 3)
+                number_axis(axes.xaxis, 4)
             if finite.size and (span := np.ptp(finite)) > 0:
                 axes.set_ylim(finite.min() - 0.05 * span, finite.max() + 0.05 * span)
             number_axis(axes.yaxis, 4)
@@ -153,7 +153,7 @@ class ConvergencePanel:
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
         figure.heading(box, self.view.title, self.view.warning)
-        room = max(letters.width(name, room=1.1) for name in self.styles)
+        room = max(letters.width(name, room=1.4) for name in self.styles)
         area = box.inset(TICK_INDENT, TITLE_HEIGHT, room + 0.6, AXIS_HEIGHT)
         axes, measure = figure.axes_in(area), MEASURES[self.table["measure"].iloc[0]]
         shown = self.table[self.table["input"].isin(list(self.styles))].sort_values("runs")
@@ -168,7 +168,7 @@ class ConvergencePanel:
         number_axis(axes.yaxis, 5)
         axes.yaxis.label.set(**letters.lettering(measure.label, color=letters.QUIET))
         figure.name_axis(area, "Rows used")
-        figure.key(area.left + area.width + 0.1, area.top, key, room=1.1)
+        figure.key(area.left + area.width + 0.1, area.top, key, room=1.4)
 
 
 def _name_levels(axes: Axes, x: Floats, labels: list[str], room: float) -> None:

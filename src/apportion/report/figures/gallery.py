@@ -156,10 +156,8 @@ def direct(request: Request) -> Sheet:
 
 def has_indirect_shares(request: Request) -> bool:
     """Whether dependence between the inputs changes any variance index clearly, and by enough to see."""
-    singles = [view.grid for view in request.views if isinstance(view, Single)]
-    for grid in singles:
-        pairs = list(_ORDERS.values()) if "total_full" in grid.shown else list(_EITHER_SIDE.values())
-        for own, full in (map(grid.measure, pair) for pair in pairs):
+    for grid in (view.grid for view in request.views if isinstance(view, Single)):
+        for own, full in (map(grid.measure, pair) for pair in _ORDERS.values() if "total_full" in grid.shown):
             apart = (full.low > own.high) | (own.low > full.high)
             if (apart & (np.abs(full.estimate - own.estimate) > NEGLIGIBLE)).any():
                 return True

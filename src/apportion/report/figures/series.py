@@ -33,6 +33,7 @@ from apportion.report.figures.sheet import WIDE
 from apportion.report.glossary import MEASURES, spoken
 from apportion.report.outline import stretches
 from apportion.report.rankings import remainder, visible
+from apportion.report.tables import OWN
 from apportion.report.views import Series
 from apportion.wording import with_unit
 
@@ -73,7 +74,7 @@ class SeriesPanel:
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
         views, alone = self.scenarios[self.shown], len(self.scenarios) == 1
-        figure.heading(box, views[0].title if alone else views[0].variable)
+        figure.heading(box, views[0].title if alone else views[0].variable + ", continued" * bool(self.shown.start))
         room = max(letters.width(name, room=NAME_ROOM) for name in [*self.featured, "000 other inputs"])
         area = box.inset(0.95, self.above, room + 0.45, AXIS_HEIGHT)
         cells = area.split([1.0] * min(self.shown.stop - self.shown.start, len(self.scenarios)))
@@ -178,6 +179,8 @@ MOST_NAMED_ROWS = 100
 TALLEST_ROW, TALLEST_MAP = 0.24, 10.0
 HEADER_ROOM, WIDEST_CELL = 1.2, 0.75
 _MISSING = "#E4E4E4"
+_MOST_LEVEL = 6  # more columns are too narrow for level names
+_LEVEL, _SLANTED = {"ha": "center", "va": "bottom"}, {"rotation": 45, "rotation_mode": "anchor", "va": "center"}
 
 
 @dataclass(frozen=True)
@@ -187,7 +190,6 @@ class HeatPanel:
     view: Series
     measure: str
     top: int
-    width: float = WIDE
 
     @cached_property
     def columns(self) -> list[int]:
@@ -200,8 +202,16 @@ class HeatPanel:
 
     @property
     def header(self) -> float:
-        names = self.view.grid.names(self.columns)
-        return 0.2 + 0.72 * max(letters.width(name, room=HEADER_ROOM) for name in names)
+        widest = max(letters.width(name, room=HEADER_ROOM) for name in self.view.grid.names(self.columns))
+        return LINE_HEIGHT if widest < 0.9 * WIDEST_CELL and len(self.columns) <= _MOST_LEVEL else 0.2 + 0.72 * widest
+
+    @property
+    def ranged(self) -> bool:
+        return bool(self.view.variable) and ranges.has_ranges(self.view.summary)
+
+    @property
+    def width(self) -> float:
+        return WIDE if self.ranged or len(self.columns) > 3 else WIDE / 2
 
     @property
     def row_height(self) -> float:
@@ -212,8 +222,7 @@ class HeatPanel:
         return TITLE_HEIGHT + self.header + self.row_height * len(self.view.points) + AXIS_HEIGHT + LINE_HEIGHT
 
     def draw(self, figure: ReportFigure, box: Box) -> None:
-        view, grid = self.view, self.view.grid
-        ranged = bool(view.variable) and ranges.has_ranges(view.summary)
+        view, grid, ranged = self.view, self.view.grid, self.ranged
         order = np.argsort(-view.summary["mean"].to_numpy(), kind="stable") if ranged else np.arange(len(view.points))
         every, size = -(-len(order) // MOST_NAMED_ROWS), float(np.clip(60 * self.row_height, 6.0, letters.SIZE))
         marks = {"ok": "", "withheld": " (withheld)", "undefined": " (undefined)"}
@@ -229,9 +238,11 @@ class HeatPanel:
             cells = area.inset(0, 0, across + GAP, 0)
             axes = ranges.draw_ranges(figure, cells, view, view.summary.iloc[order])
         write_rows(axes, names, -0.08 / cells.width, "right", size=size, room=NAME_ROOM)
-        if hidden := [i for i in range(len(grid.inputs)) if i not in self.columns]:
-            note = f"Not shown: {remainder(grid.only([self.measure]), hidden)}"
-            figure.write(box.left + MARGIN, area.top + area.height + AXIS_HEIGHT, note, size=8, color=letters.QUIET)
+        hidden = [i for i in range(len(grid.inputs)) if i not in self.columns]
+        notes = [f"{name}: the element with the row's label." for name in grid.inputs if name.endswith(OWN)]
+        notes += [f"Not shown: {remainder(grid.only([self.measure]), hidden)}."] * bool(hidden)
+        top, room = area.top + area.height + AXIS_HEIGHT, box.width - 2 * MARGIN
+        figure.write(box.left + MARGIN, top, " ".join(notes), size=8, color=letters.QUIET, room=room)
 
     def _draw_cells(self, figure: ReportFigure, box: Box, order: np.ndarray, size: float) -> Axes:
         """With their values in letters of this `size`, unless it is 0."""
@@ -245,8 +256,8 @@ class HeatPanel:
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
         for column, name in enumerate(self.view.grid.names(self.columns)):
-            label = axes.text(column, 1 + 0.06 / box.height, "", transform=axes.get_xaxis_transform(), rotation=45)
-            label.set(rotation_mode="anchor", va="center", **letters.lettering(name, room=HEADER_ROOM))
+            label = axes.text(column, 1 + 0.06 / box.height, "", transform=axes.get_xaxis_transform())
+            label.set(**_LEVEL if self.header == LINE_HEIGHT else _SLANTED, **letters.lettering(name, room=HEADER_ROOM))
         for row, column in np.argwhere((np.abs(shades) >= 0.005) & bool(size)):
             color = "white" if abs(shades[row, column]) > 0.6 else letters.INK
             text = letters.lettering(spoken(self.measure, values[row, column]), size=size - 0.5, color=color)

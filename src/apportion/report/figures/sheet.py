@@ -60,9 +60,11 @@ class Request:
         found = [name for name in summary.loc[usable, "output"] if name in recorded]
         named = [name for name in found if name in (self.outputs or ())]
         # Outputs that stand alone come first. Those of a series or a variable get whatever room is left.
-        alone = {view.output for view in self.views if isinstance(view, Single)}
+        alone = {name for v in self.views if isinstance(v, Single) or not v.variable for name in v.grid.outputs}
         kept = named + _spread([name for name in found if name in alone and name not in named], most)
-        return kept + _spread([name for name in found if name not in (*alone, *named)], min(most - len(kept), FEW))
+        return kept + _spread(
+            [name for name in found if name not in alone and name not in named], min(most - len(kept), FEW)
+        )
 
     def leading(self, output: str, table: pd.DataFrame) -> list[str]:
         """The inputs that `table` names, in the order of their rank for `output`."""
