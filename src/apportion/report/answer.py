@@ -250,7 +250,5 @@ def _cautions(findings: Findings, grid: Grid) -> Iterator[str]:
     summary = findings.outputs
     if "mu_star" in grid.measures:
         yield "Means and SDs are those of the runs on the grid, which leaves out the inputs' tails."
-    elif "emulator_error" in summary:
-        yield "These numbers come from an emulator of the model, fitted to its runs."
     elif "median" in summary and summary["median"].notna().any() and (rows := summary["range_rows"].min()) < FEW_ROWS:
         yield f"Ranges are rough, since they rest on only {rows:.0f} runs."

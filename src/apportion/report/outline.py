@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -176,11 +177,11 @@ def _single(view: Single, findings: Findings, withheld: bool, cautioned: bool) -
     warnings = [UNTRUSTED_NUMBERS] * (withheld and view.status == "withheld" and view.grid.has_shares)
     grid = with_remaining_sd(view)
     main = [name for name in grid.shown if name in (grid.lead, REMAINING_SD) or not grid.has_shares]
-    table = by_measure(grid, main, findings.threshold, stars=view.status == "ok") if main else None
-    yield Section(view.title, warnings + sentences, table, view.warning)
+    table = partial(by_measure, grid, threshold=findings.threshold, stars=view.status == "ok")
+    ranking = table(main, sd=view.summary["sd"].iloc[0]) if main else None
+    yield Section(view.title, warnings + sentences, ranking, view.warning)
     if rest := [name for name in grid.shown if name not in main]:
-        table = by_measure(grid, rest, findings.threshold, stars=view.status == "ok")
-        yield Section(f"{view.title}: other measures", warnings, table, view.warning)
+        yield Section(f"{view.title}: other measures", warnings, table(rest), view.warning)
 
 
 def _series(view: Series, findings: Findings, withheld: bool, *, ranked: bool) -> Section:

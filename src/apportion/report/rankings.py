@@ -17,13 +17,15 @@ from apportion.wording import inert
 MOST_ROWS = 12
 
 
-def by_measure(grid: Grid, measures: Sequence[str], threshold: float, *, stars: bool = True) -> Table:
-    """For one output."""
+def by_measure(
+    grid: Grid, measures: Sequence[str], threshold: float, *, stars: bool = True, sd: float = np.nan
+) -> Table:
+    """For one output, whose `sd` sets the digits of what learning leaves of it."""
     ranking = grid.ranking(threshold)
     shown, influential = ranking[:MOST_ROWS], grid.influential(threshold) * stars
     columns = {name: np.array(grid.measure(name))[:, 0] for name in measures}
     rows = [
-        Row(inert(grid.inputs[i]), i in influential, [_cell(name, own, i) for name, own in columns.items()])
+        Row(inert(grid.inputs[i]), i in influential, [_cell(name, own, i, sd) for name, own in columns.items()])
         for i in shown
     ]
     margins = [_margin(name, own[:, shown]) for name, own in columns.items()]
@@ -95,10 +97,9 @@ def remainder(grid: Grid, hidden: list[int]) -> str:
     return f"{count_of(len(hidden), 'more input')}, with no {kind} above {tabled(grid.lead, largest)}{size}"
 
 
-def _cell(measure: str, numbers: Floats, i: int) -> tuple[str, str]:
+def _cell(measure: str, numbers: Floats, i: int, sd: float = np.nan) -> tuple[str, str]:
     """Input `i` of a column of (3, inputs)."""
     if measure == REMAINING_SD:
-        sd = float(np.nanmax(numbers))
         estimate, low, high = (amount(value, sd, coarse=True) for value in numbers[:, i])
         if low == high:  # the interval takes the present SD as exact, and must not look surer than that
             return estimate, ""

@@ -127,7 +127,7 @@ class EffectPanel:
                 number_axis(axes.xaxis, 4)
             if finite.size and (span := np.ptp(finite)) > 0:
                 axes.set_ylim(finite.min() - 0.05 * span, finite.max() + 0.05 * span)
-            number_axis(axes.yaxis, 4)
+            number_axis(axes.yaxis, 5)
             if name != self.inputs[0]:
                 axes.set_yticks([])
             else:
