@@ -1,6 +1,7 @@
 """What `value_of_information` accepts, refuses, says, draws and saves."""
 
 import json
+import re
 from functools import cache, partial
 
 import numpy as np
@@ -41,7 +42,8 @@ def test_the_report_gives_the_best_option_its_risk_and_what_to_learn():
     assert "The best option on present knowledge is new" in text
     assert f"The chance that another option is better is {wrong:.0%}" in text
     assert "The input most worth learning is gain" in text and "The most valuable study is pilot" in text
-    assert "The best option is old up to 15,000, new up to 40,000, and then best." in text.replace("14,999", "15,000")
+    changes = re.search(r"is old up to (\d+), new up to (\d+), and then best", re.sub(r",(\d)", r"\1", text))
+    assert list(map(int, changes.groups())) == pytest.approx([15_000, 40_000], rel=0.002)
     assert "present knowledge is old" in words(priced().at(10_000))
     assert priced().rows("cost").estimate.tolist() == pytest.approx([0, 1_500, 3_500], abs=5)
     assert priced().rows("effect").estimate.tolist() == pytest.approx([5, 5.1, 5.15], abs=1e-3)

@@ -23,12 +23,14 @@ from apportion.joints.stated.families import Empirical
 from apportion.methods.decisions.options import Options
 from apportion.results.untrusted import ROUNDING
 from apportion.surrogates.chaos_fitting import fit_chaos
+from apportion.surrogates.gaussian_process import fit_gaussian_process
 from apportion.surrogates.regression import fit_regression
 from apportion.surrogates.surrogate import Confined, Fitter, Surrogate, choose_surrogate
 
 _FOLDS = 4
 _CHOOSING = 8  # one training run in so many is set aside to choose between surrogates
 _POLYNOMIAL_ROWS, _MOST_TERMS, _MOST_TRAINING = 2_048, 200, 8_192
+_MOST_PROCESS_RUNS = 400  # with more, a Gaussian process is slow to predict, and the others catch up
 _FAIR_ERROR = 0.1  # a surrogate that errs by this many standard deviations may reach one range beyond its runs
 _MOST_REACH = 100
 _MOST_PAIRS = 2  # of mirrored redraws
@@ -74,6 +76,7 @@ class Emulator:
     """A surrogate for each fold of the segments, fitted to the runs outside it."""
 
     folds: tuple[Surrogate, ...]
+    trust: Floats | float  # shrinks each gain's predictions, so that a poor surrogate does no worse than none
     imputer: Callable[[], Sampler]  # called only if a set needs it
 
     @classmethod
@@ -89,6 +92,10 @@ class Emulator:
             partial(fit_chaos, marginals=marginals, most=_MOST_TERMS, rows=_POLYNOMIAL_ROWS),
             partial(fit_regression, variation=np.zeros(runs.values.shape[1]), tolerance=tolerance),
         ]
+        if len(runs) <= _MOST_PROCESS_RUNS:
+            labelled = [joint.names.index(name) for name in joint.categories]
+            centred = np.full(runs.values.shape[1], np.inf)  # a gain has no natural zero to take logarithms from
+            fitters.insert(1, partial(fit_gaussian_process, variation=centred, categorical=labelled))
         folds = []
         for fold in range(_FOLDS):
             others = rng.permutation(np.flatnonzero(runs.segments % _FOLDS != fold))[:_MOST_TRAINING]
@@ -98,7 +105,10 @@ class Emulator:
             reach = np.ptp(values, axis=0) * (_FAIR_ERROR / np.sqrt(chosen.errors + 1e-30)).clip(max=_MOST_REACH)
             folds.append(Confined(chosen, values.min(axis=0) - reach, values.max(axis=0) + reach))
         exact = not isinstance(joint, Fitted) and not getattr(joint, "obstacle", "")
-        return cls(tuple(folds), lambda: joint.sampler if exact else next(gaussian_copula(shown, rng)).whole)
+        whole = cls(tuple(folds), 1.0, lambda: joint.sampler if exact else next(gaussian_copula(shown, rng)).whole)
+        predicted = whole(runs.rows, runs.segments)
+        slopes = (predicted * runs.values).sum(axis=0) / np.square(predicted).sum(axis=0).clip(np.finfo(float).tiny)
+        return replace(whole, trust=slopes.clip(0, 1))
 
     def __call__(self, rows: Floats, segments: Ints) -> Floats:
         return self._by_fold(lambda surrogate, own: surrogate(own), rows, segments)
@@ -133,7 +143,7 @@ class Emulator:
         for segment in np.unique(segments):
             own = segments == segment
             result[own] = predict(self.folds[segment % _FOLDS], rows[own])
-        return result
+        return result * self.trust
 
 
 @dataclass(frozen=True, eq=False)
