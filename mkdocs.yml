@@ -43,6 +43,7 @@ nav:
   - Methods:
       - methods.md
       - sets-and-interactions.md
+      - events.md
       - delta.md
       - decisions.md
       - nested.md

@@ -139,7 +139,7 @@ def _study_file(arguments: Namespace) -> StudyFile | None:
     stated = ("inputs", "weights", "burn_in", "part", "group", "constraint", "log_density", "sampler", "threshold")
     if (
         len(arguments.draws) > 1
-        or given(arguments, *stated, "set", "fixing_loss", "runs", "outputs", "round_size")
+        or given(arguments, *stated, "set", "fixing_loss", "runs", "outputs", "round_size", "above", "below")
         or getattr(arguments, "drop_failed", False)
     ):
         raise InputError("Give a study file alone. Of what it states, only --budget and --seed can be changed here.")

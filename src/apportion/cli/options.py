@@ -54,6 +54,7 @@ def study_options(arguments: Namespace) -> dict[str, Any]:
         "failures": "drop" if arguments.drop_failed else None,
     }
     options = {name: value for name, value in options.items() if value is not None}
+    options |= {side: dict(levels).get("", dict(levels)) for side, levels in given(arguments, "above", "below").items()}
     if arguments.runs is not None:
         options |= {"runs": arguments.runs.absolute()} | given(arguments, "outputs")
     return (

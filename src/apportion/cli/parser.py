@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from apportion.cli.terminal import say
-from apportion.cli.values import amounts, at_least, function_in_file, group, named_function, named_text
+from apportion.cli.values import amounts, at_least, function_in_file, group, level, named_function, named_text
 from apportion.examples import EXAMPLES
 from apportion.joints.learned.samplers import SAMPLERS
 
@@ -137,6 +137,9 @@ def _add_analysis(parser: ArgumentParser) -> None:
     add("--budget", **_COUNT, help="the most model runs (default: until more would help little)")
     add("--seed", type=at_least(0), metavar="S", help="the same seed gives the same numbers (default: 0)")
     add("--round-size", **_COUNT, help="with a small budget, the fewest runs in a round (default: 8)")
+    for side in ("above", "below"):
+        meaning = f"what drives an output {side} a level, or a quantile such as {99 if side == 'above' else 1}%%"
+        add(f"--{side}", type=level, action="append", metavar="[OUTPUT=]LEVEL", help=meaning)
     add("--group", type=group, action="append", metavar="NAME[=PATTERN]", help="treat these inputs as one")
     add("--drop-failed", action="store_true", help="go on without the runs that fail, instead of stopping")
     add("--constraint", **_FUNCTION, help="true for the rows that are possible")
@@ -183,6 +186,10 @@ def _clash(arguments: Namespace) -> str | None:
     for flag in ("group", "set", "simulate"):
         if (named := getattr(arguments, flag, None)) and len(dict(named)) < len(named):
             return f"each --{flag} needs its own name" + "; list several members as NAME=a,b" * (flag != "simulate")
+    for side in ("above", "below"):
+        levels = getattr(arguments, side, None) or []
+        if len(levels) > max(len(dict(levels).keys() - {""}), 1):
+            return f"give --{side} once, or once for each output as OUTPUT=LEVEL"
     if arguments.verb != "analyze":
         return None
     if not first_given("model", "command", "outputs", "runs"):

@@ -55,6 +55,15 @@ def amounts(text: str) -> list[float]:
     )
 
 
+def level(text: str) -> tuple[str, float | str]:
+    """The output that it names, if any, and a number or a quantile."""
+    output, _, value = text.rpartition("=")
+    try:
+        return output, value if value.endswith("%") else float(value)
+    except ValueError:
+        raise ArgumentTypeError(f"expected a level, as in 54.25, 99% or peak=54.25, not '{text}'") from None
+
+
 def at_least(least: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         try:

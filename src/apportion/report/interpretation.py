@@ -47,6 +47,7 @@ class Claims:
     peak: Interval
     directions: Floats
     correlations: Floats
+    of_event: bool  # whose first-order indices are small whenever it is rare
 
     @classmethod
     def of(cls, view: Single, findings: Findings) -> Self:
@@ -69,6 +70,7 @@ class Claims:
             own=by_input("first_independent"),
             peak=grid.peak(),
             directions=directions[0],
+            of_event=bool(findings.event(view.output)),
             correlations=np.where(np.eye(len(correlations), dtype=bool), 0.0, np.nan_to_num(correlations)),
         )
 
@@ -142,7 +144,7 @@ class Claims:
             i
             for i in self.influential
             if i not in borrowed
-            and self.first.low[i] > NEGLIGIBLE
+            and (self.first.low[i] > NEGLIGIBLE or self.of_event)
             and self.directions[i] ** 2 >= max(CORRELATED**2, self.first.estimate[i] / 2)
         ]
 
@@ -290,6 +292,8 @@ def _together(claims: Claims, view: Single, findings: Findings) -> Iterator[str]
 
 def _cause(claims: Claims, i: int, view: Single, findings: Findings) -> str:
     """Why an input's total far exceeds its first-order index."""
+    if claims.of_event:
+        return "That is usual for an event, since whether one input tips the output past the level depends on the rest"
     whole, pairs = findings.detail("nonadditive", view.output), other_measures.clear_pairs(view, findings)
     low, high = whole["low"].max(), whole["high"].max()  # NaN, which supports no claim, unless they were measured
     own = (pairs[["input", "other"]] == claims.grid.inputs[i]).any(axis=1)

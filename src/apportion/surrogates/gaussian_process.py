@@ -30,6 +30,7 @@ _MOST_LOG_REACH = 3  # a prediction stays within a factor of 20 of the runs
 # Runs lie on a plateau if they tie to within the first share of the SD, and few others come within the second.
 _TIED, _NEAR, _MOSTLY_TIED, _LEAST_TIED = 1e-3, 3e-2, 0.6, 0.03
 _LEAST_EXACT = 0.25  # of the runs; fewer would not show the function between the plateaus
+_ENOUGH_EXACT = 5, 15  # the limits of that, in runs
 _CENSORING_ROUNDS, _PARTICLES = 3, 64
 
 
@@ -316,7 +317,7 @@ def _plateaus(values: Floats) -> tuple[Bools, tuple[float, float]]:
     for side, end in enumerate([values.min(), values.max()] if values.shape[1] == 1 else []):
         tied, near = (np.abs(values[:, 0] - end) < share * values.std() for share in (_TIED, _NEAR))
         plateau = tied.sum() >= max(2, _LEAST_TIED * len(values), _MOSTLY_TIED * near.sum())
-        if plateau and len(np.unique(values[exact & ~tied])) > max(5, _LEAST_EXACT * len(values)):
+        if plateau and len(np.unique(values[exact & ~tied])) > np.clip(_LEAST_EXACT * len(values), *_ENOUGH_EXACT):
             exact, limits[side] = exact & ~tied, float(np.median(values[tied]))
     return exact, (limits[0], limits[1])
 

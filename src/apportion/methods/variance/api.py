@@ -8,6 +8,7 @@ from apportion.arrays import Seed
 from apportion.errors import InputError
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.methods.variance.double_loop import Estimator
+from apportion.methods.variance.events.levels import Levels
 from apportion.methods.variance.problem import (
     INTERACTIONS,
     MEASURES,
@@ -40,6 +41,8 @@ def analyze(
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
+    above: Levels | None = None,
+    below: Levels | None = None,
     groups: Groups | None = None,
     sets: Groups | None = None,
     fixing_loss: float | None = None,
@@ -69,6 +72,9 @@ def analyze(
         budget: the most rows that the model is given. The study stops sooner, and stops by itself without one, when
             more runs would no longer narrow the intervals much. Below 100 and 10 for each input, the indices rest on
             an emulator; the least is 10, and 2 for each input.
+        above: a level such as 54.25, a quantile such as "99%", or a mapping from some outputs to those. The result then
+            holds the `probability` that the output exceeds it, and the indices of whether it does.
+        below: the same for falling short of a level.
         groups: names for sets of inputs that are to count as one, such as {"rates": ["k1", "k2"], "theta": "theta*"}.
             A list of vectors' names, such as ["z"], makes each one input.
         sets: names for sets of inputs, written as `groups` are, that get rows of their own beside the inputs': their
@@ -103,6 +109,8 @@ def shapley(
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
+    above: Levels | None = None,
+    below: Levels | None = None,
     groups: Groups | None = None,
     sets: Groups | None = None,
     fixing_loss: float | None = None,
@@ -139,6 +147,8 @@ def sobol(
     outputs: Any = None,
     select: Patterns | None = None,
     budget: int | None = None,
+    above: Levels | None = None,
+    below: Levels | None = None,
     groups: Groups | None = None,
     sets: Groups | None = None,
     fixing_loss: float | None = None,
@@ -162,7 +172,9 @@ def sobol(
     from `two_matrix`, with the second-order indices in `details["pairs"]`.
     """
     options = dict(locals())
-    given = any(option is not None for option in (runs, outputs, log_density, constraint, sets, fixing_loss))
+    given = any(
+        option is not None for option in (runs, outputs, above, below, log_density, constraint, sets, fixing_loss)
+    )
     if not given and (sampler, surrogate, failures, fewest_rounds) == ("auto", "auto", "stop", False):
         from apportion.methods.independent.two_matrix import independent_sobol
 

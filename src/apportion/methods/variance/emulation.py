@@ -65,7 +65,7 @@ class _Restandardised:
 
 
 @dataclass(frozen=True, eq=False)
-class _Exact(SurrogateError):
+class Exact(SurrogateError):
     """The `points` hold the emulator's own outputs, so there is no residual."""
 
     @cached_property
@@ -117,7 +117,7 @@ class Emulation(Estimation):
         fit = Fit(scaling.live, scaling.centre + scaling.spread * mean, scaling.spread * sd, surrogate)
         points = points.completed(emulator.at(points.rows))
         log = replace(runs.log, points=points, redraw_runs=[], failed_generated=0, skipped=0)
-        exact = _Exact(problem, points, fit, log.noise)
+        exact = Exact(problem, points, fit, log.noise)
         return cls(log, exact, choose_sampler(exact), runs, emulator)
 
     @cached_property
@@ -147,8 +147,7 @@ class Emulation(Estimation):
 
     @property
     def reach(self) -> float:
-        """The standard deviations of the draws that make a 95% interval."""
-        return _REACH * (1 + _FREEDOM / len(self.emulator.rows))
+        return reach(len(self.emulator.rows))
 
     def _draws(self, process: GaussianProcess) -> PosteriorDraws:
         pairs = min(_PAIRS, _MOST_DRAWN_OUTPUTS // min(len(self.emulator.outputs), _MOST_DRAWN_OUTPUTS // 12))
@@ -277,6 +276,11 @@ class Emulation(Estimation):
         """Points of the sequence: a power of 2."""
         each = rows_per_point(design) * (work + design.work(self.choice.whole) / design.moves)
         return int(2 ** np.round(np.log2(np.clip(most / each, *limits))))
+
+
+def reach(runs: int) -> float:
+    """The standard deviations of the draws that make a 95% interval."""
+    return _REACH * (1 + _FREEDOM / runs)
 
 
 def _semivariance(deviations: Floats) -> Floats:

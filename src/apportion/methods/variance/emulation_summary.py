@@ -33,7 +33,7 @@ def summarise_emulation(runs: EmulatorRuns, emulation: Emulation | None) -> Resu
     if emulation is None:
         points = problem.source.points(0, len(runs.usable[0]) + problem.source.segment_count * 3)
         found = findings(problem, replace(log, points=points.completed(runs.usable[1][[0] * len(points)])), None)
-        found.update(notes=[*_on_the_runs(runs), *found["notes"]], details=_runs_table(runs))
+        found.update(notes=[*on_the_runs(runs), *found["notes"]], details=runs_table(runs))
         return tabulate(**found)
     emulator = emulation.emulator
     measures = tuple(name for name in problem.settings.measures if name != "delta" or not problem.wants_delta)
@@ -49,8 +49,8 @@ def summarise_emulation(runs: EmulatorRuns, emulation: Emulation | None) -> Resu
         for mostly, doubt in zip(np.isfinite(found["columns"]["runs_to_halve"]), found["doubts"], strict=True)
     ]
     found["details"].pop("convergence")  # of the integration alone, which would look better than it is
-    found["details"] |= _runs_table(runs) | {"held_out": _held_out(emulator)}
-    notes = [*_on_the_emulator(emulation, found["columns"]["runs_to_halve"]), *_on_the_runs(runs), *found["notes"]]
+    found["details"] |= runs_table(runs) | {"held_out": _held_out(emulator)}
+    notes = [*_on_the_emulator(emulation, found["columns"]["runs_to_halve"]), *on_the_runs(runs), *found["notes"]]
     found.update(notes=notes, method=_method_text(emulation), emulator=emulator)
     return tabulate(**found)
 
@@ -106,7 +106,7 @@ def _delta(emulation: Emulation) -> Floats:
     return (mean + np.stack([0 * reach, -reach, reach])).clip(0, 1)
 
 
-def _runs_table(runs: EmulatorRuns) -> dict[str, pd.DataFrame]:
+def runs_table(runs: EmulatorRuns) -> dict[str, pd.DataFrame]:
     rows, values = runs.tried
     inputs = runs.problem.joint.frame(rows)
     names = [f"{name}_output" if name in inputs else name for name in runs.log.output_names]
@@ -134,7 +134,7 @@ def _on_the_emulator(emulation: Emulation, more: Floats) -> Iterator[str]:
     yield f"With so few runs, an event rarer than about 1 in {max(len(emulator.rows) // 3, 2)} may not have been seen."
 
 
-def _on_the_runs(runs: EmulatorRuns) -> Iterator[str]:
+def on_the_runs(runs: EmulatorRuns) -> Iterator[str]:
     (rows, values), log = runs.tried, runs.log
     failed = np.isnan(values).any(axis=1)
     if twice := int((~failed).sum() - len(runs.usable[0])):

@@ -31,6 +31,8 @@ _REPEATED_SHARE = 0.25  # of a stochastic model's later rounds, which tells its 
 def emulates(problem: Problem, log: RunLog) -> bool:
     """Whether the study rests on an emulator alone. It does until it can afford a first round with held-out runs."""
     settings, size = problem.settings, len(problem.joint.names)
+    if settings.events:
+        return True
     if log.points is not None or settings.estimator is not None or settings.surrogate == "joint":
         return False
     few = settings.budget is not None and settings.budget - log.runs < fewest_points(size) and size <= MOST_INPUTS
@@ -109,7 +111,7 @@ class EmulatorPlanner:
             raise InputError(f"An emulator takes at most {MOST_INPUTS} inputs, and there are {size}. Select fewer.")
 
     def require_budget(self) -> None:
-        size, given = len(self.problem.joint.names), len(self._runs.usable[0])
+        size, given = len(self.problem.joint.names), len(self.runs.usable[0])
         least, budget = fewest_runs(size) - given, self.problem.settings.budget
         self.require_few_inputs()
         if budget is None and self.problem.has_model:
@@ -123,10 +125,10 @@ class EmulatorPlanner:
     @property
     def spare(self) -> int:
         """The runs that the checks on the model may spend."""
-        return max(self._room - max(fewest_runs(len(self.problem.joint.names)) - len(self._runs.usable[0]), 0), 0)
+        return max(self._room - max(fewest_runs(len(self.problem.joint.names)) - len(self.runs.usable[0]), 0), 0)
 
     def next_round(self) -> list[Batch]:
-        problem, runs = self.problem, self._runs
+        problem, runs = self.problem, self.runs
         if (count := self._round_size()) <= 0:
             return []
         fitted = len(runs.usable[0]) >= min(fewest_runs(len(problem.joint.names)), len(problem.joint.names) + 4)
@@ -146,16 +148,16 @@ class EmulatorPlanner:
         return [Points(rows, np.full(len(rows), Role.CHOSEN), np.full(len(rows), -1))] if len(rows) else []
 
     @cached_property
-    def _runs(self) -> EmulatorRuns:
+    def runs(self) -> EmulatorRuns:
         return EmulatorRuns(self.problem, self.log)
 
     @property
     def _room(self) -> int:
-        return min((self.problem.settings.budget or 0) - self.log.runs, MOST_RUNS - len(self._runs.tried[0]))
+        return min((self.problem.settings.budget or 0) - self.log.runs, MOST_RUNS - len(self.runs.tried[0]))
 
     def _round_size(self) -> int:
         """The later rounds are of equal size, and none is below `round_size`. No worker count enters into it."""
-        settings, room, made = self.problem.settings, self._room, len(self._runs.tried[0])
+        settings, room, made = self.problem.settings, self._room, len(self.runs.tried[0])
         later = min(int(_LATER_SHARE * (room + made)), (settings.budget or 0))
         if settings.fewest_rounds or later < settings.round_size:
             return room

@@ -13,6 +13,7 @@ from apportion.joints import Fitted, Joint
 from apportion.joints.rules import Constraint, LogDensity, satisfies
 from apportion.methods.variance.designs import Design, FirstAndTotalDesign, PermutationDesign, RosenblattDesign
 from apportion.methods.variance.double_loop import Estimator
+from apportion.methods.variance.events.levels import Event
 from apportion.methods.variance.importance import evaluate
 from apportion.methods.variance.sources import DrawSource, Source, StatedSource
 from apportion.study.groups import Groups, Players, as_sets
@@ -48,6 +49,7 @@ class Settings:
     sets: Groups | None = None
     fixing_loss: float | None = None
     round_size: int = ROUND_SIZE
+    events: tuple[Event, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.measures or set(self.measures) - {*MEASURES, *_FURTHER}:
@@ -60,6 +62,10 @@ class Settings:
         as_whole("round_size", self.round_size, least=1)
         if self.estimator is not None and not isinstance(self.estimator, Estimator):
             raise InputError(f"`estimator` must be `Permutations(...)` or `AllSubsets(...)`; got {self.estimator!r}.")
+        others = {"`estimator`": self.estimator, 'surrogate="joint"': self.surrogate == "joint"}
+        others |= {"fixing inputs": self.fixing_loss} | {f"`{name}`": name in self.measures for name in _FURTHER}
+        if self.events and (clash := next((name for name, given in others.items() if given), "")):
+            raise InputError(f"`above` and `below` do not go with {clash}. Leave out one or the other.")
         if self.estimator is not None and set(self.measures) & {*RosenblattDesign.measures, *_FURTHER}:
             raise InputError("`estimator` gives Shapley effects only. Use it with `shapley`.")
 

@@ -8,6 +8,7 @@ from apportion.errors import InputError
 from apportion.joints.rules import Constraint, LogDensity
 from apportion.joints.saving import from_record, to_record
 from apportion.methods.variance.double_loop import AllSubsets, Permutations
+from apportion.methods.variance.events.levels import Event
 from apportion.methods.variance.problem import ROUND_SIZE, Problem, Settings
 from apportion.methods.variance.runs import Batch, Points, RedrawRuns, RunLog
 from apportion.storage import Record, read_archive, write_archive
@@ -50,6 +51,7 @@ def write(path: Path, problem: Problem, log: RunLog, pending: list[Batch] | None
         "pending": _saved(pending),
         "emulator_runs": _saved(log.emulator_runs),
         "round_size": problem.settings.round_size,
+        "events": [event._asdict() for event in problem.settings.events],
         "noise": log.noise,
         "check": log.check and log.check.to_record(),
     }
@@ -66,6 +68,7 @@ def read(
                 raise InputError(f"The study in {path} was planned with {had}.")
         joint, settings = from_record(record["joint"]), _settings(record["settings"])
         settings = replace(settings, round_size=record.get("round_size", ROUND_SIZE))
+        settings = replace(settings, events=tuple(Event(**own) for own in record.get("events", ())))
         problem = Problem(joint, settings, constraint, log_density, record["has_model"], None, record["rule_lost"])
         log, pending = _log(record["ledger"]), record["pending"]
         log.emulator_runs = _restored(Points, record.get("emulator_runs"))

@@ -33,7 +33,9 @@ def _of_set(estimation: Estimation, columns: Ints) -> Floats:
         rng = stream(settings.seed, "check")
         bias = check(problem.fitted.data, split.players, choice.folds, error.fit.surrogate, rng, choice.importance)
     log = replace(estimation.log, redraw_runs=[])
-    found = Estimation(log, replace(error, problem=split), replace(choice, bias=bias, map_bias=bias)).indices
+    found = replace(
+        estimation, log=log, assessment=replace(error, problem=split), choice=replace(choice, bias=bias, map_bias=bias)
+    ).indices
     own = np.array([found[measure] for measure in FirstAndTotalDesign.measures])[:, :, split.players.names.index("set")]
     return _within_singles(own, estimation, columns)
 

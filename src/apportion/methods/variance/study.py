@@ -19,6 +19,9 @@ from apportion.methods.variance.double_loop_planning import DoubleLoopPlanner
 from apportion.methods.variance.emulation import Emulation
 from apportion.methods.variance.emulation_summary import summarise_emulation
 from apportion.methods.variance.emulator_planning import GO_WITHOUT, EmulatorPlanner, EmulatorRuns, emulates, population
+from apportion.methods.variance.events.levels import Levels, as_events
+from apportion.methods.variance.events.planning import EventPlanner
+from apportion.methods.variance.events.summary import summarise_events
 from apportion.methods.variance.fixing import Fixable, fixable
 from apportion.methods.variance.given_runs import read_given, require_enough
 from apportion.methods.variance.importance import require_usable
@@ -112,6 +115,8 @@ class Study:
         select: Patterns | None = None,
         measures: Sequence[str] = MEASURES,
         budget: int | None = None,
+        above: Levels | None = None,
+        below: Levels | None = None,
         groups: Groups | None = None,
         sets: Groups | None = None,
         fixing_loss: float | None = None,
@@ -138,6 +143,7 @@ class Study:
             fewest_rounds=fewest_rounds is not False,
             round_size=round_size,
             seed=seed,
+            events=as_events(above, below),
             sets=sets,
             fixing_loss=fixing_loss,
         )
@@ -153,10 +159,10 @@ class Study:
             self._take_runs(runs, outputs)
         elif outputs is not None:
             self._take_given(intake.given_outputs(inputs, joint, at_draws))
-        if has_model or runs is not None:
+        if has_model or runs is not None or settings.events:
             self._planner.require_budget()
         if fewest_rounds is None and emulates(self._problem, self._log):
-            self._problem = replace(self._problem, settings=replace(settings, fewest_rounds=False))
+            self._start(replace(self._problem, settings=replace(settings, fewest_rounds=False)), self._log, None)
 
     def _start(self, problem: Problem, log: RunLog, pending: list[Batch] | None) -> None:
         self._problem, self._log, self._pending = problem, log, pending
@@ -167,6 +173,7 @@ class Study:
         self._fit: tuple[int, Fit | None] | None = None
         self._assessment: SurrogateError | None = None
         self._choice: SamplerChoice | None = None
+        self._event_planner: EventPlanner | None = None  # kept until the next runs, for the sake of its emulators
         self._estimation: tuple[int, Estimation] | None = None
 
     @property
@@ -258,8 +265,10 @@ class Study:
         own = self._problem.settings
         asked = replace(own, sets=sets or own.sets, fixing_loss=own.fixing_loss if fixing_loss is None else fixing_loss)
         with repeatable():
-            estimation = self._estimate()
             problem = self._problem if sets is None and fixing_loss is None else replace(self._problem, settings=asked)
+            if self.plan() is None and isinstance(planner := self._planner, EventPlanner):
+                return summarise_events(planner, problem.sets)
+            estimation = self._estimate()
             if emulates(problem, self._log):
                 assert estimation is None or isinstance(estimation, Emulation)
                 return summarise_emulation(EmulatorRuns(problem, self._log), estimation)
@@ -369,10 +378,13 @@ class Study:
                     log.emulator_runs = batch if log.emulator_runs is None else Points.joined(log.emulator_runs, batch)
                 else:
                     self._held_out_planner.record(batch)
-        self._pending = None
+        self._pending = self._event_planner = None
 
     @property
     def _planner(self) -> Planner | EmulatorPlanner:
+        if self._problem.settings.events:
+            self._event_planner = self._event_planner or EventPlanner(self._problem, self._log)
+            return self._event_planner
         emulated = emulates(self._problem, self._log)
         return EmulatorPlanner(self._problem, self._log) if emulated else self._held_out_planner
 

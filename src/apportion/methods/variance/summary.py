@@ -232,11 +232,17 @@ def _extreme_inputs(assessment: SurrogateError, output: int) -> str:
     return f", the largest at extreme values of {list_names(names)}" if names else ""
 
 
-def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list[str]:
+def standing_notes(problem: Problem, log: RunLog) -> list[str]:
+    """On what was read, and which measures are left out."""
     notes = [*log.notes, *problem.joint.notes]
     notes += [problem.no_rosenblatt] * bool(problem.no_rosenblatt)
     if "delta" in problem.settings.measures and not problem.wants_delta:
         notes.append("delta is left out: it is defined for single inputs, not for groups.")
+    return notes
+
+
+def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list[str]:
+    notes = standing_notes(problem, log)
     own_runs = int(log.known.own.sum())
     if own_runs < problem.source.size:
         rarest = int(float(f"{own_runs / 3:.2g}"))  # the rule of three

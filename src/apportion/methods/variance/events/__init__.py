@@ -1,0 +1,1 @@
+"""What drives an event: that an output lies above or below a level."""
