@@ -50,14 +50,17 @@ def test_a_network_that_diverges_leaves_auto_with_its_mixtures(monkeypatch):
 
 
 @pytest.mark.slow
-def test_auto_answers_with_a_network_where_mixtures_are_withheld():
+def test_auto_answers_with_a_network_where_mixtures_are_biased():
     draws = waves(3_000, 8)
 
     def model(x):
         return x.X8 + x.X4 - 1.5 * np.sin(2 * x.X3) + 0.3 * x.X2
 
-    assert list(ap.shapley(draws, model, sampler="mixture", rng=0).outputs.status) == ["withheld"]
     result = ap.shapley(draws, model, rng=0)
+    assert (
+        ap.shapley(draws, model, sampler="mixture", rng=0).outputs.sampler_error[0]
+        > 2 * result.outputs.sampler_error[0]
+    )
     assert "autoregressive" in repr(result)
     # Given the rest, only X8's own noise is left.
     last = result.to_frame().query("measure == 'total_independent' and input == 'X8'").iloc[0]

@@ -67,9 +67,7 @@ def _relevant(training: Sample) -> Ints:
     rows, values = training.rows[picks], training.values[picks]
     found = []
     for scale in (_standardised, _normal_scores):
-        targets = scale(values)
-        targets = leading_components(targets, _MOST_TARGETS) if targets.shape[1] > _MOST_TARGETS else targets
-        found.append(_stepwise(scale(rows), targets))
+        found.append(_stepwise(scale(rows), leading_components(scale(values), _MOST_TARGETS)))
         if found[-1][0] < _EXACT:
             break
     return np.sort(min(found, key=lambda pair: pair[0])[1])
@@ -140,7 +138,8 @@ def _scores(residuals: Floats, others: Floats, rows: Floats, chosen: Ints) -> Fl
 
 def _needed(rows: Floats, targets: Floats, chosen: Ints) -> Ints:
     """`chosen`, less each input in turn whose terms explain no more than noise would."""
-    terms = _terms(len(chosen), degree := _degree(len(chosen), len(rows)))
+    degree = _degree(len(chosen), len(rows))
+    terms = _terms(len(chosen), degree)
     features = _monomials(rows[:, chosen], degree)
     gram, moments, total = features.T @ features, features.T @ targets, np.square(targets).sum(axis=0)
     uses = np.array([[j in term for term in terms] for j in range(len(chosen))])

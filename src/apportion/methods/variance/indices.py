@@ -145,13 +145,9 @@ class Estimation:
             / runs.rows.shape[1]
             for runs in rounds
         ]
-        sizes, failed = (
-            [runs.rows.size for runs in rounds],
-            [np.isnan(runs.outputs).any(axis=-1).mean() for runs in rounds],
-        )
-        return Costs(
-            design, main, np.average(residuals, axis=0, weights=sizes), float(np.average(failed, weights=sizes))
-        )
+        sizes = [runs.rows.size for runs in rounds]
+        failed = np.average([np.isnan(runs.outputs).any(axis=-1).mean() for runs in rounds], weights=sizes)
+        return Costs(design, main, np.average(residuals, axis=0, weights=sizes), float(failed))
 
     def _wanted(self, measure: str) -> Bools:
         """The players whose `measure` needs redraws. Redrawing alone an input that the surrogate ignores costs 0."""

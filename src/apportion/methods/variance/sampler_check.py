@@ -23,14 +23,19 @@ from apportion.surrogates.screening import inputs_read
 from apportion.surrogates.surrogate import Surrogate
 from apportion.threads import in_threads
 
-_MOST_ANCHORS = 12_000
-_MOST_VALUES = 4e7
-_WEIGHED_ROWS = 3e5
+_MOST_ANCHORS = 12_000  # the check's noise is then far below any bias that matters
+# With many subsets and outputs, or a log density to call, anchors are cut to these totals but never below these counts.
+_MOST_VALUES, _FEWEST_ANCHORS = 4e7, 1_000
+_WEIGHED_ROWS, _FEWEST_WEIGHED = 3e5, 500
 _MOST_HELD, _MIDDLE_SUBSETS = 10, 12
 _TAILS = np.array([0.001, 0.004, 0.016])  # shares of the anchors, on each side
-_MOST_NETWORKS = 36
-_NETWORK_TARGETS = 4
-_KNOTS, _MOST_PRODUCTS, _CURVED_FEATURES = 23, 260, 1_500
+_FURTHEST = 4  # standard deviations; features stop there, so that no few rows make a projection
+_KNOTS = 23
+_MOST_PRODUCTS = 260  # a projection on them has an error near 0.006 of a cost, from 4,000 draws
+_CURVED_FEATURES = 1_500  # inputs times the subsets that get such a projection
+# The networks are small and briefly trained: they only propose features, which other segments then judge.
+_MOST_NETWORKS, _NETWORK_TARGETS, _WIDTHS, _RATE, _SPARSITY = 36, 4, (16, 12), 0.04, 0.05
+_ROWS_PER_STEP, _STEPS = 16, (60, 300)
 _BEYOND_DOUBT = 3  # standard errors; the largest of many subsets is taken
 _NEGLIGIBLE_COST = 0.003  # a bias is part of the measured cost, so it is smaller still
 
@@ -104,15 +109,12 @@ def check(
     # Single inputs get `first_full` without a sampler, so a few of them are enough to judge it by.
     groups = np.bincount(players.owners) > 1
     held = np.lexsort((rng.random(len(players)), ~read, ~groups))[: max(groups.sum(), _MOST_HELD)]
-    design, outputs, segments = (
-        _Subsets.of(players, held, np.flatnonzero(read), rng),
-        len(surrogate.errors),
-        len(draws.members),
-    )
-    affordable = max(_MOST_VALUES / (design.orders * outputs), 1_000)
+    design = _Subsets.of(players, held, np.flatnonzero(read), rng)
+    outputs, segments = len(surrogate.errors), len(draws.members)
+    affordable = max(_MOST_VALUES / (design.orders * outputs), _FEWEST_ANCHORS)
     repeats = 2 if importance is None else 2 * importance.proposals
     if importance is not None:
-        affordable = max(_WEIGHED_ROWS / (design.orders * repeats), 500)
+        affordable = max(_WEIGHED_ROWS / (design.orders * repeats), _FEWEST_WEIGHED)
     count = min(draws.per_segment, int(min(_MOST_ANCHORS, affordable) / segments))
     rows = draws.rows[draws.pick(count, rng)]
     values = surrogate(rows)
@@ -188,16 +190,15 @@ def _predictable(
 
     def whitened(subset: int) -> Floats:
         own = usable[subset]
-        return (whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-4, 4)
+        return (whitening(correlations[np.ix_(own, own)]) @ standard[own]).clip(-_FURTHEST, _FURTHEST)
 
     relevant = np.flatnonzero((costs.max(axis=1) > _NEGLIGIBLE_COST) & usable.any(axis=1))
     for subset in relevant.tolist():
         features = whitened(subset)
         if kept[subset].sum() == 1:
             lone = flat[:, kept[subset]]
-            features = Hinges.of(
-                lone, Coordinates.of(lone, InputTransform.of(lone), "transformed", whiten=False), _KNOTS
-            )(lone)
+            scale = Coordinates.of(lone, InputTransform.of(lone), "transformed", whiten=False)
+            features = Hinges.of(lone, scale, _KNOTS)(lone)
         record(subset, *projected(subset, features))
     several = relevant[kept[relevant].sum(axis=1) > 1]
     several = several[np.argsort(-costs[several].max(axis=1))[:_MOST_NETWORKS]]
@@ -208,15 +209,13 @@ def _predictable(
         last = last[np.lexsort((-np.square(correlations[last]).sum(axis=1), ~read[sources[last]]))]
 
         def curved(subset: int) -> tuple[Floats, Floats]:
-            return projected(subset, _quadratic(standard[last[usable[subset, last]]].clip(-4, 4)))
+            return projected(subset, _quadratic(standard[last[usable[subset, last]]].clip(-_FURTHEST, _FURTHEST)))
 
         # With many inputs each of these is slow, and the subsets that keep the most are the likeliest to be biased.
-        fullest = several[np.argsort(-kept[several].sum(axis=1), kind="stable")][
-            : _CURVED_FEATURES // len(last)
-        ].tolist()
+        fullest = sorted(several.tolist(), key=lambda subset: -kept[subset].sum())[: _CURVED_FEATURES // len(last)]
         for subset, found in zip(fullest, in_threads(curved, fullest), strict=True):
             record(subset, *found)
-        inputs = (standard[last].clip(-4, 4) * usable[several][:, last, None]).astype(np.float32)
+        inputs = (standard[last].clip(-_FURTHEST, _FURTHEST) * usable[several][:, last, None]).astype(np.float32)
         for subset, hidden in zip(several.tolist(), _learned_features(inputs, changes[several], rng), strict=True):
             record(subset, *projected(subset, hidden, slice(1, None, 2)))
     return bias, error
@@ -241,10 +240,9 @@ def _learned_features(inputs: Floats, changes: Floats, rng: np.random.Generator)
         targets = targets @ np.linalg.svd(sample, full_matrices=False)[2][:, :_NETWORK_TARGETS].mT
         targets /= np.maximum(targets[..., :1].std(axis=1, keepdims=True), 1e-6)
     training = inputs.reshape(subsets, -1, segments, count)[:, :, ::2].reshape(subsets, inputs.shape[1], -1)
-    steps = int(np.clip(training.shape[2] / 16, 60, 300))
-    return train(training, targets.mT.clip(-6, 6), rng, widths=(16, 12), steps=steps, rate=0.04, sparsity=0.05).hidden(
-        inputs
-    )
+    steps = int(np.clip(training.shape[2] / _ROWS_PER_STEP, *_STEPS))
+    networks = train(training, targets.mT.clip(-6, 6), rng, widths=_WIDTHS, steps=steps, rate=_RATE, sparsity=_SPARSITY)
+    return networks.hidden(inputs)
 
 
 def _projection(features: Floats, changes: Floats) -> tuple[Floats, Floats]:
