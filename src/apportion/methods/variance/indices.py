@@ -30,6 +30,7 @@ _TAIL_FACTOR = 3  # the variance of a squared normal deviate's part in a share
 _CHECK_NOISE = 0.004  # of the variance; the check finds about this much bias in a sampler that has none
 _HIDDEN = 2  # a clear bias may be this many times larger again than the part that the check's regressions learn
 _ROUGH_MAP = 0.01, 0.05  # against an exact map, an approximate one moved total_full by up to this, and this share of it
+_CHANCE_STRETCH = 0.15  # the skew of a few dozen normal segments often lengthens one side by this share
 _PARTIAL_SUMS = 6
 
 # Takes an array with the outputs last, and gives it as it is, or with their variance-weighted mean in their place.
@@ -239,7 +240,9 @@ class Estimation:
             lambda own: own[:, 0] / own[:, 1], intervals.cluster_sums(sums, clusters)
         )
         extra = intervals.Ratio(share, 0 * share, int(clusters.max())).half_width(extra_variance)
-        return Interval(share, share - np.hypot(share - low, extra), share + np.hypot(high - share, extra))
+        sides = np.stack([share - low, high - share])
+        below, above = np.hypot(np.maximum(sides - _CHANCE_STRETCH * sides.min(axis=0), sides.min(axis=0)), extra)
+        return Interval(share, share - below, share + above)
 
     def _regression(self, measure: str, redrawn: Interval, pooled: _Pooling) -> Floats:
         """A first-order index by regression, unless runs at redrawn rows found clearly more."""
