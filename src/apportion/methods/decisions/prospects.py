@@ -252,10 +252,8 @@ def generated(sampler: Sampler, runs: Sample, each: int, rng: np.random.Generato
     Each segment has its own random shift: blocks of one sequence can share an error, which their spread would not show.
     A Sobol' sequence is most even in its first coordinates, so those go to the inputs that move the gains most.
     """
-    trends = [
-        rank_correlations(*(fold(own - np.median(own, axis=0)) for own in (runs.rows, runs.values)), runs.weights)
-        for fold in (np.positive, np.abs)
-    ]
+    rows, values = (own - np.median(own, axis=0) for own in (runs.rows, runs.values))
+    trends = [rank_correlations(fold(rows), fold(values), runs.weights) for fold in (np.positive, np.abs)]
     strengths = np.pad(np.nansum(np.square(trends), axis=(0, 2)), (0, sampler.noise_size - sampler.size))
     noise = QuasiNormal(sampler.noise_size, len(runs.clusters), rng).take(each)
     places = np.argsort(np.argsort(-strengths))
