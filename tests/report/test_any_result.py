@@ -17,6 +17,8 @@ METHODS = [
     "dgsm_bound dgsm",
     "mu_star mu sigma",
 ]
+# A series, scenarios, an array in no order, different quantities, and series side by side.
+NAMES = ["y[{k}]", "y[arm=A{k}]", "y[A{k}A]", "y{k}_max", "y[arm=A{half},day={k}]"]
 
 
 def random_result(seed):
@@ -32,7 +34,7 @@ def random_result(seed):
     return tabulate(
         measures,
         inputs=[f"x{i}" for i in range(shape[1])],
-        outputs=[f"y[{k}]" for k in range(shape[0])],
+        outputs=[NAMES[seed % len(NAMES)].format(k=k, half=k % 2) for k in range(shape[0])],
         rows=rows,
         values=rows @ rng.normal(size=shape[::-1]),
         statuses=rng.choice(["ok", "ok", "ok", "withheld", "undefined"], shape[0]).tolist(),
@@ -42,7 +44,8 @@ def random_result(seed):
 
 def test_sentences_hold_no_missing_number():
     for seed in range(70):
-        for section in random_result(seed).outline(withheld=seed % 2 == 1).sections:
+        outline = random_result(seed).outline(withheld=seed % 2 == 1)
+        for section in [outline.answer, *outline.sections]:
             assert not re.search(r"\b(nan|inf)\b", " ".join(section.sentences)), seed
 
 

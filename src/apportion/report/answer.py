@@ -70,7 +70,7 @@ class _Answer:
         floor = 0 if MEASURES[grid.lead].scale == "units" else ZERO
         if low[ranked[0]] <= floor or sizes[ranked[0]] <= noise_level(self.findings, self.view.output, grid.lead):
             return []
-        return [i for i in ranked if i == ranked[0] or high[i] >= low[ranked[0]]]
+        return [i for i in ranked if i == ranked[0] or not high[i] < low[ranked[0]]]
 
     def number(self, column: str) -> str:
         row = self.view.summary.iloc[0]
