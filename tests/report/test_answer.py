@@ -44,7 +44,7 @@ def test_the_prediction_comes_first_and_then_what_learning_would_bring():
 
 def test_a_measure_that_is_no_share_is_told_by_how_the_mean_moves():
     text = screen(linear({"y": [10, 1]}, measures=["delta"]))
-    ends = re.search(r"Depending on R0, the mean lies between ([\d.]+) and ([\d.]+)\.", text).groups()
+    ends = re.search(r"R0's range to another, the mean goes from ([\d.]+) to ([\d.]+)\.", text).groups()
     assert list(map(float, ends)) == pytest.approx([100 - 18.4, 100 + 18.4], abs=1)  # the outer twelfths of a normal
 
 

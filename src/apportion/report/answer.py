@@ -137,7 +137,7 @@ class _Answer:
             event, ends = self.view.is_event, (means.min(), means.max())
             least, most = (percent(end, 3) if event else self.amount(end, coarse=False) for end in ends)
             noun = "probability" if event else "mean"
-            yield f"Depending on {grid.inputs[i]}, the {noun} lies between {least} and {most}{unit}."
+            yield f"From one part of {grid.inputs[i]}'s range to another, the {noun} goes from {least} to {most}{unit}."
 
     def cells(self) -> list[tuple[str, str]]:
         """The mean with its range, the leading input, and the SD before and after that is learned."""
@@ -248,6 +248,8 @@ def _table_key(table: Table, series: bool) -> str:
 def _cautions(findings: Findings, grid: Grid) -> Iterator[str]:
     yield from condition(findings)
     summary = findings.outputs
+    if "event" in summary and grid.has_shares:
+        yield "The indices tell what decides whether that happens, which can differ from what drives the output's size."
     if "mu_star" in grid.measures:
         yield "Means and SDs are those of the runs on the grid, which leaves out the inputs' tails."
     elif "median" in summary and summary["median"].notna().any() and (rows := summary["range_rows"].min()) < FEW_ROWS:

@@ -201,5 +201,3 @@ def probability(view: Single, findings: Findings) -> Iterator[str]:
     else:
         estimate, *limits = (f"{significant(100 * value)}%" for value in (chance, low, high))
         yield f"{what} {estimate}, or about 1 in {float(f'{1 / chance:.2g}'):,.0f} (interval {' to '.join(limits)})."
-    if view.grid.has_shares:
-        yield "The indices tell what decides whether that happens, which can differ from what drives the output's size."

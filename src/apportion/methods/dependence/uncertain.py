@@ -242,10 +242,10 @@ def _result(loop: Loop, supply: Supply, runs: _Runs, found: dict[Scenario, Float
     constant = untrusted.constant(values)
     unsure = "In some scenario it is too heavy-tailed, or the runs are too few, for an informative interval. "
     reasons = [
-        untrusted.constant_reason(value)
+        untrusted.constant_reason(least)
         if fixed
-        else f"{unsure}Analyse its logarithm, use delta, or make more runs." * bool(own)
-        for value, fixed, own in zip(values[0], constant, blank, strict=True)
+        else f"{unsure}Analyse {untrusted.lighter_form(least)}, use delta, or make more runs." * bool(own)
+        for least, fixed, own in zip(np.fmin.reduce(values), constant, blank, strict=True)
     ]
     statuses = np.select([constant, blank], ["undefined", "withheld"], "ok").tolist()
     return IndexRanges(

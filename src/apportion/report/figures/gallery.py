@@ -32,7 +32,7 @@ from apportion.report.rankings import compared
 from apportion.report.sections import Exhibit
 from apportion.report.tables import Grid, locate, set_grid
 from apportion.report.views import Series, Single, side_by_side
-from apportion.wording import with_unit
+from apportion.wording import percent, with_unit
 
 # Each axis by its title, with the measures that share it.
 Axes = dict[str, list[str]]
@@ -74,6 +74,8 @@ def _ranked(request: Request, view: Single, width: float) -> Panel:
     stages = {"delta", "delta_independent"} <= set(grid.shown)
     axes = _STAGES if stages else {_axis_title(grid.lead, view): [grid.lead]}
     panel = _panel(request, view, [view], axes, WIDE if stages else width)
+    if view.is_event:
+        panel = replace(panel, title=f"{view.title}: a chance of {percent(view.summary['mean'].iloc[0], 3)}")
     if REMAINING_SD in grid.measures:
         sd = view.summary["sd"].iloc[0]
         title = f"SD if learned (now {amount(sd, sd)}{f' {view.unit}' * bool(view.unit)})"
