@@ -118,3 +118,20 @@ def test_a_series_says_where_its_interactions_peak():
         gaussian(np.eye(3)), lambda x: {f"y[{t}]": x.X3 + t * x.X1 * x.X2 for t in range(8)}, rng=0
     )
     assert "make 0% to 98% of the variance, and most at y[7], where X1 with X2 is the strongest" in words(result)
+
+
+def test_an_emulator_adds_its_own_error():
+    # In units of e^v, exp(S) has the variance e^v - 1 for Var S = v, and a term of variance u explains e^u - 1.
+    whole, alone = np.expm1(0.3125), np.expm1([0.25, 0.0625])
+    totals = whole - alone[::-1]
+
+    def model(x):
+        return np.exp(x.X1 / 2 + x.X2 / 4) + 0.05 * np.abs(x.X3)
+
+    share = 1 / (1 + 0.0025 * (1 - 2 / np.pi) / (np.exp(0.3125) * whole))
+    study = ap.Study(gaussian(np.eye(3)), measures=["proportional", "nonadditive"], budget=24, rng=0)
+    result = study.run(model)
+    assert result.emulator is not None and list(study.fixable(0.05).values) == ["X3"]
+    assert_holds(result, "proportional", dict(zip(NAMES, share * totals / totals.sum(), strict=False)), widest=0.2)
+    assert_holds(result, "nonadditive", {"": share * (1 - alone.sum() / whole)}, widest=0.1)
+    assert (table(result, "nonadditive").eval("high - low") > 0.002).all()

@@ -1,7 +1,7 @@
 """Delta for a set of inputs, from what a regression on the set says of the output's place and spread.
 
 A summary of the set can only tell less than the set does, so its delta errs low. The upper limit adds what the summary
-may miss: the gain from its second number once more, and the part of its residuals that neighbouring rows share.
+may miss: more of what its second number gained, and the part of its residuals that is only the regression's error.
 """
 
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,7 @@ from apportion.randomness import repeatable
 from apportion.surrogates.regression import fit_regression
 
 _MOST_ROWS, _MOST_TRAINING = 50_000, 6_000
+_UNSEEN = 1.75  # times what a refinement gained, or two fits differ by: what both may still miss
 _STRATA, _RESAMPLES = 4, 200
 _TOLERANCE = 1e-6  # of the variance; what is left then hides less than the finest bins do
 
@@ -57,45 +58,55 @@ def _of_set(sample: Sample, categorical: Bools, rng: np.random.Generator) -> Ite
         unordered = sample.rows.shape[1] > 1 or bool(categorical.any())
         yield from (delta([cells.astype(float)], output, unordered=unordered)[:, 0] for output in outputs)
         return
-    targets, predicted = _predictions(sample, rng)
+    targets, predicted, rival = _predictions(sample, rng)
     for output in outputs:
         score, square, value = predicted[:, :, output].T
         place, spread = (mid_ranks(part, sample.weights) for part in (score, square - np.square(score)))
         found = delta([score, value, spread, np.floor(_STRATA * spread) + place], output)
-        best, means = found[:, found[0].argmax()], [0, 2]
-        best[2] = found[2].max() + max(found[0, 3] - found[0, :3].max(), 0)
-        residuals = min((targets[:, k, output] - predicted[:, k, output] for k in means), key=np.var)
-        yield _with_shared_residuals(best, sample, residuals)
+        best = found[:, found[0].argmax()]
+        best[2] = found[2].max() + _UNSEEN * max(found[0, 3] - found[0, :3].max(), 0)
+        residuals, gaps = ((own - predicted)[:, ::2, output] for own in (targets, rival))
+        scale = residuals.var(axis=0).argmin()
+        yield _with_misfit(best, sample, residuals[:, scale], _UNSEEN * float(np.square(gaps[:, scale]).mean()))
 
 
-def _predictions(sample: Sample, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Each output's normal score, its square, and the output standardised; and each half's from the other half."""
+def _predictions(sample: Sample, rng: np.random.Generator) -> Floats:
+    """(3, rows, 3, outputs): an output's normal score, its square, and the output standardised.
+
+    First as they are, then as the other half of the rows predicts them, and then as their own half does.
+    """
     scores = np.column_stack([normal_scores(mid_ranks(column, sample.weights)) for column in sample.values.T])
     unit = sample.values / np.abs(sample.values).max(axis=0)
     targets = np.hstack([scores, np.square(scores), unit])
     centre, spread = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-15)
-    runs, predicted = sample.with_values((targets - centre) / spread), np.empty_like(targets)
+    runs = sample.with_values((targets - centre) / spread)
+    found = np.stack([runs.values] * 3)
     variation = spread / np.where(np.abs(centre) > 1e-6 * spread, centre, 1e-6 * spread)
     for half in (sample.segments % 2 == 0, sample.segments % 2 == 1):
         seen = np.flatnonzero(~half)
         seen = seen[:: -(-len(seen) // _MOST_TRAINING)]
         training, held_out = (runs.only(part) for part in np.split(seen, [4 * len(seen) // 5]))
         fit = fit_regression(training, held_out, rng, variation=variation, tolerance=_TOLERANCE)
-        predicted[half] = fit(sample.rows[half])
+        found[1, half], found[2, ~half] = fit(sample.rows[half]), fit(sample.rows[~half])
     ranked = np.arange(len(centre)) < 2 * scores.shape[1]
-    both = np.where(ranked, np.stack([runs.values, predicted]) * spread + centre, [runs.values, predicted])
-    return both[0].reshape(len(sample), 3, -1), both[1].reshape(len(sample), 3, -1)
+    return np.where(ranked, found * spread + centre, found).reshape(3, len(sample), 3, -1)
 
 
-def _with_shared_residuals(found: Floats, sample: Sample, residuals: Floats) -> Floats:
-    """Raise the estimate and its upper limit as a Gaussian's would rise if the regression missed nothing."""
+def _with_misfit(found: Floats, sample: Sample, residuals: Floats, misfit: float) -> Floats:
+    """Raise the estimate and its upper limit as a Gaussian's would rise if the regression missed nothing.
+
+    It misses what neighbours' residuals share, and may miss `misfit`.
+    """
     if (left := float(residuals.var())) < _TOLERANCE:  # the set determines the output, so only the bins hide anything
         return found[[2, 1, 2]]
     unit = sample.with_values((residuals - residuals.mean())[:, None] / max(residuals.std(), 1e-150))
     noise = from_neighbours(unit, unit.means(np.square(unit.values)))
     share = intervals.mean(noise.variance, sample.clusters).interval()
     likely, least = share.estimate[0] if noise.found[0] else 1, share.low[0] - noise.slack[0]
-    factors = [_overlap(left * np.clip(own, 0, 1)) / _overlap(left) for own in (likely, 1, min(least, likely))]
+    factors = [
+        _overlap(left * np.clip(own, 0, 1)) / _overlap(left)
+        for own in (likely, 1, min(least, likely, 1 - misfit / left))
+    ]
     return 1 - (1 - found) * factors
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.arrays import Bools, Floats
+from apportion.draws.sample import Sample
 from apportion.intervals import Interval, ratio
 from apportion.methods.variance.control_variate import Term
 from apportion.methods.variance.designs import Design
@@ -21,6 +22,7 @@ from apportion.methods.variance.indices import Costs, Estimation, tidy
 from apportion.methods.variance.integration import shares_of
 from apportion.methods.variance.long_sequence import doubling_sums, rows_per_point
 from apportion.methods.variance.noise import Noise
+from apportion.methods.variance.sampler_check import SamplerBias
 from apportion.methods.variance.sampler_choice import choose_sampler
 from apportion.methods.variance.sources import StatedSource
 from apportion.methods.variance.surrogate_error import Fit, SurrogateError
@@ -39,6 +41,7 @@ _REACH = 2.3  # SDs of the draws for 95%; a posterior is too sure of itself wher
 _FREEDOM = 6  # ... and more so, by this many over the runs, where they are few
 _INDEX_ERROR = 0.4  # the widest half-width is about this many times the emulator's root mean squared error
 _CLEAR_NOISE = 0.01  # of the variance
+_FEW_DRAWS = 8  # for measures that are too costly to find for every draw
 _FLATTEST = 1e-3  # of the runs' SD
 
 _Pooling = Callable[[Floats], Floats]
@@ -80,6 +83,35 @@ class Exact(SurrogateError):
     def lack_of_fit_bound(self) -> Floats:
         """Here it only says how fine an integration is worth making."""
         return _INDEX_ERROR * np.sqrt(self.fit.surrogate.errors.clip(max=1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Known(Exact):
+    @cached_property
+    def lack_of_fit_bound(self) -> Floats:
+        return np.zeros(len(self.fit.spread))
+
+    def at_many_rows(self, count: int) -> Sample:
+        return super().at_many_rows(min(count, len(self.points)))
+
+
+@dataclass(frozen=True, eq=False)
+class _MeanAndDraws:
+    """The emulator's outputs, and then those of a few of its posterior draws."""
+
+    draws: PosteriorDraws
+
+    @property
+    def errors(self) -> Floats:
+        return np.tile(self.draws.process.errors, 1 + _FEW_DRAWS)
+
+    @property
+    def work(self) -> int:
+        return self.draws.work
+
+    def __call__(self, rows: Floats) -> Floats:
+        some = self.draws(rows)[..., np.linspace(0, self.draws.count - 1, _FEW_DRAWS).astype(int), :]
+        return np.concatenate([self.draws.process(rows), some.reshape(*rows.shape[:-1], -1)], axis=-1)
 
 
 class Drawn(NamedTuple):
@@ -148,6 +180,49 @@ class Emulation(Estimation):
     @property
     def reach(self) -> float:
         return reach(len(self.emulator.rows))
+
+    @cached_property
+    def central(self) -> Estimation:
+        return self._of_functions(self.assessment.fit.surrogate, 1)
+
+    def allowing(self, find: Callable[[Estimation], Floats], *, shares: bool = True) -> Floats:
+        """Of the emulator's mean, widened by how far those of a few posterior draws lie from it.
+
+        Noise is in the runs of the `log` alone, so `shares` of the variance are scaled for it here.
+        """
+        (estimate, low, high), drawn = find(self.central), find(self._side_by_side)[0]
+        drawn = drawn.reshape(*drawn.shape[:-1], 1 + _FEW_DRAWS, -1)
+        gaps = np.square(drawn[..., 1:, :] - drawn[..., :1, :]).mean(axis=-2)
+        reach = self.reach * np.sqrt((1 + 2 / _FEW_DRAWS) * gaps)
+        noise, least, most = np.nan_to_num(self.indices["unexplained"]) * shares
+        low, high = estimate - np.hypot(estimate - low, reach), estimate + np.hypot(high - estimate, reach)
+        rough = np.median(self.noise, axis=0) * ~self._stochastic
+        unseen = np.maximum(self._uncovered, rough)
+        low, high = low.clip(0) * (1 - most) * (1 - unseen), high * (1 - least)
+        return np.stack([estimate * (1 - noise), low, high + unseen * (1 - high).clip(0)])
+
+    @cached_property
+    def _side_by_side(self) -> Estimation:
+        draws = self.emulator.process.draws(_FEW_DRAWS, stream(self._problem.settings.seed, "few draws"))
+        mean = self.emulator.process(self._population).mean(axis=0)
+        functions: Surrogate = _Restandardised(
+            _MeanAndDraws(draws), *(np.tile(part, 1 + _FEW_DRAWS) for part in (mean, self._scales**-0.5))
+        )
+        if self._problem.learned:
+            functions = Confined.to(functions, self._population)
+        return self._of_functions(functions, 1 + _FEW_DRAWS)
+
+    def _of_functions(self, functions: Surrogate, count: int) -> Estimation:
+        """In which `count` functions for each live output are the outputs, and are taken to be exact."""
+        choice, points, outputs = self.choice, self.log.known, count * len(self.noisy)
+        points = replace(points, outputs=functions(points.rows).astype(float))
+        fit = Fit(np.ones(outputs, bool), np.zeros(outputs), np.ones(outputs), functions)
+        noise = np.tile(np.nan_to_num(self.indices["unexplained"].estimate).clip(max=0.99), count)
+        errors = stream(self._problem.settings.seed, "noise").standard_normal((len(points), 1))
+        log = replace(self.log, points=replace(points, outputs=points.values + errors * np.sqrt(noise / (1 - noise))))
+        bias = SamplerBias(*(np.tile(part, count) for part in choice.bias))
+        exact = _Known(self._problem, points, fit, np.zeros(1))
+        return Estimation(log, exact, replace(choice, bias=bias, map_bias=bias))
 
     def _draws(self, process: GaussianProcess) -> PosteriorDraws:
         pairs = min(_PAIRS, _MOST_DRAWN_OUTPUTS // min(len(self.emulator.outputs), _MOST_DRAWN_OUTPUTS // 12))

@@ -38,7 +38,8 @@ def summarise_emulation(runs: EmulatorRuns, emulation: Emulation | None) -> Resu
     emulator = emulation.emulator
     measures = tuple(name for name in problem.settings.measures if name != "delta" or not problem.wants_delta)
     exact = emulation.assessment.problem
-    found = findings(replace(exact, settings=replace(problem.settings, measures=measures)), emulation.log, emulation)
+    asked = replace(exact, settings=replace(problem.settings, measures=measures))
+    found = findings(asked, emulation.log, emulation, _method_text(emulation))
     if problem.wants_delta:
         found["measures"]["delta"] = _delta(emulation)
     found["columns"] |= _columns(emulation)
@@ -51,7 +52,7 @@ def summarise_emulation(runs: EmulatorRuns, emulation: Emulation | None) -> Resu
     found["details"].pop("convergence")  # of the integration alone, which would look better than it is
     found["details"] |= runs_table(runs) | {"held_out": _held_out(emulator)}
     notes = [*_on_the_emulator(emulation, found["columns"]["runs_to_halve"]), *on_the_runs(runs), *found["notes"]]
-    found.update(notes=notes, method=_method_text(emulation), emulator=emulator)
+    found.update(notes=notes, emulator=emulator)
     return tabulate(**found)
 
 

@@ -4,9 +4,11 @@ The loss is the mean squared change in an output, over its variance, when the se
 inputs vary as before. It is at least the set's `total_independent`, which lets those others make up for the set.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import groupby, islice, product
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -21,9 +23,11 @@ from apportion.intervals import Interval
 from apportion.joints import Joint
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.runs import RunLog
+from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.randomness import stream
 
 _MOST_EXHAUSTIVE, _SEARCH_ROWS, _MEASURED_ROWS = 10, 1_000, 2**15
+_TRIED_OF_A_SIZE = 2  # the cheapest sets, that are measured in full
 _MOST_TRIALS = 3_000  # sets that each greedy search tries
 _ROUNDING = 1e-10  # no surrogate is taken to miss less, nor any input to be better determined by the rest
 
@@ -58,37 +62,38 @@ def fixable(log: RunLog, estimation: Estimation | None, most_loss: float, output
 
 
 def _largest(estimation: Estimation, most_loss: float, outputs: Bools, names: list[str]) -> Fixable:
-    error = estimation.assessment
+    error = estimation.central.assessment
     problem, surrogate, owners = error.problem, error.fit.surrogate, error.problem.players.owners
     sample = error.at_many_rows(_MEASURED_ROWS)
-    centre = np.array(list(_centre(problem.joint, sample)))
+    centre, inflation = np.array(list(_centre(problem.joint, sample))), _inflation(sample)
     rows = sample.rows[resample(sample.weights, _SEARCH_ROWS, stream(problem.settings.seed, "fixing"))]
-    before, inflation = surrogate(rows), _inflation(sample)
-    misfit = np.maximum(error.lack_of_fit_bound[outputs], _ROUNDING)
-    unmoved = surrogate(sample.rows)
-    variance = sample.means(np.square(unmoved - error.mean)) + error.residual_variance
+    before = surrogate(rows)
 
-    def reach(held: Bools) -> Floats:
+    def reach(held: Bools, own: SurrogateError) -> Floats:
         """How far the residual may move the root of the loss. It counts at the row, and again at the fixed row."""
-        return np.sqrt(misfit * (1 + inflation(held[owners]))) * held.any()
+        return np.sqrt(np.maximum(own.lack_of_fit_bound, _ROUNDING) * (1 + inflation(held[owners]))) * held.any()
 
     def rough(held: Bools) -> float:
-        changes = (surrogate(np.where(held[owners], centre, rows)) - before)[:, outputs]
-        return float((np.sqrt(np.square(changes).mean(axis=0)) + reach(held)).max() ** 2)
+        changes = surrogate(np.where(held[owners], centre, rows)) - before
+        return float((np.sqrt(np.square(changes).mean(axis=0)) + reach(held, error))[outputs].max() ** 2)
 
-    def measured(held: Bools) -> Interval:
-        squares = np.square(surrogate(np.where(held[owners], centre, sample.rows)) - unmoved, dtype=float)
-        loss = intervals.ratio(np.stack([sample.means(squares), variance], axis=1), sample.clusters).interval()
-        roots = np.sqrt(np.maximum(loss, 0))[:, outputs] + np.outer([0, -1, 1], reach(held))
-        return Interval(*np.square(roots.clip(0)))
+    def measured(held: Bools, of: Estimation) -> Floats:
+        own = of.assessment
+        unmoved, moved = map(own.fit.surrogate, (sample.rows, np.where(held[owners], centre, sample.rows)))
+        parts = [sample.means(np.square(moved - unmoved)), sample.means(np.square(unmoved - own.mean))]
+        loss = intervals.ratio(np.stack([parts[0], parts[1] + own.residual_variance], axis=1), sample.clusters)
+        return np.square((np.sqrt(np.maximum(loss.interval(), 0)) + np.outer([0, -1, 1], reach(held, own))).clip(0))
 
-    tried = _search(rough, estimation.read, most_loss)
     # The search sees few rows, so its near misses get a hearing too.
-    hopeful = sorted((-sum(held), loss, held) for held, loss in tried.items() if loss <= 1.25 * most_loss)
-    held = next(np.array(own) for *_, own in hopeful if measured(np.array(own)).high.max() <= most_loss)
-    values = problem.joint.frame(centre[None]).loc[:, held[owners]].to_dict("records")
-    table = pd.DataFrame({"output": names, **measured(held)._asdict()})
-    return Fixable({str(name): value for own in values for name, value in own.items()}, table)
+    tried = _search(rough, estimation.read, most_loss)
+    hopeful = sorted((-sum(held), loss, held) for held, loss in tried.items() if loss <= 1.25 * most_loss and any(held))
+    values, table = dict[Hashable, object](), np.zeros((3, len(names)))
+    for *_, key in (own for _, alike in groupby(hopeful, itemgetter(0)) for own in islice(alike, _TRIED_OF_A_SIZE)):
+        if (loss := estimation.allowing(partial(measured, np.array(key)))[:, outputs])[2].max() <= most_loss:
+            values, table = problem.joint.frame(centre[None]).loc[:, np.array(key)[owners]].to_dict("records")[0], loss
+            break
+    losses = pd.DataFrame({"output": names, **Interval(*table)._asdict()})
+    return Fixable({str(name): value for name, value in values.items()}, losses)
 
 
 def _centre(joint: Joint, sample: Sample) -> Iterator[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,12 @@ from apportion.methods.variance import interactions
 from apportion.methods.variance.fixing import fixable
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.problem import Problem
-from apportion.methods.variance.proportional import proportional_effects
+from apportion.methods.variance.proportional import proportional_effects, proportional_method
 from apportion.methods.variance.sets import set_indices
 from apportion.randomness import stream
 from apportion.report.findings import DETAILS
 from apportion.report.interpretation import acts_together
 from apportion.report.views import MOST_VIEWS_OF_A_KIND
-from apportion.results import untrusted
 from apportion.results.tabulate import set_rows
 
 
@@ -45,9 +45,9 @@ class Further:
         """`problem` may ask for other sets than the study did."""
         found, settings, sets = cls(), problem.settings, problem.sets
         if "proportional" in settings.measures:
-            shares, sentence = proportional_effects(estimation)
-            found.measures["proportional"] = widened(np.stack(shares).mT, estimation.assessment.fit.live)
-            found.methods.append(sentence)
+            shares = estimation.allowing(proportional_effects).clip(0, 1)
+            found.measures["proportional"] = widened(shares.mT, estimation.assessment.fit.live)
+            found.methods.append(proportional_method(estimation))
         if sets:
             found._add_sets(estimation, sets)
         if (asked := bool({"nonadditive", "pair"} & set(settings.measures))) or _needs_explaining(estimation):
@@ -58,32 +58,30 @@ class Further:
 
     def _add_sets(self, estimation: Estimation, sets: Mapping[str, Ints]) -> None:
         error, log = estimation.assessment, estimation.log
-        problem, own = error.problem, log.known[log.known.own]
-        found = {name: widened(values, error.fit.live) for name, values in set_indices(estimation, sets).items()}
+        problem, found = error.problem, set_indices(estimation, sets)
         if problem.wants_delta:
-            sample = problem.source.sample(own, untrusted.without_rounding(own.values))
-            categorical = np.isin(problem.joint.names, list(problem.joint.categories))
-            together = sample.only(np.argsort(sample.segments, kind="stable"))
-            found["delta"] = set_deltas(together, categorical, sets, stream(problem.settings.seed, "sets"))
+            found["delta"] = estimation.allowing(partial(_set_deltas, sets=sets), shares=False).clip(0, 1).mT
             self.methods.append(SET_DELTA)
+        found = {name: widened(values, error.fit.live) for name, values in found.items()}
         self.rows.append(set_rows(found, sets, problem.joint.names, log.output_names))
 
     def _add_interactions(self, estimation: Estimation, *, asked: bool) -> None:
         error, outputs = estimation.assessment, estimation.log.output_names
-        found, names = interactions.find_interactions(error, estimation.read), error.problem.joint.names
+        names, chosen = error.problem.joint.names, list[tuple[int, int]]()
+        found = estimation.allowing(partial(interactions.find_interactions, pairs=chosen)).clip(0, 1).mT
 
         def rows(measure: str, values: Floats, labels: list[str]) -> pd.DataFrame:
             return set_rows({measure: widened(values, error.fit.live)}, dict.fromkeys(labels, ()), names, outputs)
 
-        whole = rows("nonadditive", found.nonadditive[..., None], [""])
-        pairs = rows("pair", found.shares, [f"{names[i]} \N{MULTIPLICATION SIGN} {names[j]}" for i, j in found.pairs])
-        first, other = ([names[pair[side]] for pair in found.pairs] * len(outputs) for side in (0, 1))
+        whole = rows("nonadditive", found[..., :1], [""])
+        pairs = rows("pair", found[..., 1:], [f"{names[i]} \N{MULTIPLICATION SIGN} {names[j]}" for i, j in chosen])
+        first, other = ([names[pair[side]] for pair in chosen] * len(outputs) for side in (0, 1))
         tables = {"nonadditive": whole, "pairs": pairs.assign(input=first, other=other)}
         self.details |= {name: table[DETAILS[name]] for name, table in tables.items()}
         self.rows += [whole, pairs] * asked
         self.methods.append(interactions.METHOD)
-        if asked and 2 * len(found.pairs) < len(names) * (len(names) - 1):
-            self.notes.append(f"Only the {len(found.pairs)} pairs that looked strongest on a coarse fit were measured.")
+        if asked and 2 * len(chosen) < len(names) * (len(names) - 1):
+            self.notes.append(f"Only the {len(chosen)} pairs that looked strongest on a coarse fit were measured.")
 
     def _add_fixable(self, estimation: Estimation, loss: float) -> None:
         try:
@@ -94,6 +92,14 @@ class Further:
         values = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in fixed.values.values()]
         self.details["fixed"] = pd.DataFrame({"input": list(fixed.values), "value": values}, dtype=str)
         self.details["fixing_loss"] = fixed.loss.assign(allowed=float(loss))
+
+
+def _set_deltas(estimation: Estimation, sets: Mapping[str, Ints]) -> Floats:
+    known, problem = estimation.log.known, estimation.assessment.problem
+    sample = problem.source.sample(known[known.own], known.values[known.own][:, estimation.assessment.fit.live])
+    categorical = np.isin(problem.joint.names, list(problem.joint.categories))
+    together = sample.only(np.argsort(sample.segments, kind="stable"))
+    return set_deltas(together, categorical, sets, stream(problem.settings.seed, "sets")).mT
 
 
 def _needs_explaining(estimation: Estimation) -> bool:

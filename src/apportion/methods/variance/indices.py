@@ -78,6 +78,15 @@ class Estimation:
             lambda values: values @ (weights / weights.sum())[:, None], np.array([(error.noise.found & trusted).any()])
         )
 
+    @property
+    def central(self) -> "Estimation":
+        """Itself, less any doubt that only `allowing` adds."""
+        return self
+
+    def allowing(self, find: Callable[["Estimation"], Floats], *, shares: bool = True) -> Floats:
+        """What `find` gives, as (3, ..., live outputs), with any doubt that the residuals cannot show it."""
+        return find(self)
+
     def convergence(self, outputs: Ints) -> tuple[str, dict[float, Interval]]:
         """The leading measure as it is from a growing share of the rows, with the surrogate and sampler held fixed."""
         measure, sums = self._costs[0].design.measures[0], self._costs[0].term.sums[:, :, 0].copy()

@@ -15,6 +15,7 @@ import numpy as np
 from apportion import intervals
 from apportion.arrays import Bools, Floats, Ints
 from apportion.draws.sample import FOLDS, Sample
+from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.surrogate_error import SurrogateError
 from apportion.surrogates.features import leading_components, lookups, whitening
 
@@ -32,14 +33,6 @@ METHOD = (
 )
 
 
-class Interactions(NamedTuple):
-    """`nonadditive` is (3, live outputs), and `shares` is (3, live outputs, pairs)."""
-
-    nonadditive: Floats
-    pairs: list[tuple[int, int]]
-    shares: Floats
-
-
 class _Fit(NamedTuple):
     """An orthonormal basis, and the residuals, (2, rows, outputs): on the fit's own rows, and cross-validated."""
 
@@ -47,8 +40,9 @@ class _Fit(NamedTuple):
     residuals: Floats
 
 
-def find_interactions(error: SurrogateError, read: Bools) -> Interactions:
-    """The inputs that the surrogate has `read` get the finest curves."""
+def find_interactions(estimation: Estimation, pairs: list[tuple[int, int]]) -> Floats:
+    """(3, 1 + pairs, live outputs), with `nonadditive` first. If `pairs` is empty, it is filled with the likeliest."""
+    error, read = estimation.assessment, estimation.read
     rows = _Rows(error, error.at_many_rows(_ROWS))
     fits = list(rows.additive_fits(read))
     fit, (whole, allowance) = _best(fits, [-rows.squares(own.residuals) for own in fits], rows)
@@ -58,7 +52,7 @@ def find_interactions(error: SurrogateError, read: Bools) -> Interactions:
         [0 * unsure, -unsure - allowance, error.noise.slack]
     )
     nonadditive = nonadditive.clip(0, 1)
-    pairs = rows.likeliest_pairs(fit.residuals[0], read)
+    pairs[:] = pairs or rows.likeliest_pairs(fit.residuals[0], read)
     shares = np.zeros((*nonadditive.shape, len(pairs)))
     shares[2] = nonadditive[2, :, None]
     for place, pair in enumerate(pairs if nonadditive[0].max() > _NOTHING else ()):
@@ -67,7 +61,7 @@ def find_interactions(error: SurrogateError, read: Bools) -> Interactions:
         found = rows.share(gain, own.basis.shape[1], -whole)
         found[2] += allowance + rows.stood_in**2 * error.lack_of_fit_bound
         shares[..., place] = np.minimum(found.clip(0), nonadditive[[0, 0, 2]])
-    return Interactions(nonadditive, pairs, shares)
+    return np.concatenate([nonadditive[..., None], shares], axis=-1).mT
 
 
 def _best(fits: list[_Fit], gains: list[Floats], rows: "_Rows") -> tuple[_Fit, tuple[Floats, Floats]]:
@@ -110,7 +104,7 @@ class _Rows:
         return np.stack(ratio.interval(extra)) + np.array([[0], [-_NOTHING], [_NOTHING]])
 
     def additive_fits(self, read: Bools) -> Iterator[_Fit]:
-        """From straight lines to curves as fine as the rows allow."""
+        """From straight lines to curves as fine as the rows allow, which the inputs that are `read` get."""
         most, columns = min(_MOST_FEATURES, len(self.sample) // _ROWS_PER_FEATURE), range(len(read))
         yield (fit := self._fit(np.hstack([self._hats(j, 1) for j in columns]), self.centred))
         for pieces in _PIECES:

@@ -54,6 +54,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not self.measures or set(self.measures) - {*MEASURES, *_FURTHER}:
             raise InputError(f"`measures` must be some of {', '.join(MEASURES + _FURTHER)}; got {self.measures!r}.")
+        if set(self.measures) & set(_FURTHER):
+            object.__setattr__(self, "measures", tuple(dict.fromkeys(self.measures + FirstAndTotalDesign.measures)))
         require_choice("surrogate", self.surrogate, SurrogateKind)
         require_choice("failures", self.failures, Failures)
         as_threshold(self.threshold)
@@ -128,8 +130,7 @@ class Problem:
 
     @cached_property
     def designs(self) -> tuple[Design, ...]:
-        asked = {"total_independent" if name in _FURTHER else name for name in self.settings.measures}
-        kinds = [kind for kind in DESIGNS if asked & set(kind.measures)]
+        kinds = [kind for kind in DESIGNS if set(kind.measures) & set(self.settings.measures)]
         return tuple(kind(self.players) for kind in kinds if not (kind is RosenblattDesign and self.no_rosenblatt))
 
     @property

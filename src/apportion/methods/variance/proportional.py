@@ -107,13 +107,22 @@ def _freed(sequences: Ints) -> Ints:
     return np.cumsum(2 ** sequences[..., ::-1], axis=-1)[..., ::-1]
 
 
-def proportional_effects(estimation: Estimation) -> tuple[Interval, str]:
-    """By player and live output, and a sentence on how they were found."""
+def _is_exact(estimation: Estimation) -> bool:
+    size = int(estimation.read.sum())
+    return size <= _MOST_EXACT and 2**size * len(estimation.assessment.heavy) <= _MOST_COSTS
+
+
+def proportional_method(estimation: Estimation) -> str:
+    how = "from the costs of every subset" if _is_exact(estimation) else "over orderings, from Markov chains,"
+    return f"Proportional marginal effects (Herin and others 2024) were computed {how} of the inputs that are read."
+
+
+def proportional_effects(estimation: Estimation) -> Floats:
+    """(3, players, live outputs)."""
     error, read = estimation.assessment, estimation.read
     problem, size, outputs = error.problem, int(read.sum()), len(error.heavy)
     rng, found = stream(problem.settings.seed, "proportional"), np.zeros((3, len(read), outputs))
-    exact = size <= _MOST_EXACT and 2**size * outputs <= _MOST_COSTS
-    if exact:
+    if exact := _is_exact(estimation):
         costs = estimation.term(_Subsets.of(problem.players, read), rng).sums[:, 0, 0]
         sums = intervals.cluster_sums(costs, problem.source.clusters)
         found[:, read] = intervals.jackknife(lambda totals: np.array([_shares(own) for own in totals]), sums)
@@ -121,9 +130,7 @@ def proportional_effects(estimation: Estimation) -> tuple[Interval, str]:
         design = _Sampled(problem.players, _chains(estimation, read, output, rng), read, np.arange(size))
         sums = estimation.term(design, rng).sums[:, :, 0, :, output]
         found[..., output] = intervals.ratio(sums, problem.source.clusters).interval()
-    how = "from the costs of every subset" if exact else "over orderings from Markov chains"
-    sentence = f"Proportional marginal effects (Herin and others 2024) were computed {how} of the inputs that it reads."
-    return _allowing(estimation, Interval(*found.clip(0, 1))), sentence
+    return _widened(estimation, Interval(*found.clip(0, 1)))
 
 
 def _shares(costs: Floats) -> Floats:
@@ -182,7 +189,7 @@ def _chains(estimation: Estimation, read: Bools, output: int, rng: np.random.Gen
     return np.concatenate(states[steps // 2 :], axis=1)
 
 
-def _allowing(estimation: Estimation, shares: Interval) -> Interval:
+def _widened(estimation: Estimation, shares: Interval) -> Floats:
     """Widen for what the surrogate misses and the sampler gets wrong, and leave out the share of any noise.
 
     Inputs that stand in for each other divide a large share by the ratios of their small totals. So an error in a total
@@ -196,4 +203,4 @@ def _allowing(estimation: Estimation, shares: Interval) -> Interval:
     gained = np.maximum(np.minimum(gained.max(axis=0), lost.sum(axis=0) - lost), error.lack_of_fit_bound)
     widened = np.stack([shares.estimate, shares.low - lost - doubt, shares.high + gained + doubt])
     explained = 1 - np.nan_to_num(found["unexplained"])[[0, 2, 1], None]
-    return Interval(*(widened * explained).clip(0, 1))
+    return (widened * explained).clip(0, 1)

@@ -74,7 +74,7 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
     return tabulate(**findings(problem, log, estimation))
 
 
-def findings(problem: Problem, log: RunLog, estimation: Estimation | None) -> dict[str, Any]:
+def findings(problem: Problem, log: RunLog, estimation: Estimation | None, method: str = "") -> dict[str, Any]:
     """The arguments of `tabulate`. `estimation` is None when every output is constant."""
     own, joint, players = log.known[log.known.own], problem.joint, problem.players
     blank = np.full((3, len(log.output_names), len(players)), np.nan)
@@ -88,7 +88,7 @@ def findings(problem: Problem, log: RunLog, estimation: Estimation | None) -> di
         overall = {name: np.stack(estimation.overall[name])[..., 0] for name in shown}
         found = _of_live(estimation, found) | {"overall": overall}
         found["details"] |= further.details
-        found["method"] = " ".join([found["method"], *further.methods])
+        found["method"] = " ".join([method or found["method"], *further.methods])
     if problem.wants_delta:
         measures["delta"] = blank if estimation is None else delta(problem, own, estimation.assessment.fit.live)
     return dict(
