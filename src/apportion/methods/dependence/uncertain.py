@@ -146,10 +146,6 @@ class _ScenarioProblem(Problem):
     def source(self) -> Source:
         return self.weighted
 
-    @property
-    def precision(self) -> float:
-        return _PRECISION
-
 
 @dataclass(frozen=True, eq=False)
 class _Runs:
@@ -176,7 +172,13 @@ class _Runs:
             self.source, np.exp(self.allowed.log_density(points.rows, [scenario]) - self.log_density) + 1e-12
         )
         problem = _ScenarioProblem(
-            self.allowed.joint(scenario), common.settings, None, None, common.has_model, weighted=source
+            self.allowed.joint(scenario),
+            common.settings,
+            None,
+            None,
+            common.has_model,
+            weighted=source,
+            other_error=_PRECISION,
         )
         error = SurrogateError(problem, points, fit, np.zeros(1))
         estimation = Estimation(RunLog(points=points), error, choose_sampler(error))

@@ -41,7 +41,7 @@ _REACH = 2.3  # SDs of the draws for 95%; a posterior is too sure of itself wher
 _FREEDOM = 6  # ... and more so, by this many over the runs, where they are few
 _INDEX_ERROR = 0.4  # the widest half-width is about this many times the emulator's root mean squared error
 _CLEAR_NOISE = 0.01  # of the variance
-_FEW_DRAWS = 8  # for measures that are too costly to find for every draw
+_FEW_DRAWS, _FINEST = 8, 1e-3  # for measures that are too costly to find for every draw, and their standard error
 _FLATTEST = 1e-3  # of the runs' SD
 
 _Pooling = Callable[[Floats], Floats]
@@ -183,7 +183,8 @@ class Emulation(Estimation):
 
     @cached_property
     def central(self) -> Estimation:
-        return self._of_functions(self.assessment.fit.surrogate, 1)
+        error = self.assessment
+        return self._of_functions(error.fit.surrogate, 1, max(error.lack_of_fit_bound.min() / 4, _FINEST))
 
     def allowing(self, find: Callable[[Estimation], Floats], *, shares: bool = True) -> Floats:
         """Of the emulator's mean, widened by how far those of a few posterior draws lie from it.
@@ -210,9 +211,9 @@ class Emulation(Estimation):
         )
         if self._problem.learned:
             functions = Confined.to(functions, self._population)
-        return self._of_functions(functions, 1 + _FEW_DRAWS)
+        return self._of_functions(functions, 1 + _FEW_DRAWS, 1)  # one sweep will do, since they share its noise
 
-    def _of_functions(self, functions: Surrogate, count: int) -> Estimation:
+    def _of_functions(self, functions: Surrogate, count: int, precision: float) -> Estimation:
         """In which `count` functions for each live output are the outputs, and are taken to be exact."""
         choice, points, outputs = self.choice, self.log.known, count * len(self.noisy)
         points = replace(points, outputs=functions(points.rows).astype(float))
@@ -221,7 +222,7 @@ class Emulation(Estimation):
         errors = stream(self._problem.settings.seed, "noise").standard_normal((len(points), 1))
         log = replace(self.log, points=replace(points, outputs=points.values + errors * np.sqrt(noise / (1 - noise))))
         bias = SamplerBias(*(np.tile(part, count) for part in choice.bias))
-        exact = _Known(self._problem, points, fit, np.zeros(1))
+        exact = _Known(replace(self._problem, other_error=precision), points, fit, np.zeros(1))
         return Estimation(log, exact, replace(choice, bias=bias, map_bias=bias))
 
     def _draws(self, process: GaussianProcess) -> PosteriorDraws:

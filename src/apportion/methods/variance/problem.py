@@ -81,6 +81,7 @@ class Problem:
     has_model: bool
     spare_density: LogDensity | None = None  # a calibration's own, for outputs that reject every learned distribution
     rule_lost: bool = False  # the joint had a rule when it was saved, so no generated row can be vouched for
+    other_error: float = 0.0  # a standard error that is added later, below which no integration need go
 
     def __post_init__(self) -> None:
         if not self.designs:
@@ -137,7 +138,7 @@ class Problem:
     def precision(self) -> float:
         """The standard error, from model runs or Monte Carlo, below which more effort is not worth it."""
         floor = _FINEST if self.settings.budget is None else _FINEST_WITH_A_BUDGET
-        return max(floor, _BELOW_THE_DRAWS / np.sqrt(self.source.effective))
+        return max(floor, self.other_error, _BELOW_THE_DRAWS / np.sqrt(self.source.effective))
 
     def density(self, rows: Floats) -> Floats:
         log_density = self.log_density or self.spare_density
