@@ -68,7 +68,9 @@ class Further:
     def _add_interactions(self, estimation: Estimation, *, asked: bool) -> None:
         error, outputs = estimation.assessment, estimation.log.output_names
         names, chosen = error.problem.joint.names, list[tuple[int, int]]()
-        found = estimation.allowing(partial(interactions.find_interactions, pairs=chosen)).clip(0, 1).mT
+        found = (
+            estimation.allowing(partial(interactions.find_interactions, pairs=chosen, brief=not asked)).clip(0, 1).mT
+        )
 
         def rows(measure: str, values: Floats, labels: list[str]) -> pd.DataFrame:
             return set_rows({measure: widened(values, error.fit.live)}, dict.fromkeys(labels, ()), names, outputs)

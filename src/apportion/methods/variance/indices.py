@@ -1,7 +1,7 @@
 """Putting the terms together into indices, and widening their intervals for all that is in doubt."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -86,6 +86,11 @@ class Estimation:
     def allowing(self, find: Callable[["Estimation"], Floats], *, shares: bool = True) -> Floats:
         """What `find` gives, as (3, ..., live outputs), with any doubt that the residuals cannot show it."""
         return find(self)
+
+    def regrouped(self, problem: Problem, choice: SamplerChoice) -> "Estimation":
+        """The same runs and surrogate, for other players. Runs at redrawn rows served only the old ones."""
+        log, assessment = replace(self.log, redraw_runs=[]), replace(self.assessment, problem=problem)
+        return replace(self, log=log, assessment=assessment, choice=choice)
 
     def convergence(self, outputs: Ints) -> tuple[str, dict[float, Interval]]:
         """The leading measure as it is from a growing share of the rows, with the surrogate and sampler held fixed."""

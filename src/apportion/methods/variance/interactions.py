@@ -40,10 +40,13 @@ class _Fit(NamedTuple):
     residuals: Floats
 
 
-def find_interactions(estimation: Estimation, pairs: list[tuple[int, int]]) -> Floats:
-    """(3, 1 + pairs, live outputs), with `nonadditive` first. If `pairs` is empty, it is filled with the likeliest."""
-    error, read = estimation.assessment, estimation.read
-    rows = _Rows(error, error.at_many_rows(_ROWS))
+def find_interactions(estimation: Estimation, pairs: list[tuple[int, int]], *, brief: bool) -> Floats:
+    """(3, 1 + pairs, live outputs), with `nonadditive` first. If `pairs` is empty, it is filled with the likeliest.
+
+    A `brief` look, with a quarter of the rows and of the pairs, is enough for a sentence.
+    """
+    error, read, saving = estimation.assessment, estimation.read, 4 if brief else 1
+    rows = _Rows(error, error.at_many_rows(_ROWS // saving))
     fits = list(rows.additive_fits(read))
     fit, (whole, allowance) = _best(fits, [-rows.squares(own.residuals) for own in fits], rows)
     left = -whole - error.noise.variance
@@ -52,7 +55,7 @@ def find_interactions(estimation: Estimation, pairs: list[tuple[int, int]]) -> F
         [0 * unsure, -unsure - allowance, error.noise.slack]
     )
     nonadditive = nonadditive.clip(0, 1)
-    pairs[:] = pairs or rows.likeliest_pairs(fit.residuals[0], read)
+    pairs[:] = pairs or rows.likeliest_pairs(fit.residuals[0], read, _MOST_PAIRS // saving)
     shares = np.zeros((*nonadditive.shape, len(pairs)))
     shares[2] = nonadditive[2, :, None]
     for place, pair in enumerate(pairs if nonadditive[0].max() > _NOTHING else ()):
@@ -133,10 +136,10 @@ class _Rows:
             if pieces > 1 and gain.mean(axis=0).max() < _WORTH_REFINING:
                 return
 
-    def likeliest_pairs(self, left: Floats, read: Bools) -> list[tuple[int, int]]:
+    def likeliest_pairs(self, left: Floats, read: Bools, most: int) -> list[tuple[int, int]]:
         """All of a few. Of many, those whose coarse products go most with what the additive fit has `left`."""
         columns = np.flatnonzero(read | (len(read) <= _MOST_SCREENED)).tolist()
-        if len(pairs := list(combinations(columns, 2))) <= _MOST_PAIRS:
+        if len(pairs := list(combinations(columns, 2))) <= most:
             return pairs
         weights, curves = self.sample.weights[:, None], np.zeros((len(left), len(columns), 3), np.float32)
         for place, j in enumerate(columns):
@@ -147,7 +150,7 @@ class _Rows:
         for target in leading_components(left, FOLDS).T:
             links = flat.T @ (flat * (weights * target[:, None]).astype(np.float32))
             scores += np.square(links).reshape(len(columns), 3, -1, 3).sum(axis=(1, 3))
-        return sorted(pairs[k] for k in np.argsort(-scores[np.triu_indices(len(columns), 1)])[:_MOST_PAIRS])
+        return sorted(pairs[k] for k in np.argsort(-scores[np.triu_indices(len(columns), 1)])[:most])
 
     def _hats(self, column: int, pieces: int) -> Floats:
         """A basis of the piecewise linear functions of an input, or of all its functions if it is categorical."""

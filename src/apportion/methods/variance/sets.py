@@ -32,10 +32,7 @@ def _of_set(estimation: Estimation, columns: Ints) -> Floats:
     if problem.fitted is not None:  # a sampler that suits single inputs may still get this set wrong
         rng = stream(settings.seed, "check")
         bias = check(problem.fitted.data, split.players, choice.folds, error.fit.surrogate, rng, choice.importance)
-    log = replace(estimation.log, redraw_runs=[])
-    found = replace(
-        estimation, log=log, assessment=replace(error, problem=split), choice=replace(choice, bias=bias, map_bias=bias)
-    ).indices
+    found = estimation.regrouped(split, replace(choice, bias=bias, map_bias=bias)).indices
     own = np.array([found[measure] for measure in FirstAndTotalDesign.measures])[:, :, split.players.names.index("set")]
     return _within_singles(own, estimation, columns)
 
