@@ -146,6 +146,17 @@ def test_a_saved_model_redraws_alike(maker, tmp_path):
     assert ap.load_joint(tmp_path / "joint.npz").redraw(rows, free, 0).equals(joint.redraw(rows, free, 0))
 
 
+def test_a_hub_is_found_from_many_links_that_are_each_too_faint():
+    """Each of 150 effects has a correlation of 0.05 with the hub. Together they leave it 0.73 of its variance."""
+    rng = np.random.default_rng(0)
+    hub = rng.normal(size=(2_000, 1))
+    draws = pd.DataFrame(0.05 * hub + rng.normal(size=(2_000, 150))).add_prefix("x").assign(hub=hub[:, 0])
+    joint = ap.fit(draws, rng=0)
+    assert "directed" in joint.description
+    spread = conditional_moments(joint, draws[:200], ["hub"], "hub")[1].mean()
+    assert spread == pytest.approx(1 / (1 + 150 * 0.05**2), abs=0.08)
+
+
 def test_weights_count():
     """Weighting by exp(2 v) moves v from 0 to 0.5, and leaves the effects given v as they were."""
     draws = funnel(6_000)

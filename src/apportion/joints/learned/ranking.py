@@ -13,6 +13,7 @@ from apportion.joints.sampler import Learned
 
 _FEW_INPUTS = 4  # a mixture learns so few well, and its conditionals are exact
 _MANY_INPUTS = 30  # and so many too poorly to be worth fitting, once a directed model beats the Gaussian
+_MOST_FOR_MODES = 100  # up to here a mixture may still find modes, where a directed model fails its check
 _SCORED_ROWS = 8_000
 # Held-out nats per draw: what the slower redraws must gain, and the lead past which no other mixture will catch up.
 _WORTHWHILE, _DECISIVE = 0.02, 0.1
@@ -30,7 +31,8 @@ def quick_fits(mixtures: Iterator[Learned], sample: Sample, rng: np.random.Gener
     intact = _keeps_exact_relations(directed, sample, rng)
     if size > _MANY_INPUTS and intact and search.gain_over_gaussian() > _DECISIVE:
         yield directed
-        yield replace(next(mixtures), last_quick=True)
+        if size <= _MOST_FOR_MODES:
+            yield replace(next(mixtures), last_quick=True)
         return
     mixture = next(mixtures)
     lead = _held_out(directed, sample) - _held_out(mixture, sample) if intact else -np.inf

@@ -44,7 +44,10 @@ def _auto(sample: "Sample", rng: "Generator") -> Fits:
     from apportion.joints.learned.independence import blocks_of
     from apportion.joints.learned.ranking import quick_fits
 
-    yield from quick_fits(SAMPLERS["mixture"].learn(sample, rng), sample, rng.spawn(1)[0])
+    for learned in quick_fits(SAMPLERS["mixture"].learn(sample, rng), sample, rng.spawn(1)[0]):
+        yield learned
+    if not learned.last_quick and sample.rows.shape[1] > _MOST_LINKED:
+        return  # a directed model of many inputs, whose faint links would be lost in blocks
     sizes = [len(block) for block in blocks_of(sample) if len(block) > 1]
     if sizes and max(sizes) <= _MOST_IN_A_BLOCK and sum(sizes) <= _MOST_LINKED:
         with suppress(DivergedError):

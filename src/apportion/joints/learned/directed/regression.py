@@ -94,6 +94,11 @@ class Table:
         """The same terms, with coefficients for these rows."""
         return self._fitted(child, start, steps)[0]
 
+    def scores(self, child: int, fit: Regression) -> Floats:
+        """The residuals over their spreads."""
+        _, residuals, log_spreads = self._fitted(child, fit, steps=1)
+        return residuals * np.exp(-log_spreads)
+
     def _fitted(self, child: int, start: Regression, steps: int) -> tuple[Regression, Floats, Floats]:
         """Maximum likelihood by turns. Also gives the residuals and their log spreads."""
         target, of_mean, of_spread = self.columns[child], *map(self.features, (start.mean_terms, start.spread_terms))

@@ -1,11 +1,12 @@
 """Finding an order of the inputs in which each needs few parents: hubs first, and leaves last."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from apportion.arrays import Floats
-from apportion.joints.learned.directed.regression import Regression, Table
+from apportion.joints.learned.directed.regression import Regression, Table, Term
 
 _FIRST_LOOK = 32  # inputs
 _DENSE = 12  # parents of the median input, past which a sparse structure is slow to find and slower to use
@@ -14,6 +15,7 @@ _LEAST_CURVATURE = 0.01  # nats per draw
 _CURVED_SHARE = 0.15  # of the inputs; chance gives a curved term to fewer
 _MOST_HUBS, _LEAST_CHILDREN = 4, 3
 _TRIAL_FITS, _MOST_PASSED, _MOST_LOSING = 120, 32, 8  # bound a reordering to a second or two
+_PLAIN_LINK, _BEYOND_DOUBT = 25, 6  # the chi-square that finds a parent by itself, and standard deviations
 _NATS_TO_HALVE = 0.5  # the curvature that counts for as much as having half the neighbours
 _SHARED_BY, _SHARED_AMONG = 6, 0.1  # a count and a share of the inputs; a term that both exceed is no accident
 
@@ -30,6 +32,7 @@ class Structure:
         self.table, size = table, len(table.columns)
         self.fits: dict[int, Regression] = {}
         self.order: list[int] = []
+        self._leading: list[int] = []  # hubs that go first, and that every input is offered
         self._left, self._curvature = np.ones(size, bool), np.zeros(size)
         self._precision = np.linalg.inv((table.columns * table.shares) @ table.columns.T + 1e-12 * np.eye(size))
         self.thin = self._precision.diagonal().max() > _THIN**-2
@@ -41,7 +44,11 @@ class Structure:
             return
         for j in sorted(set(range(size)) - set(self.fits)):
             self._refit(j)
-        self.curved = self._curvature.sum() > _LEAST_CURVATURE
+        self._leading = self._faint_hubs()
+        self.curved = self._curvature.sum() > _LEAST_CURVATURE or bool(self._leading)
+        if self._leading:
+            children = Counter(j for fit in self.fits.values() for j in sorted(fit.parents))
+            self._leading += [j for j, count in children.items() if count >= self._many and j not in self._leading]
 
     @property
     def hubs(self) -> list[int]:
@@ -53,14 +60,44 @@ class Structure:
     def parents(self) -> set[int]:
         return {j for fit in self.fits.values() for j in fit.parents}
 
+    @property
+    def _many(self) -> float:
+        return max(_SHARED_BY, _SHARED_AMONG * len(self.fits))
+
     def keep_only(self, order: list[int]) -> None:
         self.order = order
         self.fits = {j: self.table.select(j, np.array(order[:k], int), Regression()) for k, j in enumerate(order)}
 
+    def _faint_hubs(self) -> list[int]:
+        """Inputs that move the means or spreads of many others, each too little to be found as its parent.
+
+        With hundreds of groups their mean and scale are so well known that this is all they do.
+        """
+        table, size = self.table, len(self.fits)
+        scores = np.array([table.scores(j, self.fits[j]) for j in range(size)])
+        signs, effective = np.vstack([scores, np.sqrt(np.abs(scores))]), np.tile(table.effective, 2)[:, None]
+        signs -= (signs @ table.shares)[:, None]
+        signs *= table.shares / np.sqrt(np.square(signs) @ table.shares + 1e-300)[:, None]
+        links, correlations = signs @ table.columns.T, (table.columns * table.shares) @ table.columns.T
+        found: list[int] = []
+        while len(found) < _MOST_HUBS:
+            left = np.maximum(correlations.diagonal(), _THIN**2)
+            excess = np.minimum(effective * links**2 / left, _PLAIN_LINK).sum(axis=0) - 2 * (size + _PLAIN_LINK)
+            if excess[hub := int(excess.argmax())] < max(_BEYOND_DOUBT * 2 * np.sqrt(size), size / 2):
+                break
+            found.append(hub)
+            slopes = correlations[hub] / left[hub]
+            links, correlations = (part - np.outer(part[:, hub], slopes) for part in (links, correlations))
+        return found
+
+    def _select(self, j: int, allowed: Sequence[int], shared: Sequence[Term] = ()) -> Regression:
+        offers = {*shared, *((hub,) for hub in self._leading)}
+        return self.table.select(j, np.array(allowed, int), self.fits.get(j, Regression()), sorted(offers))
+
     def _refit(self, j: int) -> None:
         """Regress an input on all that are left, and note what its curves add to the likelihood of a Gaussian."""
         others, effective = np.setdiff1d(np.flatnonzero(self._left), j), self.table.effective[j]
-        fit = self.fits[j] = self.table.select(j, others, self.fits.get(j, Regression()))
+        fit = self.fits[j] = self._select(j, others.tolist())
         straight = (np.log(max(self._precision[j, j], 1)) - 1 - (len(others) + 4) / effective) / 2
         self._curvature[j] = max(fit.likelihood - fit.size / effective - straight, 0) * bool(fit.curved_in)
 
@@ -68,7 +105,8 @@ class Structure:
         """Take away the likeliest leaf, again and again: an input with few neighbours and a curved regression."""
         left, size = self._left, len(self._left)
         linked = np.array([np.isin(np.arange(size), list(self.fits[j].parents)) for j in range(size)])
-        children, stale = np.zeros(size), np.zeros(size, bool)
+        children, stale = np.zeros(size), np.full(size, bool(self._leading))
+        children[self._leading] = np.square(size)  # so that they stay to the last
         while left.any():
             neighbours = ((linked | linked.T) & left).sum(axis=1) + children
             leaf = int(np.where(left, neighbours / (1 + self._curvature / _NATS_TO_HALVE), np.inf).argmin())
@@ -94,7 +132,12 @@ class Structure:
         while budget > 0:
             # A regression in the wrong direction needs many terms, most of all for its spread.
             tangled = sorted(self.order, key=lambda j: -len(self.fits[j].mean_terms + 2 * self.fits[j].spread_terms))
-            edges = ((p, c) for c in tangled for p in sorted(self.fits[c].curved_in) if (p, c) not in tried)
+            edges = (
+                (p, c)
+                for c in tangled
+                for p in sorted(self.fits[c].curved_in)
+                if (p, c) not in tried and p not in self._leading
+            )
             if (edge := next(edges, None)) is None:
                 return
             tried.update([edge, edge[::-1]])
@@ -108,7 +151,7 @@ class Structure:
         """Take `order`, in which some inputs gain or lose possible parents, if it is likelier. Counts the fits."""
         fits, gain = {}, 0.0
         for j in [*gaining, *losing]:
-            fits[j] = self.table.select(j, np.array(order[: order.index(j)], int), self.fits[j])
+            fits[j] = self._select(j, order[: order.index(j)])
             gain += fits[j].score - self.fits[j].score
             if j in losing and gain <= 0:
                 return len(fits)
@@ -119,11 +162,9 @@ class Structure:
     def share_terms(self) -> None:
         """Offer each input the terms that many others use. Together, effects too faint to find one by one matter."""
         counts = Counter(t for fit in self.fits.values() for t in {*fit.mean_terms, *fit.spread_terms} if t)
-        shared = sorted(
-            term for term, count in counts.items() if count >= max(_SHARED_BY, _SHARED_AMONG * len(self.order))
-        )
+        shared = [term for term, count in counts.items() if count >= self._many]
         for place, j in enumerate(self.order):
-            self.fits[j] = self.table.select(j, np.array(self.order[:place], int), self.fits[j], shared)
+            self.fits[j] = self._select(j, self.order[:place], shared)
 
     def rescale(self, j: int, column: Floats, credit: float) -> bool:
         """Put `column` in place of input `j` if, with `credit` for the Jacobian, the likelihood rises."""
