@@ -113,12 +113,17 @@ def _left_between_neighbours(sample: Sample, order: Ints) -> Floats:
 
 
 def _tail_variance(sample: Sample, ordered: Floats, knots: Floats, curve: Floats) -> Floats:
-    """Hill's estimator gives the shape of the squared curve's tail. Its error is carried to that tail's mean."""
+    """Hill's estimator gives the shape of the squared curve's tail. Its error is carried to that tail's mean.
+
+    A curve that only rises steeply to the end of its input's range has no such tail, so the input's must be heavy too.
+    """
     count = int(np.sqrt(min(len(sample), sample.effective)))
-    left, past = _placed(np.concatenate([ordered[: count + 1], ordered[-count - 1 :]]), knots)
-    ends = curve[left] + past[:, None] * (curve[left + 1] - curve[left])
-    *top, edge = -np.sort(-np.square(ends), axis=0)[: count + 1] + 1e-300
-    shape = np.log(np.divide(top, edge)).mean(axis=0).clip(*_TAIL_SHAPES)
+    x = np.concatenate([ordered[: count + 1], ordered[-count - 1 :]])
+    left, past = _placed(x, knots)
+    ends = np.c_[(x - np.median(ordered)) / np.ptp(x), curve[left] + past[:, None] * (curve[left + 1] - curve[left])]
+    squares = -np.sort(-np.square(ends), axis=0)[: count + 1] + 1e-300
+    shapes, edge = np.log(squares[:-1] / squares[-1]).mean(axis=0), squares[-1, 1:]
+    shape = np.minimum(shapes[0], shapes[1:]).clip(*_TAIL_SHAPES)
     slope = (1 - shape) ** -2 - (1 - _TAIL_SHAPES[0]) ** -2
     return np.square(edge / len(sample) * shape * slope) * count
 
