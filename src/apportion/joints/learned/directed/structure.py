@@ -38,13 +38,14 @@ class Structure:
         self.thin = self._precision.diagonal().max() > _THIN**-2
         for j in np.unique(np.linspace(0, size - 1, _FIRST_LOOK).astype(int)).tolist():
             self._refit(j)
-        self.dense = size > _FIRST_LOOK and np.median([len(fit.parents) for fit in self.fits.values()]) > _DENSE
+        parents = np.median([len(fit.parents) for fit in self.fits.values()])
+        self.dense = size > _FIRST_LOOK and parents > _DENSE
         if self.dense:
             self.curved = np.mean([bool(fit.curved_in) for fit in self.fits.values()]) > _CURVED_SHARE
             return
         for j in sorted(set(range(size)) - set(self.fits)):
             self._refit(j)
-        self._leading = self._faint_hubs()
+        self._leading = self._faint_hubs() if size > _FIRST_LOOK and parents <= _MOST_HUBS else []
         self.curved = self._curvature.sum() > _LEAST_CURVATURE or bool(self._leading)
         if self._leading:
             children = Counter(j for fit in self.fits.values() for j in sorted(fit.parents))
