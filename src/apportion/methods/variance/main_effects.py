@@ -18,6 +18,7 @@ from apportion.threads import in_threads
 
 _PIECES = (1, 8, 32, 128, 512)
 _ROWS_PER_PIECE = 8
+_OUTPUTS_AT_ONCE = 64  # each has a curve for every segment, so this bounds the memory
 _SMOOTHING = 0.05  # in rows, at 32 pieces; only so that a knot with no rows near it follows its neighbours
 _NEXT_GAIN = 1 / 3  # at a jump, each fourfold refinement leaves a third of what it gained
 _TAIL_SHAPES = 0.35, 0.75  # a normal deviate's square stays below the first, and at 1 the variance is infinite
@@ -75,11 +76,15 @@ def _collected(effects: Iterable[Floats], variance: Floats) -> MainEffects:
 
 def _curve(sample: Sample, x: Floats) -> Floats:
     """For each output, the variance that `x` explains in each segment, and then the three allowances."""
+    if sample.values.shape[1] > _OUTPUTS_AT_ONCE:
+        blocks = np.array_split(sample.values, -(-sample.values.shape[1] // _OUTPUTS_AT_ONCE), axis=1)
+        return np.hstack([_curve(sample.with_values(np.ascontiguousarray(block)), x) for block in blocks])
     ordered, best, score = x[order := np.argsort(x)], np.zeros(()), np.zeros(())
     total = np.average(np.square(sample.values), axis=0, weights=sample.weights)
     levels = np.count_nonzero(np.diff(ordered)) + 1
     if levels == 1:
         return np.zeros((len(sample.clusters) + 3, sample.values.shape[1]))
+    finest = _left_between_neighbours(sample, order)
     for pieces in (count for count in _PIECES if count * _ROWS_PER_PIECE <= len(x)):
         knots = np.unique(x) if levels <= pieces + 1 else _knots(ordered, pieces)
         fitted, validated, curve = _explained(sample, x, knots)
@@ -97,8 +102,10 @@ def _curve(sample: Sample, x: Floats) -> Floats:
         )
         if len(knots) == levels:
             return best
-    left = total - best[:-3].mean(axis=0)
-    best[-2] = np.where(_left_between_neighbours(sample, order) < left, left, best[-2])
+        left = total - best[:-3].mean(axis=0)
+        if pieces > _PIECES[1] and not (better | (finest < left)).any():
+            break
+    best[-2] = np.where(finest < left, left, best[-2])
     return best
 
 
