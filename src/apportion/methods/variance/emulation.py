@@ -23,7 +23,7 @@ from apportion.methods.variance.integration import shares_of
 from apportion.methods.variance.long_sequence import doubling_sums, rows_per_point
 from apportion.methods.variance.noise import Noise
 from apportion.methods.variance.sampler_check import SamplerBias
-from apportion.methods.variance.sampler_choice import choose_sampler
+from apportion.methods.variance.sampler_choice import SamplerChoice, choose_sampler
 from apportion.methods.variance.sources import StatedSource
 from apportion.methods.variance.surrogate_error import Fit, SurrogateError
 from apportion.randomness import stream
@@ -136,7 +136,7 @@ class Emulation(Estimation):
     emulator: Emulator
 
     @classmethod
-    def of(cls, runs: EmulatorRuns, emulator: Emulator) -> "Emulation":
+    def of(cls, runs: EmulatorRuns, emulator: Emulator, choice: SamplerChoice | None = None) -> "Emulation":
         problem, scaling, rows = runs.problem, emulator.scaling, population(runs.problem)
         # With a budget, a study integrates more finely.
         problem = replace(problem, settings=replace(problem.settings, budget=len(emulator.rows)), has_model=True)
@@ -150,7 +150,7 @@ class Emulation(Estimation):
         points = points.completed(emulator.at(points.rows))
         log = replace(runs.log, points=points, redraw_runs=[], failed_generated=0, skipped=0)
         exact = Exact(problem, points, fit, log.noise)
-        return cls(log, exact, choose_sampler(exact), runs, emulator)
+        return cls(log, exact, choice or choose_sampler(exact), runs, emulator)
 
     @cached_property
     def indices(self) -> dict[str, Interval]:

@@ -79,6 +79,13 @@ class Estimation:
         )
 
     @property
+    def surrogate_text(self) -> str:
+        return (
+            "Conditional variances were computed on a surrogate and corrected with outputs that it had not seen, so "
+            "that its error widens the intervals."
+        )
+
+    @property
     def central(self) -> "Estimation":
         """Itself, less any doubt that only `allowing` adds."""
         return self

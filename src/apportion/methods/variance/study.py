@@ -24,6 +24,7 @@ from apportion.methods.variance.events.planning import EventPlanner
 from apportion.methods.variance.events.summary import summarise_events
 from apportion.methods.variance.fixing import Fixable, fixable
 from apportion.methods.variance.given_runs import read_given, require_enough
+from apportion.methods.variance.handover import Handover
 from apportion.methods.variance.importance import require_usable
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.planning import Planner
@@ -298,7 +299,7 @@ class Study:
             elif (error := self._assess()) is None:
                 return None
             else:
-                self._estimation = self._log.rounds, Estimation(self._log, error, self._choose())
+                self._estimation = self._log.rounds, Handover.of(Estimation(self._log, error, self._choose()))
         return self._estimation[1]
 
     def emulator(self) -> Emulator:

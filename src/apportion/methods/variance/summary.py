@@ -56,10 +56,7 @@ def method_text(estimation: Estimation) -> str:
         )
         sentences.append(f"Conditional variances were sampled with true runs over {kind}.")
     else:
-        sentences.append(
-            "Conditional variances were computed on a surrogate and corrected with outputs that it had not "
-            "seen, so that its error widens the intervals."
-        )
+        sentences.append(estimation.surrogate_text)
     if problem.wants_delta:
         sentences.append("Delta (Borgonovo 2007) was estimated from the true outputs by cross-fitted histograms.")
     units = "stretches of the draws" if problem.learned else "independent replicates"

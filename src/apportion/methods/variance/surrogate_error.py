@@ -18,6 +18,7 @@ from apportion.methods.variance.runs import Points, Role, matches
 from apportion.randomness import stream
 from apportion.results import untrusted
 from apportion.study.model_check import STOCHASTIC
+from apportion.surrogates.gaussian_process import GaussianProcess, fit_gaussian_process
 from apportion.surrogates.regression import fit_generative, fit_regression
 from apportion.surrogates.screening import screened
 from apportion.surrogates.surrogate import Confined, Fitter, Scaling, Surrogate, choose_surrogate
@@ -26,6 +27,7 @@ _WILDEST = 1e3  # standard deviations; beyond it single precision would overflow
 _LEAST_EXPLAINED = 0.05  # of the variance; above what chains that drift alike would explain of shuffled outputs
 _USUAL_RATIO = 2  # training runs are missed by less than this many times what held-out runs are, but for rare events
 _MOST_JOINT_OUTPUTS = 20
+_MOST_FOR_A_PROCESS, _PROCESS_INPUTS = 1_000, 30  # with more runs a network is nearly as good, and far quicker
 _TAIL_ROWS = 6  # of all the runs, so that about two are held out
 _MOST_POPULATION_VALUES = 2e7
 
@@ -35,6 +37,7 @@ class Fit(Scaling):
     """A surrogate and the scale that it works on. Only the `live` outputs, which vary, go any further."""
 
     surrogate: Surrogate
+    by_process: bool = False  # whether a Gaussian process was the best for any output
 
     @classmethod
     def of(cls, problem: Problem, points: Points, earlier: Points | None = None, thinning: int = 1) -> "Fit | None":
@@ -63,13 +66,18 @@ class Fit(Scaling):
             )
         regression = partial(fit_regression, variation=variation, tolerance=tolerance)
         fitters: list[Fitter] = [*screened(regression, training), regression]
-        surrogate: Surrogate = choose_surrogate(fitters, training, held_out, tolerance, rng)
+        most = problem.settings.budget if problem.has_model else 0
+        if most is not None and max(most, len(runs)) <= _MOST_FOR_A_PROCESS and runs.rows.shape[1] <= _PROCESS_INPUTS:
+            categorical = [problem.joint.names.index(name) for name in problem.joint.categories]
+            fitters.append(partial(fit_gaussian_process, variation=variation, categorical=categorical))
+        chosen = choose_surrogate(fitters, training, held_out, tolerance, rng)
+        surrogate: Surrogate = chosen
         if problem.fitted is not None:
             # A right redraw is as likely as a draw, so a far wilder output marks a stray row.
             evidence = problem.fitted.data
             others = evidence.rows[evidence.spaced(int(_MOST_POPULATION_VALUES / live.sum()))]
             surrogate = Confined.to(surrogate, np.vstack([own.rows, others]))
-        return cls(live, centre, spread, surrogate)
+        return cls(live, centre, spread, surrogate, any(isinstance(own, GaussianProcess) for own in chosen.members))
 
     def residuals(self, rows: Floats, outputs: Floats) -> Floats:
         """Where the model gave no number, the surrogate stands in."""
