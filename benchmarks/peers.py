@@ -19,7 +19,7 @@ import numpy as np
 from harness import HERE, Figure, fresh
 
 FOLDER = HERE.parent / ".venv" / "peers"
-VERSIONS = {"SALib": "1.6.0", "openturns": "1.28", "jaxgsa": "1.3.1"}
+VERSIONS = {"SALib": "1.6.0", "openturns": "1.28", "jaxgsa": "1.3.1", "scikit-learn": "1.9.1"}
 NEWER_PYTHON = "APPORTION_PYTHON312"  # names a Python 3.12 that is not on PATH
 
 
