@@ -215,3 +215,24 @@ def test_design_and_collect_choose_runs_in_turn(tmp_path):
     assert sum(size >= 8 for size in sizes) == 2
     assert sum(sizes) == 30
     assert_covers(standing.result, {"shapley": TRUTH["shapley"]}, slack=0.001)
+
+
+def test_intervals_do_not_leap_where_held_out_runs_begin():
+    below, above = (
+        ap.shapley(UNIT, curved, budget=budget, sets={"pair": ["X2", "X3"]}, rng=0) for budget in (129, 140)
+    )
+    assert below.emulator is not None
+    assert "averaged in" in above.method
+    assert half_width(above) < max(2 * half_width(below), 0.001)
+    assert_covers(above, {"shapley": CURVED["shapley"]}, slack=0.0005)
+    pair = table(above, "first_full").set_index("input").loc["pair"]
+    assert pair["estimate"] == pytest.approx(2 / 11, abs=0.003)
+
+
+@pytest.mark.parametrize("inputs", [JOINT, normal_draws(COV, 2_000)], ids=["stated", "draws"])
+def test_a_costly_emulator_is_integrated_through_a_regression(inputs, monkeypatch):
+    monkeypatch.setattr("apportion.methods.variance.emulation._WORTH_DISTILLING", 0)
+    x = gaussian(2 * np.eye(3)).sample(20, rng=0)
+    result = ap.shapley(inputs, runs=x, outputs=linear(x), rng=0)
+    assert_covers(result, TRUTH, slack=0.001)
+    assert half_width(result) < (0.002 if inputs is JOINT else 0.04)

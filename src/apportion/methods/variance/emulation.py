@@ -34,11 +34,13 @@ from apportion.surrogates.surrogate import Confined, Surrogate
 _POINTS = 8_192  # at which the emulator stands in for the model
 _PAIRS, _MOST_DRAWN_OUTPUTS = 48, 1_200  # of posterior draws; fewer for many outputs, down to a pair for each member
 # The work, in about nanoseconds, and the fewest and most points for each design: of the mean, and of the draws.
-_MEAN_WORK, _MEAN_POINTS, _DRAWN_WORK, _DRAWN_POINTS = 1e9, (2_048, 2**18), 3e8, (512, 2_048)
+_MEAN_WORK, _MEAN_POINTS, _DRAWN_WORK, _DRAWN_POINTS = 6e8, (8_192, 2**18), 3e8, (512, 2_048)
+_FOR_PERMUTATIONS, _WORTH_DISTILLING = 3, 4_000  # times that work; and the work of a prediction
 _SEGMENTS = len(StatedSource.clusters)
 _BELOW_THE_EMULATOR = 0.15  # the integration's standard error, over the half-width that the emulator's error gives
 _REACH = 2.3  # SDs of the draws for 95%; a posterior is too sure of itself where the kernel is wrong
 _FREEDOM = 6  # ... and more so, by this many over the runs, where they are few
+_ONE_MEMBER = 1.25  # ... and where many runs leave the hyperparameters at their likeliest
 _INDEX_ERROR = 0.4  # the widest half-width is about this many times the emulator's root mean squared error
 _CLEAR_NOISE = 0.01  # of the variance
 _FEW_DRAWS, _FINEST = 8, 1e-3  # for measures that are too costly to find for every draw, and their standard error
@@ -179,7 +181,9 @@ class Emulation(Estimation):
 
     @property
     def reach(self) -> float:
-        return reach(len(self.emulator.rows))
+        return reach(len(self.emulator.rows)) * (
+            _ONE_MEMBER if len(self.emulator.process.blocks[0].members) == 1 else 1
+        )
 
     @cached_property
     def central(self) -> Estimation:
@@ -330,14 +334,41 @@ class Emulation(Estimation):
         return Drawn(costs, np.vstack([0 * noise[0], noise]), errors)
 
     def _surrogate_costs(self, design: Design) -> Costs:
+        """A costly emulator is integrated on few points, with a regression on its own outputs as a control variate."""
+        if (cheap := self._distilled) is None:
+            return self._integrated(design, self.assessment)
+
+        def both(rows: Floats) -> Floats:
+            return np.concatenate([self.assessment.fit.surrogate(rows), cheap.fit.surrogate(rows)], axis=-1)
+
+        points = self._affordable(design, self.assessment.fit.surrogate.work, _MEAN_WORK, _DRAWN_POINTS)
+        gaps = np.subtract(*np.split(next(self._sums(design, both, points, "distilled"))[1], 2, axis=-1))
+        term = self._integrated(design, cheap).term
+        sums = term.sums + gaps.mean(axis=0)
+        noise = (gaps[:, 0] - shares_of(*sums.mean(axis=0)) * gaps[:, 1]).var(axis=0, ddof=1) / len(gaps)
+        return Costs(design, Term(sums, term.optimism, term.refit_variance + noise))
+
+    @cached_property
+    def _distilled(self) -> Exact | None:
+        problem, points, own = self._problem, self.log.known, self.assessment.fit
+        if own.surrogate.work < _WORTH_DISTILLING or (fit := Fit.of(problem, points)) is None or fit.by_process:
+            return None
+        if not np.array_equal(fit.live, own.live):
+            return None
+        values = points.values.copy()
+        values[:, fit.live] = fit.centre + fit.spread * fit.surrogate(points.rows)
+        return Exact(problem, replace(points, outputs=values), fit, self.log.noise)
+
+    def _integrated(self, design: Design, exact: SurrogateError) -> Costs:
         """A stated distribution has no error of its own, and a good emulator very little, so integrate finely."""
-        problem, surrogate = self._problem, self.assessment.fit.surrogate
+        problem, surrogate = self._problem, exact.fit.surrogate
         if problem.learned:
-            return super()._surrogate_costs(design)
+            return Estimation(self.log, exact, self.choice)._surrogate_costs(design)
         # Random permutations add a noise that the sequence does not even out.
-        most = self._affordable(design, surrogate.work, _MEAN_WORK * (1 + design.pools_orders), _MEAN_POINTS)
+        work = _MEAN_WORK * (_FOR_PERMUTATIONS if design.pools_orders else 1)
+        most = self._affordable(design, surrogate.work, work, _MEAN_POINTS)
         enough = np.maximum(problem.precision, _BELOW_THE_EMULATOR * self.assessment.lack_of_fit_bound)
-        for points, sums in self._sums(design, surrogate, _MEAN_POINTS[0], "sweeps"):
+        for points, sums in self._sums(design, surrogate, _DRAWN_POINTS[1], "sweeps"):
             if points >= most or (ratio(sums, problem.source.clusters).variance < np.square(enough)).all():
                 break
         return Costs(design, Term(sums, 0 * sums[0, 0], 0 * sums[0, 0]))

@@ -15,6 +15,8 @@ from apportion.methods.variance.emulation import Emulation
 from apportion.methods.variance.emulator_planning import EmulatorRuns
 from apportion.methods.variance.indices import Estimation
 from apportion.methods.variance.planning import fewest_points
+from apportion.methods.variance.problem import Problem
+from apportion.methods.variance.sampler_choice import SamplerChoice
 
 _SPAN = 4
 
@@ -43,6 +45,12 @@ class Handover(Estimation):
             f"{super().surrogate_text} Where a Gaussian process of all the runs gave narrower intervals from its "
             f"posterior, its estimates and limits were averaged in, with a weight of {self.weight:.2f}."
         )
+
+    def regrouped(self, problem: Problem, choice: SamplerChoice) -> Estimation:
+        emulation = self.emulation.regrouped(problem, choice)
+        assert isinstance(emulation, Emulation)
+        own = Estimation(self.log, self.assessment, self.choice).regrouped(problem, choice)
+        return Handover(own.log, own.assessment, choice, emulation, self.weight)
 
     def _intervals(self, pooled: Callable[[Floats], Floats], noisy: Bools) -> dict[str, Interval]:
         found, emulated = super()._intervals(pooled, noisy), self.emulation._intervals(pooled, noisy)
