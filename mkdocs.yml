@@ -27,6 +27,7 @@ nav:
       - studies.md
       - stan-and-pymc.md
       - nonmem.md
+      - few-runs.md
       - external-simulators.md
       - clusters.md
       - from-salib.md
