@@ -236,3 +236,19 @@ def test_a_costly_emulator_is_integrated_through_a_regression(inputs, monkeypatc
     result = ap.shapley(inputs, runs=x, outputs=linear(x), rng=0)
     assert_covers(result, TRUTH, slack=0.001)
     assert half_width(result) < (0.002 if inputs is JOINT else 0.04)
+
+
+def test_a_factorial_design_is_informative():
+    x = pd.MultiIndex.from_product([[0, 0.5, 1]] * 3, names=UNIT.names).to_frame(index=False)
+    result = ap.shapley(UNIT, runs=x, outputs=linear(x), rng=0)
+    assert "`X1` from" in words(result)
+    assert_covers(result, {"shapley": [1 / 6, 4 / 6, 1 / 6]})
+    assert 0.03 < half_width(result) < 0.1
+
+
+def test_few_possible_rows_are_each_run_once():
+    joint, model = ap.Copula(dict.fromkeys("ab", stats.bernoulli(0.5))), Counted(lambda x: x["a"] * (1 + x["b"]))
+    result = ap.shapley(joint, model, budget=30, rng=0)
+    assert len(model.rows) <= 4 + 2
+    assert_covers(result, {"first_full": [9 / 11, 1 / 11]}, slack=0.001)
+    assert half_width(result) < 0.05

@@ -160,7 +160,7 @@ class Emulation(Estimation):
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        return gaps(self._problem.joint, self.emulator.rows, self._population)
+        return gaps(self._problem.joint, self.emulator.rows, self._population, chosen=self.runs.log.runs > 0)
 
     @cached_property
     def noise(self) -> Floats:
@@ -290,9 +290,9 @@ class Emulation(Estimation):
     @cached_property
     def _uncovered(self) -> Floats:
         """The share of each output's variance that lies where no run does, or that of the rows there if it is more."""
-        outside = np.any([np.zeros(len(self._population), bool), *(gap.rows for gap in self.gaps)], axis=0)
+        outside = np.max([np.zeros(len(self._population)), *(gap.doubt * gap.rows for gap in self.gaps)], axis=0)
         squares = np.square(self.assessment.fit.surrogate(self._population))
-        return np.maximum(shares_of(squares[outside].sum(axis=0), squares.sum(axis=0)), outside.mean())
+        return np.maximum(shares_of(outside @ squares, squares.sum(axis=0)), outside.mean())
 
     @cached_property
     def _drawn(self) -> Drawn:

@@ -21,6 +21,7 @@ from apportion.wording import percent, significant
 _FEWEST_RUNS, _FEWEST_PER_INPUT = 10, 2  # a slope for each input, and as many runs again to judge them by
 _BY_CHANCE = 1e-3  # that random rows leave a gap which is reported
 _LEAST_GAP = 0.02  # of the distribution
+_BETWEEN_RUNS = 0.1  # the doubt of a gap with runs on both sides, which an emulator's own error mostly holds
 _NARROW = 0.25  # the runs' spread along a combination of inputs, over the distribution's
 
 
@@ -66,16 +67,21 @@ def require_enough(joint: Joint, rows: Floats, population: Floats) -> None:
 
 
 class Gap(NamedTuple):
-    """Rows of the distribution that no run comes near, and where they are in words."""
+    """Rows of the distribution that no run comes near, where they are in words, and how much of them is in doubt."""
 
     rows: Bools
     where: str
+    doubt: float = 1.0
 
 
-def gaps(joint: Joint, rows: Floats, population: Floats) -> list[Gap]:
-    """Parts of the distribution that as many random rows would hardly have missed."""
+def gaps(joint: Joint, rows: Floats, population: Floats, *, chosen: bool = False) -> list[Gap]:
+    """Parts of the distribution that as many random rows would hardly have missed.
+
+    Runs that were `chosen` for an emulator leave gaps between them on purpose, where it is sure.
+    """
     least = max(_LEAST_GAP, 1 - (_BY_CHANCE / (rows.shape[1] * (len(rows) + 1))) ** (1 / len(rows)))
     found = [gap for j in range(rows.shape[1]) for gap in _along_one(joint, j, rows[:, j], population[:, j], least)]
+    found = [gap for gap in found if gap.doubt == 1 or not chosen]
     return found + [gap for gap in _across(joint, rows, population) if gap.rows.mean() > least]
 
 
@@ -98,7 +104,8 @@ def _along_one(joint: Joint, j: int, made: Floats, column: Floats, least: float)
     for place in np.flatnonzero(np.bincount(places[places >= 0]) > least * len(column)):
         low, high = (significant(made[k]) for k in np.clip([place - 1, place], 0, len(made) - 1))
         where = f"below {high}" if place == 0 else f"above {low}" if place == len(made) else f"from {low} to {high}"
-        yield Gap(places == place, f"`{name}` {where}")
+        between = 0 < place < len(made) and len(made) > 2  # two levels cannot show a curve
+        yield Gap(places == place, f"`{name}` {where}", _BETWEEN_RUNS if between else 1)
 
 
 def _across(joint: Joint, rows: Floats, population: Floats) -> Iterator[Gap]:
