@@ -23,7 +23,7 @@ from apportion.surrogates.gaussian_process import GaussianProcess, fit_process
 from apportion.surrogates.surrogate import Scaling
 
 _PILOT_RUNS, _NEAREST_RUNS = 300, 700  # of more runs than an emulator can hold
-_SPREAD_OUT = 10  # levels; an output with a larger SD is compressed, or its bulk would hide what happens at the level
+_FAR_BEYOND, _WIDE_RUNS = 30, 100  # the first runs are spread over the whole distribution
 _SCORES = np.array([-2.0, 0.0, 2.0])
 _NEAR_SHARE, _NEAR_RUNS = 0.3, (10, 500)  # the runs whose errors stand for those at the level
 _FEW_NEAR, _LEAST_INFLATION = 50, 0.5  # only more runs than the first can show that it is too cautious
@@ -69,8 +69,7 @@ class Boundary:
     @classmethod
     def of(cls, runs: EmulatorRuns, column: int, event: Event, members: int) -> "Boundary":
         joint, rows, outputs = runs.problem.joint, runs.usable[0], runs.usable[1][:, column]
-        size = abs(float(np.quantile(outputs, event.value)) if event.quantile else event.value)
-        heights = Heights(event.sign, size if np.ptp(outputs) > 0 and (outputs / _SPREAD_OUT).std() > size else 0.0)
+        heights = Heights(event.sign, _knee(outputs, event))
         scaling = Scaling.from_runs(heights(outputs)[:, None], np.ones(1, bool))
         heights = heights._replace(centre=scaling.centre[0], spread=scaling.spread[0])
 
@@ -286,6 +285,14 @@ class Boundary:
         return lambda heights: np.stack(
             [np.interp(self.rarer * heights[..., k], *own) for k, own in enumerate(knots)], axis=-1, dtype=np.float32
         )
+
+
+def _knee(outputs: Floats, event: Event) -> float:
+    """The level, if the output spans so many orders of magnitude beyond it that its largest values would hide it."""
+    level = float(np.quantile(outputs, event.value)) if event.quantile else event.value
+    usual = max(abs(level), float(np.quantile(np.abs(outputs[:_WIDE_RUNS]), 0.75)))
+    one_sign = (outputs * np.sign(level) >= 0).all()
+    return abs(level) if one_sign and np.abs(outputs[:_WIDE_RUNS]).max() > _FAR_BEYOND * usual else 0.0
 
 
 def _rising(places: Floats, seen: Bools, weights: Floats) -> tuple[Floats, Floats]:
