@@ -135,7 +135,8 @@ class _Answer:
             yield f"A move of {grid.inputs[i]} across its grid changes the output by about {self.value(i)}{unit}."
         elif len(means) and has_moments(self.view):
             event, ends = self.view.is_event, (means.min(), means.max())
-            least, most = (percent(end, 3) if event else self.amount(end, coarse=False) for end in ends)
+            places = max(3, -math.floor(math.log10(ends[1]))) if event and ends[1] > 0 else 3  # for a rare one
+            least, most = (percent(end, places) if event else self.amount(end, coarse=False) for end in ends)
             noun = "probability" if event else "mean"
             yield f"From one part of {grid.inputs[i]}'s range to another, the {noun} goes from {least} to {most}{unit}."
 

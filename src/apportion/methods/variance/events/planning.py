@@ -23,6 +23,7 @@ _USUAL_BUDGET, _MOST_NOISY_RUNS = 1_000, 100_000  # runs that the emulator canno
 _LEAST_ROUNDS = 3  # the second tests the emulator near the level, and the third tests it everywhere else
 _EXPLORING = 0.2  # of each round, for any part of the event of which the emulator has no hint
 _CANDIDATES_PER_RUN, _MOST_CANDIDATES, _POOL_SHARE = 3, 1_200, 1 / 4
+_FARTHEST = RAREST / 10  # the least weight of a row that may be run
 _SETTLED, _BELOW_THE_DRAWS = 0.002, 0.1  # of the event, on the wrong side; the second is over the root of its draws
 
 
@@ -107,7 +108,7 @@ class EventPlanner(EmulatorPlanner):
         settled = max(_SETTLED, _BELOW_THE_DRAWS / np.sqrt(chance * pool.effective)) * chance
         if self.log.rounds != 1 and not boundary.noisy and weights @ np.exp(doubt) < settled:
             return None
-        new = self._new(pool.rows)
+        new = self._new(pool.rows) & (pool.weights > _FARTHEST)
         return pool.rows[new], (np.log(weights) + doubt / 2)[new]  # by the outcome's SD, as in Neyman allocation
 
     def _near(self, boundary: Boundary, rows: Floats, wanted: Floats, count: int) -> Floats:
