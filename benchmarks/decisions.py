@@ -19,7 +19,7 @@ from harness import HERE, Figure
 import apportion as ap
 
 sys.path.insert(0, str(HERE.parent / "tests"))
-from decision_cases import TREATMENTS
+from decision_cases import TREATMENTS, beside
 
 TABLES, ROWS = 8, 10_000
 PRICES = tuple(range(2_000, 42_000, 2_000))
@@ -57,7 +57,15 @@ def ours(x: pd.DataFrame, y: pd.DataFrame, seed: int) -> tuple[float, np.ndarray
     return seconds, result.to_frame().query("measure == 'evppi'").estimate.to_numpy().reshape(len(PRICES), -1).T
 
 
+def worst_from_runs(seed: int) -> float:
+    """Given the distribution and the model, at the published price: the worst error of any value, over the EVPI."""
+    truth, asked = TREATMENTS.truth((10_000,))[10_000], {"willingness_to_pay": 10_000, "sets": TREATMENTS.sets}
+    result = ap.value_of_information(TREATMENTS.joint, TREATMENTS.model, budget=2_000, rng=seed, **asked)
+    return float(beside(result, truth).eval("estimate - truth").abs().max() / truth["evpi", ""])
+
+
 def figures() -> Iterator[Figure]:
+    yield Figure("2,000 runs: worst error over the EVPI", np.mean(list(map(worst_from_runs, range(5)))), at_most=0.0075)
     if not shutil.which("Rscript"):
         yield Figure("R with mgcv is installed (in Debian, r-cran-mgcv)", 0, at_least=1)
         return
