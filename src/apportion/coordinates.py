@@ -68,7 +68,7 @@ def typed(labels: Iterable[str | None]) -> pd.Index:
             return pd.to_datetime(index, format="ISO8601")
     # A code such as 007 is not a number.
     numeric = all(re.fullmatch(f"-?{NUMBER}", label) and not re.match(r"0\d", label) for label in given)
-    return pd.Index(pd.to_numeric(index)) if numeric else index
+    return pd.Index(pd.to_numeric(index.to_numpy())) if numeric else index
 
 
 def coordinate_table(names: Sequence[str], taken: Collection[str] = ()) -> pd.DataFrame:

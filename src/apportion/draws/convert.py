@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -197,7 +197,7 @@ def from_other_groups(inputs: Any, patterns: Sequence[str]) -> "xr.Dataset | Non
     if isinstance(inputs, pd.DataFrame) or "posterior" not in groups:
         return None
     usual = [group for group in ("posterior", "posterior_predictive", "predictions") if group in groups]
-    found = {}
+    found: dict[Hashable, tuple[str, Any]] = {}
     for pattern in (part.strip() for text in patterns for part in text.split(",")):
         group, _, wanted = pattern.rpartition("/")
         # Draws from the prior are not at the posterior's, and data have no draws.

@@ -126,7 +126,7 @@ class Loop:
         values = untrusted.without_rounding(values[good])
         if (np.isnan(self.noise) & (values != values[0]).any(axis=0)).any():
             count, rng = rows_to_repeat(self.budget), self.stream("check", self.runs)
-            self.check = ModelCheck.of(rows[good], self.outputs, values, count, room, rng)
+            self.check = ModelCheck.of(rows.iloc[np.flatnonzero(good)], self.outputs, values, count, room, rng)
 
     def repeats(self) -> Request | None:
         """The rows that the check under way needs next."""
@@ -151,7 +151,7 @@ class Loop:
         """Outputs, run or given, in the order of their first names. If they are refused, nothing has changed."""
         names, values = self.outputs or tuple(table.columns), self._named(table)
         require_size(rows.shape[1], len(names))
-        failed, covered = np.isnan(values).any(axis=1), np.broadcast_to(own, len(rows))
+        failed, covered = np.asarray(np.isnan(values).any(axis=1)), np.broadcast_to(own, len(rows))
         if failed[covered].any() and (self.failures == "stop" or failed[covered].all()):
             remedy = "Check the model and the inputs' units." if failed[covered].all() else self.remedy
             found = describe_failures(rows[covered], names, values[covered], given=given)

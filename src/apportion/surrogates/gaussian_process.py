@@ -268,6 +268,7 @@ def fit_process(
         forms = [Form(*scales, *warp, noisy=stochastic) for scales in choices for warp in warps]
         shaping = runs if exact.all() else _shaping(replace(forms[0], blend=0.5), runs, searched, rng)
         modes = find_modes(forms, _spaced(shaping, searched))
+        drawn: list[Mode]
         if len(rows) > searched:
             many = _spaced(shaping, _POLISHED_RUNS)
             start = max((replace(mode, runs=many) for mode in modes), key=lambda mode: mode.height)

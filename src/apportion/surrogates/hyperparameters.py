@@ -109,7 +109,7 @@ class Runs(NamedTuple):
     exact: Bools
 
     def only(self, kept: Bools | Ints) -> "Runs":
-        return Runs(*(part[kept] for part in self))
+        return Runs(self.rows[kept], self.values[kept], self.exact[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +172,7 @@ class Mode:
     def energy(self, z: Floats) -> tuple[float, Floats]:
         """Minus the log posterior, and its gradient."""
         value, gradient = misfit(self.form.vector(z), *self._data)
-        return value + z @ z / 2, gradient @ self.form.root + z
+        return float(value + z @ z / 2), gradient @ self.form.root + z
 
     @cached_property
     def height(self) -> float:
@@ -227,7 +227,7 @@ class Mode:
                 momentum = momentum - step / 2 * slope @ self.spread
                 if reached > energy + _DIVERGED:
                     break
-            chance = np.exp(min(0, energy - reached + (start @ start - momentum @ momentum) / 2))
+            chance = np.exp(min(0, float(energy - reached + (start @ start - momentum @ momentum) / 2)))
             if rng.random() < chance:
                 z, energy, gradient = place, reached, slope
             step *= np.exp(chance - _ACCEPTANCE)

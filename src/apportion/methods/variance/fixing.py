@@ -87,7 +87,8 @@ def _largest(estimation: Estimation, most_loss: float, outputs: Bools, names: li
     # The search sees few rows, so its near misses get a hearing too.
     tried = _search(rough, estimation.read, most_loss)
     hopeful = sorted((-sum(held), loss, held) for held, loss in tried.items() if loss <= 1.25 * most_loss and any(held))
-    values, table = dict[Hashable, object](), np.zeros((3, len(names)))
+    values: dict[Hashable, object] = {}
+    table: Floats = np.zeros((3, len(names)))
     for *_, key in (own for _, alike in groupby(hopeful, itemgetter(0)) for own in islice(alike, _TRIED_OF_A_SIZE)):
         if (loss := estimation.allowing(partial(measured, np.array(key)))[:, outputs])[2].max() <= most_loss:
             values, table = problem.joint.frame(centre[None]).loc[:, np.array(key)[owners]].to_dict("records")[0], loss

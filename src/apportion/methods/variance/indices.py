@@ -317,7 +317,7 @@ class Estimation:
         # Few random subsets free just one of k inputs that are read, yet its bias is a kth of a Shapley effect.
         shapley = mean + np.outer(self.read, (total - bias.total).max(axis=0)) / self.read.sum()
         redrawn = ~self._regressed("first_full")[:, None]
-        known = {
+        known: dict[str, tuple[Floats | float, Floats, Floats]] = {
             "first_full": (bias.first_order * redrawn, bias.first_order * redrawn, first * redrawn),
             "total_independent": (-bias.total, total, bias.total),
             "shapley": (0, shapley, shapley),

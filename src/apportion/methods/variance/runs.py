@@ -67,7 +67,7 @@ class Points:
     @property
     def wanted(self) -> Bools:
         """Which rows of a planned batch have no outputs yet."""
-        return np.ones(len(self), bool) if self.outputs is None else np.isnan(self.outputs).all(axis=1)
+        return np.ones(len(self), bool) if self.outputs is None else np.asarray(np.isnan(self.outputs).all(axis=1))
 
     def completed(self, outputs: Floats) -> "Points":
         return replace(self, outputs=outputs if self.outputs is None else _filled(self.outputs, self.wanted, outputs))

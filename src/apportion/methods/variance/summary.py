@@ -175,7 +175,7 @@ def _reason(problem: Problem, estimation: Estimation, output: int) -> str:
         makes = f"{'makes' if count == 1 else 'make'} {shares[:count].sum():.0%} of it"
         known = estimation.log.known
         return untrusted.heavy_reason(
-            np.nanmin(known.values[known.own][:, assessment.fit.live][:, output]),
+            float(np.nanmin(known.values[known.own][:, assessment.fit.live][:, output])),
             f"{count} of {len(shares):,} {rows} {makes}{_extreme_inputs(assessment, output)}",
             "read delta, which needs no variance but gives rare events little weight",
         )

@@ -194,19 +194,20 @@ class Conditioner:
     def linearised(self, rows: Rows, noise: Floats, trusted: float) -> tuple[Floats, list[Floats], list[Moments]]:
         """The Hessian and gradient, once the inner inputs are eliminated; each one's own row; and all the moments."""
         hessian = np.zeros((self._entries, noise.shape[1]), noise.dtype)
-        own_rows, moments = [], []
+        own_rows: list[Floats] = []
+        moments = []
         for k, (family, part, parents) in enumerate(zip(self.families, self.parts, self.parents, strict=True)):
             values, kept, count = rows.values[part], rows.kept[part], len(parents)
             moments.append(found := family.at(rows.values[parents], slopes=True))
             means, spreads, mean_slopes, spread_slopes = found
-            inverse = 1 / spreads
+            inverse: Floats = 1 / spreads
             if k < self.inner:
                 _replace(values, means + spreads * noise[k], kept)
             elif not count:
                 continue
             else:
                 inverse = inverse * kept
-            scores = (values - means) * inverse
+            scores: Floats = (values - means) * inverse
             # One least-squares equation for each child: how its score moves with each unknown, and its target.
             equations = np.empty((count + 1 + (k < self.inner), *scores.shape), scores.dtype)
             np.multiply(mean_slopes, -inverse, out=equations[:count])

@@ -88,7 +88,7 @@ class Family:
     @property
     def multiplies(self) -> Bools:
         """Which children, if they are independent, have a product of parents in their mean."""
-        return self.means[:, self.powers.sum(axis=1) > 1].any(axis=1) & (self.root is None)
+        return np.asarray(self.means[:, self.powers.sum(axis=1) > 1].any(axis=1)) & (self.root is None)
 
     @cached_property
     def typical_spreads(self) -> Floats:

@@ -178,7 +178,7 @@ def _effective(columns: Floats, shares: Floats, least: float) -> Floats:
     """Each input's effective sample size, by batch means of what the others leave of it."""
     left = np.linalg.solve((columns * shares) @ columns.T + 1e-9 * np.eye(len(columns)), columns) * shares
     batches = np.add.reduceat(left, np.linspace(0, len(shares), _BATCHES, endpoint=False).astype(int), axis=1)
-    independent = 1 / (shares @ shares)
+    independent = float(1 / (shares @ shares))
     efficiency = np.square(left).sum(axis=1) / (np.square(batches).sum(axis=1) + 1e-300)
     return np.clip(independent * efficiency, min(least, independent), independent)
 

@@ -74,7 +74,8 @@ class Table:
             tuple(term for term in terms if open_to.issuperset(term))
             for terms in (start.mean_terms, start.spread_terms, shared)
         )
-        target, log_spreads = self.columns[child], np.zeros(len(self.shares))
+        target = self.columns[child]
+        log_spreads: Floats = np.zeros(len(self.shares))
         if len(spread) > 1:
             log_spreads = self._fitted(child, Regression(mean, spread), steps=1)[2]
         for _ in range(2):
@@ -103,7 +104,9 @@ class Table:
         """Maximum likelihood by turns. Also gives the residuals and their log spreads."""
         target, of_mean, of_spread = self.columns[child], *map(self.features, (start.mean_terms, start.spread_terms))
         log_spreads = start.log_spreads
-        fitted = np.zeros_like(target) if start.limits is None else (log_spreads @ of_spread).clip(*start.limits)
+        fitted = np.zeros_like(target)
+        if log_spreads is not None and start.limits is not None:
+            fitted = (log_spreads @ of_spread).clip(*start.limits)
         for _ in range(steps):
             weighted = of_mean * (self.shares * np.exp(-2 * fitted))
             means = solved(weighted @ of_mean.T, weighted @ target)
@@ -188,7 +191,7 @@ class Table:
             return []
         stems = list(dict.fromkeys([*(t for t in terms if len(t) < degree), *((j,) for j in sorted(parents))]))
         features = (self.features(stems) * root).astype(np.float32)
-        residuals = (residuals / max(np.linalg.norm(residuals), 1e-150)).astype(np.float32)
+        residuals = (residuals / np.maximum(np.linalg.norm(residuals), 1e-150)).astype(np.float32)
         scores = np.square((features * residuals) @ self._single.T) / (np.square(features) @ self._squares.T + 1e-30)
         scores[:, sorted(parents)] *= _PARENT_FAVOUR
         squares = np.square(self._squares @ (residuals * features[0]))[allowed]

@@ -79,7 +79,7 @@ class Directed(Sampler):
             own_whitening = whitening and whitening._replace(orders=numbers[order].repeat(shape[2] * repeats))
             drawn = self._conditioner.draw(Rows(own_values, own_kept, own_noise[0], own_noise[1], own_whitening))
             moved[order, anchor, :, cut] = drawn[self._places].T.reshape(*shape[1:], self.size)
-        for last in np.unique(orders[alone.any(axis=1), -1]):
+        for last in map(int, np.unique(orders[alone.any(axis=1), -1])):
             order, cut = np.nonzero(alone & (orders[:, -1:] == last))
             conditional = self._conditioner.conditional(values[:, order].reshape(self.size, -1), self._places[last])
             drawn = conditional.quantiles(noise[order, ..., last].reshape(-1, repeats).T)
@@ -91,7 +91,7 @@ class Directed(Sampler):
         return moved
 
     def generate(self, noise: Floats) -> Floats:
-        scores = np.ascontiguousarray(noise.reshape(-1, self.noise_size).T[self._sequence], self._precision)
+        scores: Floats = np.ascontiguousarray(noise.reshape(-1, self.noise_size).T[self._sequence], self._precision)
         zeros, whitening = np.zeros_like(scores), self._conditioner.along(np.arange(self.size), scores)
         drawn = self._conditioner.draw(Rows(zeros.copy(), zeros, scores, zeros, whitening))
         return self._outside(drawn).reshape(*noise.shape[:-1], self.size)

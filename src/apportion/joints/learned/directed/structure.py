@@ -41,7 +41,7 @@ class Structure:
         parents = np.median([len(fit.parents) for fit in self.fits.values()])
         self.dense = size > _FIRST_LOOK and parents > _DENSE
         if self.dense:
-            self.curved = np.mean([bool(fit.curved_in) for fit in self.fits.values()]) > _CURVED_SHARE
+            self.curved = bool(np.mean([bool(fit.curved_in) for fit in self.fits.values()]) > _CURVED_SHARE)
             return
         for j in sorted(set(range(size)) - set(self.fits)):
             self._refit(j)
@@ -79,7 +79,8 @@ class Structure:
         signs, effective = np.vstack([scores, np.sqrt(np.abs(scores))]), np.tile(table.effective, 2)[:, None]
         signs -= (signs @ table.shares)[:, None]
         signs *= table.shares / np.sqrt(np.square(signs) @ table.shares + 1e-300)[:, None]
-        links, correlations = signs @ table.columns.T, (table.columns * table.shares) @ table.columns.T
+        links: Floats = signs @ table.columns.T
+        correlations: Floats = (table.columns * table.shares) @ table.columns.T
         found: list[int] = []
         while len(found) < _MOST_HUBS:
             left = np.maximum(correlations.diagonal(), _THIN**2)
