@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.special import log_ndtr
+from scipy.optimize import minimize
+from scipy.special import expit, log_ndtr
 
 from apportion import intervals
 from apportion.arrays import Bools, Floats, Ints
@@ -29,6 +29,8 @@ _NEAR_SHARE, _NEAR_RUNS = 0.3, (10, 500)  # the runs whose errors stand for thos
 _FEW_NEAR, _LEAST_INFLATION = 50, 0.5  # only more runs than the first can show that it is too cautious
 _WILDEST = 6  # SDs, so that one run beside a plateau does not set every interval
 _CLEAR_NOISE, _SEGMENTS = 0.01, 16  # the first is of the variance
+# Predicted heights, in SDs of the noise from the level, and the prior SD of each change in the log odds' slope.
+_GRID, _HINGES, _BEND = np.linspace(-7, 7, 281), np.array([-2.5, -1.0]), 0.7
 _POOL_ROWS, _QUANTILE_ROWS, _PAIRS = 2**16, 2**15, 32
 
 
@@ -190,24 +192,29 @@ class Boundary:
         return predicted
 
     @cached_property
+    def _near(self) -> Ints:
+        """The runs that are predicted to lie nearest the level."""
+        return np.argsort(np.abs(self.held_out - self.cut))[
+            : int(np.clip(_NEAR_SHARE * len(self.outputs), *_NEAR_RUNS))
+        ]
+
+    @cached_property
     def inflation(self) -> float:
         """How many times larger the errors near the level are than the emulator expects."""
-        count = int(np.clip(_NEAR_SHARE * len(self.outputs), *_NEAR_RUNS))
-        near = np.argsort(np.abs(self.held_out - self.cut))[:count]
+        near = self._near
         limits = self._limits(self.process.predictive(self.runs.usable[0][near], _SCORES))
         seen = np.isin(near, self.fitted)
         limits[:, seen] = self._limits(self.process.left_out(_SCORES))[:, np.searchsorted(self.fitted, near[seen])]
         errors = self.heights(self.outputs[near]) - self.held_out[near]
         sd = np.where(errors < 0, limits[1], limits[2]).clip(np.finfo(np.float32).eps)
         ratios = np.square(errors).sum() / np.square(sd).sum(), np.square(errors / sd).clip(max=_WILDEST**2).mean()
-        return float(np.sqrt(max(*ratios, np.clip(_FEW_NEAR / count, _LEAST_INFLATION**2, 1))))
+        return float(np.sqrt(max(*ratios, np.clip(_FEW_NEAR / len(near), _LEAST_INFLATION**2, 1))))
 
     @property
     def _model_error(self) -> float:
         """The jackknife's standard error near the level, of a model that rests on a sample of individuals."""
         own = [name.rpartition(REPLICATE)[0] == self.event.output for name in self.runs.log.output_names]
-        near = np.argsort(np.abs(self.held_out - self.cut))[: _NEAR_RUNS[0]]
-        without = self.heights(self.runs.usable[1][near][:, own])
+        without = self.heights(self.runs.usable[1][self._near][:, own])
         return float(np.sqrt((sum(own) - 1) * without.var(axis=1).mean())) if any(own) else 0.0
 
     def log_doubt(self, rows: Floats) -> Floats:
@@ -275,15 +282,18 @@ class Boundary:
     def _curves(self, count: int) -> Callable[[Floats], Floats]:
         """From heights to chances: a step or, with noise, how often the runs passed the level at each predicted height.
 
-        That assumes nothing of the noise's distribution. All curves but the first are of a Bayesian bootstrap.
+        That is the curve of normal noise, bent to fit the runs. All curves but the first are of a Bayesian bootstrap.
         """
         if not self.noisy:
             return lambda heights: ((heights > self.cut) == (self.rarer > 0)).astype(np.float32)
-        order, rng = np.argsort(self.rarer * self.held_out), self.stream("curves")
-        places, seen = self.rarer * self.held_out[order], self.happens(self.outputs[order]) == (self.rarer > 0)
-        knots = [_rising(places, seen, rng.exponential(size=len(seen)) ** min(k, 1)) for k in range(count)]
+        errors, rng = (self.heights(self.outputs) - self.held_out)[self._near], self.stream("curves")
+        unit = self.rarer * max(float(np.sqrt(np.square(errors).mean())), 1e-7)
+        scores, seen = (self.held_out - self.cut) / unit, self.happens(self.outputs) == (self.rarer > 0)
+        curves = [_bent(scores, seen, rng.exponential(size=len(seen)) ** min(k, 1)) for k in range(count)]
         return lambda heights: np.stack(
-            [np.interp(self.rarer * heights[..., k], *own) for k, own in enumerate(knots)], axis=-1, dtype=np.float32
+            [np.interp((heights[..., k] - self.cut) / unit, _GRID, own) for k, own in enumerate(curves)],
+            axis=-1,
+            dtype=np.float32,
         )
 
 
@@ -295,9 +305,16 @@ def _knee(outputs: Floats, event: Event) -> float:
     return abs(level) if one_sign and np.abs(outputs[:_WIDE_RUNS]).max() > _FAR_BEYOND * usual else 0.0
 
 
-def _rising(places: Floats, seen: Bools, weights: Floats) -> tuple[Floats, Floats]:
-    """The knots of an isotonic regression, with each step's value at its middle, unless that is 0 or 1."""
-    fit = isotonic_regression(seen.astype(float), weights=weights)
-    starts, values = fit.blocks[:-1], fit.x[fit.blocks[:-1]]
-    middles = np.add.reduceat(places * weights, starts) / fit.weights
-    return np.select([values == 0, values == 1], [places[fit.blocks[1:] - 1], places[starts]], middles), values
+def _bent(scores: Floats, seen: Bools, weights: Floats) -> Floats:
+    """The chances on the `_GRID`: a logistic regression on hinges, whose prior mean is the normal distribution."""
+    cells = np.interp(scores, _GRID, np.arange(len(_GRID))).round().astype(int)
+    tried, passed = (np.bincount(cells, own, len(_GRID)) for own in (weights, weights * seen))
+    normal = log_ndtr(_GRID) - log_ndtr(-_GRID)
+    basis = _BEND * np.column_stack([np.ones(len(_GRID)), _GRID, np.minimum(_GRID[:, None] - _HINGES, 0)])
+
+    def misfit(bends: Floats) -> tuple[float, Floats]:
+        odds = normal + basis @ bends
+        value = tried @ np.logaddexp(0, odds) - passed @ odds + bends @ bends / 2
+        return value, (tried * expit(odds) - passed) @ basis + bends
+
+    return expit(normal + basis @ minimize(misfit, np.zeros(basis.shape[1]), jac=True, method="L-BFGS-B").x)

@@ -72,7 +72,9 @@ class Probability:
         count = count if spread and count < np.inf else min(pool.effective, len(pool))
         low = betaincinv(p * count, (1 - p) * count + 1, 0.025) if p else 0.0
         high = betaincinv(p * count + 1, (1 - p) * count, 0.975)
-        below, above = np.hypot([p - low, high - p], self._emulator_doubt)
+        doubt = self._emulator_doubt
+        skew = min(doubt / p, 1) if p else 1  # it errs by a factor, and so reaches farther above
+        below, above = np.hypot([p - low, high - p], [doubt, doubt * (1 + skew)])
         return Interval(*np.clip([p, p - below, p + above], 0, 1))
 
     @cached_property
