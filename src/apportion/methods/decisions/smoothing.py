@@ -26,7 +26,7 @@ _STEPS = 12
 _LEAST_NOISE = 1e-10
 # Prior variances stop at these multiples of the noise, so that an effect too faint to see still widens the interval.
 _LINEAR_FLOOR, _CURVED_FLOOR = 8.0, 1.0
-_PROBED_ROWS = 2_048
+_SAMPLED_STATES = 2_048
 
 
 class Expectation(NamedTuple):
@@ -35,12 +35,12 @@ class Expectation(NamedTuple):
     Attributes:
         parts: for each segment, the expected gains in each state of knowledge, (gains + 1, states), and the sums of
             the actual gains in those states, as in `Prospects.sums`.
-        probed: the expected gains in some states, which have the weights `shares`.
-        errors: (folds, gains + 1, those states): changes in `probed` as large as its sampling error.
+        sampled: the expected gains in some states, which have the weights `shares`.
+        errors: (folds, gains + 1, those states): changes in `sampled` as large as its sampling error.
     """
 
     parts: Iterator[tuple[Floats, Floats]]
-    probed: Floats
+    sampled: Floats
     shares: Floats
     errors: Floats
 
@@ -155,8 +155,8 @@ def expectation(
     )
     count = max(int(_MAIN_SHARE * room) // len(columns) - 1, 0)
     basis = _Basis([_Variable.of(own, sums[-1], count, unordered=flag) for own, flag in columns], interacting, room)
-    probed = rng.permutation(prospects.size)[:_PROBED_ROWS]
-    return _fitted(lambda: ((basis(own), sums[:, own]) for own in members), basis, basis(probed), sums[-1, probed])
+    sampled = rng.permutation(prospects.size)[:_SAMPLED_STATES]
+    return _fitted(lambda: ((basis(own), sums[:, own]) for own in members), basis, basis(sampled), sums[-1, sampled])
 
 
 def _of_one(prospects: Prospects, variable: _Variable) -> Expectation:
@@ -178,7 +178,7 @@ def _components(known: Floats) -> Floats:
 
 
 def _fitted(
-    segments: Callable[[], Iterator[tuple[Floats, Floats]]], basis: _Basis, probed: Floats, shares: Floats
+    segments: Callable[[], Iterator[tuple[Floats, Floats]]], basis: _Basis, sampled: Floats, shares: Floats
 ) -> Expectation:
     """`segments` gives each one's features, (features, states), and its sums."""
     grams, moments = [np.zeros(1)] * FOLDS, [np.zeros(1)] * FOLDS
@@ -186,10 +186,10 @@ def _fitted(
         rooted, fold = features * np.sqrt(sums[-1]), segment % FOLDS
         grams[fold], moments[fold] = grams[fold] + rooted @ rooted.T, moments[fold] + sums[:-1] @ features.T
     whole, without = _solved(np.array(grams), np.array(moments), basis.priors())
-    whole = np.vstack([whole, np.eye(1, len(probed))])
+    whole = np.vstack([whole, np.eye(1, len(sampled))])
     errors = np.sqrt(FOLDS - 1) * np.pad(without - whole[:-1], ((0, 0), (0, 1), (0, 0)))
     parts = ((whole @ features, sums) for features, sums in segments())
-    return Expectation(parts, whole @ probed, shares / shares.sum(), errors @ probed)
+    return Expectation(parts, whole @ sampled, shares / shares.sum(), errors @ sampled)
 
 
 def _solved(grams: Floats, moments: Floats, kinds: list[tuple[Floats, float]]) -> tuple[Floats, Floats]:

@@ -115,7 +115,7 @@ class Decision:
 
     def _regret(self, expected: Expectation, size: float) -> Floats:
         """What the choices would lose if the expectations were off by `size` times their sampling error."""
-        hoped, regrets = expected.probed, []
+        hoped, regrets = expected.sampled, []
         for error in (*expected.errors, *-expected.errors):
             truth = (hoped + size * error) * expected.shares
             regrets.append(self._earned(truth, truth) - self._earned(hoped, truth))

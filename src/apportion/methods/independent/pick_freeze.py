@@ -1,6 +1,6 @@
-"""Surrogates as control variates for the two-matrix design.
+"""The estimators of the two-matrix design, with surrogates as control variates.
 
-They are trained on runs of their own, so a poor one costs precision and adds no bias.
+The surrogates are trained on runs of their own, so a poor one costs precision and adds no bias.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ _LEAST_BALANCED = 128  # rows; with fewer, fitted slopes would make the interval
 
 
 class Control(NamedTuple):
-    """A surrogate's outputs on the design, and its true `tallies` for the rows of each block.
+    """A surrogate's outputs on the design, and the true means of its `block_totals`.
 
     With `unbounded` inputs, those include tails that no run has tested it in.
     """
@@ -49,7 +49,7 @@ def row_terms(outputs: Floats) -> Floats:
     return np.column_stack([*moments, -steps[:, 0] * steps[:, 1] / 2, np.square(steps).mean(axis=1) / 2])
 
 
-def tallies(outputs: Floats, terms: Floats) -> Floats:
+def block_totals(outputs: Floats, terms: Floats) -> Floats:
     """The sums in each block of the rows' `terms`, and then of those for the pairs' own variances."""
     sums = block_sums(terms)
     if outputs.ndim == 2:
@@ -65,14 +65,14 @@ def indices(outputs: Floats, control: Control | None, *, noisy: bool) -> Interva
     If `noisy`, the last player has no inputs. Its total is the noise, which is taken from the other totals.
     """
     terms, counts = row_terms(outputs), block_sums(np.ones((len(outputs), 1)))
-    sums, players = tallies(outputs, terms), (terms.shape[1] - 2) // 2
+    sums, players = block_totals(outputs, terms), (terms.shape[1] - 2) // 2
     if control is not None:
         own = row_terms(control.outputs)
         weights = _weights(terms, own)
         if outputs.ndim == 3:
             totals = weights[2 + players :]
             weights = np.append(weights, np.minimum.outer(totals, totals)[np.triu_indices(players, 1)])
-        sums -= weights * (tallies(control.outputs, own) - counts * control.means)
+        sums -= weights * (block_totals(control.outputs, own) - counts * control.means)
         if len(outputs) >= _LEAST_BALANCED:
             left = terms - weights[: terms.shape[1]] * (own - control.means[:, : terms.shape[1]].mean(axis=0))
             sums[:, 2 : 2 + 2 * players] -= block_sums(_chance(outputs, control, left))
@@ -167,7 +167,7 @@ class Crosses:
 
 
 class _Integrated(NamedTuple):
-    """A surrogate on the design, (rows, runs, outputs), and its true tallies by block, (blocks, tallies, outputs)."""
+    """A surrogate on the design, (rows, runs, outputs), and its true means by block, (blocks, terms, outputs)."""
 
     outputs: Floats
     means: Floats
@@ -221,7 +221,7 @@ def _exact(design: Crosses, blocks: int, expansion: Expansion) -> _Integrated:
 def _simulated(
     design: Crosses, blocks: int, marginals: Sequence[Marginal], surrogate: Surrogate, rng: np.random.Generator
 ) -> _Integrated:
-    """Its true tallies come from a far larger design, a part for each block, so that the intervals hold that noise."""
+    """Its true means come from a far larger design, a part for each block, so that the intervals hold that noise."""
 
     def run(crosses: Crosses) -> Floats:
         base, other = values_at(marginals, crosses.base), values_at(marginals, crosses.other)
@@ -234,4 +234,4 @@ def _simulated(
     size = 1 << max((min(most, enough) // blocks).bit_length() - 1, 0)
     outputs = run(Crosses.drawn(blocks * size, design.owners, design.players, design.both_sides, rng))
     shaped = (design.shaped(outputs[..., k]) for k in range(outputs.shape[2]))
-    return _Integrated(run(design), np.stack([tallies(own, row_terms(own)) / size for own in shaped], axis=2))
+    return _Integrated(run(design), np.stack([block_totals(own, row_terms(own)) / size for own in shaped], axis=2))

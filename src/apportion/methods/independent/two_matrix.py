@@ -151,14 +151,14 @@ def _estimates(
     live, players = np.flatnonzero(standard.live), design.players
     numbers = np.full((3, len(standard.live), 2 * players + design.both_sides * players * (players - 1) // 2), np.nan)
     values, (scores, trained) = standard.values[..., live], pilot
-    helpers: Iterator[Control | None] = repeat(None)
+    variates: Iterator[Control | None] = repeat(None)
     if len(scores):
         training = Training(
             scores, (trained[:, live] - standard.mean[live]) / standard.sd[live], standard.variation[live]
         )
-        helpers = controls(design, values, training, experiment.marginals, experiment.stream("surrogate"))
+        variates = controls(design, values, training, experiment.marginals, experiment.stream("surrogate"))
     with repeatable():
-        for place, (output, control) in enumerate(zip(live, helpers, strict=False)):
+        for place, (output, control) in enumerate(zip(live, variates, strict=False)):
             numbers[:, output] = indices(design.shaped(values[..., place]), control, noisy=noisy)
     return numbers.clip(0, 1)
 
