@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from apportion.arrays import Bools, Floats, Ints
+from apportion.arrays import Bools, Floats, Ints, effective_rows
 
 
 class Interval(NamedTuple):
@@ -82,5 +82,5 @@ def dominated(values: Floats, weights: Floats | None = None) -> Bools:
 
 def too_heavy(parts: Floats, weights: Floats | None = None, carriers: int = 20) -> Bools:
     """Which columns' sums rest on so few of their `parts` that no interval can be trusted. `parts` are weighted."""
-    rows = len(parts) if weights is None else weights.sum() ** 2 / np.square(weights).sum()
+    rows = len(parts) if weights is None else effective_rows(weights)
     return np.square(parts.sum(axis=0)) < min(carriers, rows / 12) * np.square(parts).sum(axis=0)

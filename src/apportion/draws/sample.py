@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from apportion.arrays import Bools, Floats, Ints
+from apportion.arrays import Bools, Floats, Ints, evenly_spaced
 from apportion.draws import Draws
 from apportion.draws.diagnostics import draw_labels
 from apportion.errors import InputError
@@ -149,7 +149,7 @@ class Sample:
 
     def spaced(self, most: int) -> Ints:
         """At most `most` of the rows, evenly spaced along the chains."""
-        return np.linspace(0, len(self.rows) - 1, min(most, len(self.rows))).round().astype(int)
+        return evenly_spaced(len(self.rows), most)
 
 
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:

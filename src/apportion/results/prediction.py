@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Floats, Ints, effective_rows
 from apportion.draws.sample import Sample, mid_ranks
 from apportion.report.findings import DETAILS, QUANTILES
 
@@ -20,7 +20,7 @@ _MOST_ELEMENTS, _FEW_OUTPUTS, _MOST_INPUTS = 200, 24, 8
 def ranges(values: Floats, weights: Floats | None) -> dict[str, Floats]:
     """Columns of `Result.outputs`: the quantiles, and how many equally weighted rows they are worth."""
     weights = np.ones(len(values)) if weights is None else weights
-    worth = weights.sum() ** 2 / np.square(weights).sum()
+    worth = effective_rows(weights)
     found = np.quantile(values, list(QUANTILES.values()), axis=0, weights=weights, method="inverted_cdf")
     if worth < _LEAST_FOR_RANGE:
         found[:] = np.nan

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Floats, Ints, evenly_spaced
 from apportion.draws.sample import Sample, rank_correlations
 from apportion.intervals import Interval
 from apportion.report.findings import NUMBERS
@@ -247,7 +247,7 @@ def _rank_trends(
     owners: Ints | None,
 ) -> dict[str, pd.DataFrame]:
     # Evenly spread, since rows may come sorted or chain by chain.
-    used = np.linspace(0, len(rows) - 1, min(len(rows), _CORRELATION_ROWS)).round().astype(int)
+    used = evenly_spaced(len(rows), _CORRELATION_ROWS)
     rows, weights = rows[used], np.ones(len(used)) if weights is None else weights[used]
     members = [np.array([i]) if owners is None else np.flatnonzero(owners == i) for i in range(len(inputs))]
     strongest = np.nan_to_num(rank_correlations(rows, rows, weights))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from apportion.arrays import evenly_spaced
 from apportion.draws import Draws
 from apportion.draws.draws import coded
 from apportion.draws.sample import Sample, resample
@@ -82,7 +83,7 @@ class Supply:
             return self._random(self.joint, min(count, self.most_rows), rng, _FEW_SEGMENTS)
         # Some of the rows that the whole budget would take, so that stored runs serve whatever the checks keep back.
         picks = self.draws.spaced(count + (self._loop.spare or 0))
-        return self.draws.only(picks[np.linspace(0, len(picks) - 1, min(count, len(picks))).round().astype(int)])
+        return self.draws.only(picks[evenly_spaced(len(picks), count)])
 
     def quasi_random(self, count: int, rng: np.random.Generator) -> Sample:
         """As `spaced`, with the rows of a stated distribution from one Sobol' sequence, a block to a segment."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from apportion.arrays import Bools, Floats
+from apportion.arrays import Bools, Floats, evenly_spaced
 from apportion.draws.draws import Categories, coded
 from apportion.errors import InputError
 from apportion.randomness import repeatable
@@ -57,7 +57,7 @@ class Emulator:
     ) -> "Emulator":
         """`names` and `runs` each hold the inputs and then the outputs. The rest are as in `fit_process`."""
         (inputs, outputs), (rows, values) = map(tuple, names), runs
-        fitted = np.isin(np.arange(len(rows)), np.linspace(0, len(rows) - 1, min(len(rows), MOST_RUNS)).round())
+        fitted = np.isin(np.arange(len(rows)), evenly_spaced(len(rows), MOST_RUNS))
         with repeatable():
             process = fit_process(
                 rows[fitted],

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import cut_tree, ward
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import log_ndtr, ndtri_exp, softmax
 
-from apportion.arrays import Bools, Floats, Ints
+from apportion.arrays import Bools, Floats, Ints, evenly_spaced
 from apportion.draws.sample import Sample, resample
 from apportion.surrogates.features import leading_components
 from apportion.surrogates.hyperparameters import Form, Mode, Runs, Scales, Warp, explore, find_modes
@@ -294,7 +294,7 @@ def fit_gaussian_process(
 
 
 def _spaced(runs: Runs, most: int) -> Runs:
-    return runs.only(np.linspace(0, len(runs.rows) - 1, min(most, len(runs.rows))).round().astype(int))
+    return runs.only(evenly_spaced(len(runs.rows), most))
 
 
 def _alike(values: Floats) -> Iterator[Ints]:

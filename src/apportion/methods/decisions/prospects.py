@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import ndtr
 
-from apportion.arrays import Floats, Ints
+from apportion.arrays import Floats, Ints, effective_rows
 from apportion.draws.sample import Sample, rank_correlations
 from apportion.joints import Fitted, Joint
 from apportion.joints.learned.independence import blocks_of
@@ -243,7 +243,7 @@ class Prospects:
 
 
 def _worth(sample: Sample) -> float:
-    return min(sample.effective, sample.weights.sum() ** 2 / np.square(sample.weights).sum())
+    return min(sample.effective, effective_rows(sample.weights))
 
 
 def generated(sampler: Sampler, runs: Sample, each: int, rng: np.random.Generator) -> Sample:

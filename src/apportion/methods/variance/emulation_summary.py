@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from apportion.arrays import Floats
+from apportion.arrays import Floats, evenly_spaced
 from apportion.methods.variance.emulation import Emulation
 from apportion.methods.variance.emulator_planning import EmulatorRuns
 from apportion.methods.variance.further import widened
@@ -117,7 +117,7 @@ def runs_table(runs: EmulatorRuns) -> dict[str, pd.DataFrame]:
 def _held_out(emulator: Emulator) -> pd.DataFrame:
     live = np.array(emulator.outputs, object)[emulator.scaling.live]
     table = emulator.held_out().rename(columns={"row": "run"})
-    shown = live[np.linspace(0, len(live) - 1, _MOST_SHOWN).round().astype(int)]
+    shown = live[evenly_spaced(len(live), _MOST_SHOWN)]
     return table[table["output"].isin(shown)].reset_index(drop=True)
 
 
