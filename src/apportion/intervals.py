@@ -14,6 +14,13 @@ class Interval(NamedTuple):
     low: Floats
     high: Floats
 
+    def widened(self, below: Floats | float, above: Floats | float) -> "Interval":
+        """With the half-widths of an independent error added in quadrature."""
+        estimate, low, high = self
+        return Interval(
+            estimate, estimate - np.hypot(estimate - low, below), estimate + np.hypot(high - estimate, above)
+        )
+
 
 class Ratio(NamedTuple):
     estimate: Floats

@@ -140,7 +140,7 @@ def _widened(measure: str, numbers: Floats, replicates: Mapping[int, list[int]])
     (estimate, low, high), without = numbers[:, list(replicates)], numbers[0, list(replicates.values())]
     without = np.where(np.isnan(without), estimate[:, None], without)
     reach = stdtrit(without.shape[1] - 1, 0.975) * np.sqrt((without.shape[1] - 1) * without.var(axis=1))
-    limits = estimate - np.hypot(estimate - low, reach), estimate + np.hypot(high - estimate, reach)
+    limits = Interval(estimate, low, high).widened(reach, reach)[1:]
     scale = MEASURES[measure].scale
     least, most = (
         -1 if scale == "signed" else -np.inf if measure == "mu" else 0,

@@ -72,7 +72,7 @@ class Decision:
         found = self._mean(self.prospects.totals(counted))
         most = _UNSEEN / min(self.prospects.effective) * (len(self.worth) > 1)
         missed = np.where(self._unseen < most * self._spreads, self._unseen / (self._spreads + 1e-300), most)
-        chances = np.array(_widened(found, missed, missed)).clip(0, 1)
+        chances = np.array(found.widened(missed, missed)).clip(0, 1)
         return Interval(*chances[:, :-1]), Interval(*chances[:, -1])
 
     @cached_property
@@ -101,7 +101,7 @@ class Decision:
     def _value(self, earned: Floats, below: Floats | float, above: Floats | float) -> Interval:
         """Over the best option now. That is itself uncertain, so each limit is the least over the options."""
         least = Interval(*(part.min(axis=0) for part in self._mean(earned[:, None] - self._totals)))
-        return Interval(*np.maximum(_widened(least, below, above + self._unseen), 0))
+        return Interval(*np.maximum(least.widened(below, above + self._unseen), 0))
 
     def _earned(self, hoped: Floats, sums: Floats) -> Floats:
         """The sum of the actual gains, where each state takes the option that it hopes most from."""
@@ -137,8 +137,3 @@ class Decision:
         """What rare rows that the sample lacks might add to a value."""
         rows, runs = self.prospects.effective
         return _UNSEEN * (self._spreads / rows + self._spread(self.prospects.residuals) / runs)
-
-
-def _widened(interval: Interval, below: Floats | float, above: Floats | float) -> Interval:
-    estimate, low, high = interval
-    return Interval(estimate, estimate - np.hypot(estimate - low, below), estimate + np.hypot(high - estimate, above))

@@ -200,7 +200,7 @@ class Emulation(Estimation):
         gaps = np.square(drawn[..., 1:, :] - drawn[..., :1, :]).mean(axis=-2)
         reach = self.reach * np.sqrt((1 + 2 / _FEW_DRAWS) * gaps)
         noise, least, most = np.nan_to_num(self.indices["unexplained"]) * shares
-        low, high = estimate - np.hypot(estimate - low, reach), estimate + np.hypot(high - estimate, reach)
+        _, low, high = Interval(estimate, low, high).widened(reach, reach)
         rough = np.median(self.noise, axis=0) * ~self._stochastic
         unseen = np.maximum(self._uncovered, rough)
         low, high = low.clip(0) * (1 - most) * (1 - unseen), high * (1 - least)
