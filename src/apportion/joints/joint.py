@@ -73,6 +73,14 @@ class Joint(ABC):
         return {name: labels for part in self.parts for name, labels in part.categories.items()}
 
     @property
+    def is_categorical(self) -> Bools:
+        return np.isin(self.names, list(self.categories))
+
+    @property
+    def categorical_columns(self) -> list[int]:
+        return [self.names.index(name) for name in self.categories]
+
+    @property
     def dependent(self) -> tuple[str, ...]:
         """The inputs that depend on another. Methods that assume independence refuse them."""
         return self.names

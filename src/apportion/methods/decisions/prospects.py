@@ -93,7 +93,7 @@ class Emulator:
             partial(fit_regression, variation=np.zeros(runs.values.shape[1]), tolerance=tolerance),
         ]
         if len(runs) <= _MOST_PROCESS_RUNS:
-            labelled = [joint.names.index(name) for name in joint.categories]
+            labelled = joint.categorical_columns
             centred = np.full(runs.values.shape[1], np.inf)  # a gain has no natural zero to take logarithms from
             fitters.insert(1, partial(fit_gaussian_process, variation=centred, categorical=labelled))
         folds = []

@@ -185,7 +185,7 @@ class _Runs:
         for place, measure in enumerate(self.measures):
             if measure == "delta":
                 sample = source.sample(points, points.values[:, fit.live])
-                categorical, rng = np.isin(common.joint.names, list(common.joint.categories)), np.random.default_rng(0)
+                categorical, rng = common.joint.is_categorical, np.random.default_rng(0)
                 own = np.stack(
                     delta_indices(sample.rows, sample.values, sample.weights, sample.segments, categorical, rng)
                 )

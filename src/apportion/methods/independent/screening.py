@@ -78,7 +78,7 @@ def morris(
     # Effects that cancel give 0, not rounding error, and an exact estimate still has an interval that holds it.
     found = np.stack(jackknife(statistic, block_sums(terms)), axis=1).mT.round(12)
     absolute, mean, variance = found + _ROUNDING * np.abs(found) * np.array([0, -1, 1])[:, None, None]
-    categorical = np.isin(experiment.joint.names, list(experiment.joint.categories))
+    categorical = experiment.joint.is_categorical
     unit = standard.sd[:, None]
     signed = np.where((np.bincount(owners) == 1) & ~categorical[firsts], unit, np.nan)
     return experiment.result(

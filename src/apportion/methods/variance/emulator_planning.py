@@ -140,7 +140,7 @@ class EmulatorPlanner:
         if not len(pool):  # every possible row has been run
             rows = self._repeats(count + len(repeats)) if fitted and runs.noisy.any() else pool
         elif emulator is None:
-            categorical = [problem.joint.names.index(name) for name in problem.joint.categories]
+            categorical = problem.joint.categorical_columns
             rows = pool[first_runs(pool, runs.tried[0], count, categorical)]
         else:
             failed = runs.tried[0][np.isnan(runs.tried[1]).any(axis=1)]

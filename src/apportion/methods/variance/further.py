@@ -99,7 +99,7 @@ class Further:
 def _set_deltas(estimation: Estimation, sets: Mapping[str, Ints]) -> Floats:
     known, problem = estimation.log.known, estimation.assessment.problem
     sample = problem.source.sample(known[known.own], known.values[known.own][:, estimation.assessment.fit.live])
-    categorical = np.isin(problem.joint.names, list(problem.joint.categories))
+    categorical = problem.joint.is_categorical
     together = sample.only(np.argsort(sample.segments, kind="stable"))
     return set_deltas(together, categorical, sets, stream(problem.settings.seed, "sets")).mT
 

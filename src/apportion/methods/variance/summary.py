@@ -117,7 +117,7 @@ def delta(problem: Problem, own: Points, live: Bools) -> Floats:
         own.values[:, live],
         source.weights(own.positions),
         source.segments(own.positions),
-        np.isin(problem.joint.names, list(problem.joint.categories)),
+        problem.joint.is_categorical,
         stream(problem.settings.seed, "delta"),
     )
     return widened(np.stack(found).mT, live)

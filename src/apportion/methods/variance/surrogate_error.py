@@ -68,7 +68,7 @@ class Fit(Scaling):
         fitters: list[Fitter] = [*screened(regression, training), regression]
         most = problem.settings.budget if problem.has_model else 0
         if most is not None and max(most, len(runs)) <= _MOST_FOR_A_PROCESS and runs.rows.shape[1] <= _PROCESS_INPUTS:
-            categorical = [problem.joint.names.index(name) for name in problem.joint.categories]
+            categorical = problem.joint.categorical_columns
             fitters.append(partial(fit_gaussian_process, variation=variation, categorical=categorical))
         chosen = choose_surrogate(fitters, training, held_out, tolerance, rng)
         surrogate: Surrogate = chosen

@@ -82,7 +82,7 @@ class Boundary:
                 stream(runs.problem.settings.seed, "emulator"),
                 variation=scaling.variation,
                 population=population(runs.problem),
-                categorical=[joint.names.index(name) for name in joint.categories],
+                categorical=joint.categorical_columns,
                 noisy=runs.noisy[[column]],
                 members=members,
             )

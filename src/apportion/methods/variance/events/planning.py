@@ -59,7 +59,7 @@ class EventPlanner(EmulatorPlanner):
             rows = np.vstack([rows, *(self._near(own, *doubt, each) for own, doubt in doubts.items())])
         wide, count = self._wide(made + _CANDIDATES_PER_RUN * count), count - len(rows)
         if not made and len(wide):
-            categorical = [problem.joint.names.index(name) for name in problem.joint.categories]
+            categorical = problem.joint.categorical_columns
             wide = wide[first_runs(wide, rows, count, categorical)]
         rows = np.vstack([rows, wide[:count]])
         rows = rows[self._new(rows)]

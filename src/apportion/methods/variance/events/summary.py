@@ -90,7 +90,7 @@ class _Answer:
         """No row on the wrong side moves it by more than twice its weight."""
         boundary, joint = self.chances.boundary, self.runs.problem.joint
         pool, rng = self.chances.observed(self.chances.drawn), boundary.stream("delta")
-        outcomes, labels = rng.random((len(pool), 1)) < pool.values[:, :1], np.isin(joint.names, list(joint.categories))
+        outcomes, labels = rng.random((len(pool), 1)) < pool.values[:, :1], joint.is_categorical
         found = np.stack(delta_indices(pool.rows, outcomes * 1.0, pool.weights, pool.segments, labels, rng))[..., 0]
         doubt = 2 * pool.weights @ np.abs(pool.values[:, 1:] - pool.values[:, :1]).mean(axis=1) / len(pool)
         return (found + doubt * np.array([[0], [-1], [1]])).clip(0, 1)
