@@ -103,3 +103,10 @@ def test_an_error_about_outputs_never_speaks_of_a_model(outputs):
     with pytest.raises(ap.InputError) as caught:
         ap.shapley(draws, outputs=outputs)
     assert "model" not in str(caught.value) and "takes=" not in str(caught.value)
+
+
+def test_brackets_in_an_outputs_name_are_no_wildcard(fit):
+    predicted = xr.Dataset({"y1": 2 * fit["posterior"]["mu"]})
+    groups = xr.DataTree.from_dict({"posterior": fit["posterior"].to_dataset(), "posterior_predictive": predicted})
+    with pytest.raises(ap.InputError, match=r"y\[1\]"):
+        ap.prcc(groups, outputs="y[1]", select="mu")

@@ -199,7 +199,7 @@ def from_other_groups(inputs: Any, patterns: Sequence[str]) -> "xr.Dataset | Non
     usual = [group for group in ("posterior", "posterior_predictive", "predictions") if group in groups]
     found: dict[Hashable, tuple[str, Any]] = {}
     for pattern in (part.strip() for text in patterns for part in text.split(",")):
-        group, _, wanted = pattern.rpartition("/")
+        group, _, wanted = pattern.replace("[", "[[]").rpartition("/")  # square brackets are literal
         # Draws from the prior are not at the posterior's, and data have no draws.
         for own in [group] * (group in groups) or [
             *usual,
