@@ -19,6 +19,7 @@ class Posterior:
     log_density: Callable
     function: Callable
     used: list[int]
+    shapley: Callable | None = None
 
     def draws(self, count, seed):
         """With the columns shuffled, so that their order gives no structure away."""
@@ -33,13 +34,14 @@ class Posterior:
 
     @cached_property
     def truth(self):
-        """`first_full` from bins of 200,000 draws, and `total_independent` by quadrature. Good to about 0.005."""
+        """`first_full` from bins of 200,000 draws, `total_independent` by quadrature, and any Shapley effects."""
         x = self.sample(200_000, np.random.default_rng(999))
         y = self.function(x)
         bins = [y[np.argsort(column)].reshape(200, -1) for column in x.T]
         first = [b.mean(axis=1).var() - b.var(axis=1).mean() / b.shape[1] for b in bins]
         total = [self._left(x[:30_000], j) if j in self.used else 0 for j in range(len(self.names))]
-        return pd.DataFrame({"first_full": first, "total_independent": total}, self.names).clip(lower=0) / y.var()
+        truth = pd.DataFrame({"first_full": first, "total_independent": total}, self.names).clip(lower=0) / y.var()
+        return truth.assign(shapley=self.shapley()) if self.shapley else truth
 
     def _left(self, x, j):
         offsets = 10 * x[:, j].std() * np.linspace(-1, 1, 81) ** 3
@@ -51,6 +53,28 @@ class Posterior:
         mass = softmax(np.nan_to_num(logs, nan=-np.inf) + np.log(np.gradient(offsets))[:, None], axis=0)
         values = np.where(mass > 0, values, 0)
         return ((mass * values**2).sum(axis=0) - (mass * values).sum(axis=0) ** 2).mean()
+
+
+def _shapley(weights, means, inputs, function):
+    """Of the component and then its inputs. In component k, `inputs[k]` and `function[k]` multiply N(means[k], I)."""
+    rng, (count, size) = np.random.default_rng(0), means.shape
+    gains, rows = np.zeros(size + 1), np.arange(60)
+    for _ in range(1_500):
+        order, place = rng.permutation(size), rng.integers(size + 1)
+        own = rng.choice(count, len(rows), p=weights / weights.sum())
+        noise = means[own] + rng.normal(size=(len(rows), size))
+        x, y = np.einsum("nij,nj->ni", inputs[own][:, order], noise), (function[own] * noise).sum(axis=1)
+        turn, upper = np.linalg.qr(inputs[:, order].mT)
+        scores = np.linalg.solve(upper.mT, x.T - inputs[:, order] @ means[..., None])
+        steps = np.stack([turn.mT @ function[..., None] * scores, -(scores**2) / 2])
+        steps[1] -= np.log(np.abs(upper.diagonal(0, 1, 2)))[..., None]
+        guesses, logs = np.pad(steps.cumsum(axis=2), [(0, 0), (0, 0), (1, 0), (0, 0)])
+        guesses += (function * means).sum(axis=1)[:, None, None]
+        blind = (softmax(logs + np.log(weights)[:, None, None], axis=0) * guesses).sum(axis=0)
+        path = np.vstack([blind[: place + 1], guesses[own, place:, rows].T])
+        gains[np.insert(order + 1, place, 0)] += np.square(np.diff(path, axis=0)).mean(axis=1)
+    assert np.allclose(path[-1], y)
+    return gains / gains.sum()
 
 
 def mixed_model(design, kinds, scales, noise, output, seed, reported=None):
@@ -97,10 +121,20 @@ def mixed_model(design, kinds, scales, noise, output, seed, reported=None):
         logs -= 0 if reported is None else np.log(spreads).sum(axis=1)
         return np.where(((taus > 0) & (taus < cells * step)).all(axis=1), logs, -np.inf)
 
+    def shapley():
+        """With the one scale on a grid, the rest is a mixture of Gaussians, and the function linear in each."""
+        taus = grid[7::15]
+        root, mean = given(taus)
+        weights = softmax((mean**2).sum(axis=1) / 2 - np.log(root.diagonal(0, 1, 2)).sum(axis=1) - taus[:, 0] ** 2 / 2)
+        likely = weights > 1e-4
+        colour, spreads = np.linalg.inv(root[likely]).mT, priors(taus[likely])[..., None]
+        inputs = colour if reported is None else reported @ (spreads * colour)
+        return _shapley(weights[likely], mean[likely], inputs, output @ (spreads * colour))
+
     names = [f"tau{k + 1}" for k in range(count)] + [f"b[{j + 1}]" for j in range(len(kinds))]
     reads = np.flatnonzero(output if reported is None else np.abs(output @ np.linalg.inv(reported)) > 1e-9)
     used = [*(sorted(set(kinds[reads]) - {-1}) if reported is None else []), *(count + reads)]
-    return Posterior(names, sample, log_density, lambda x: effects(x) @ output, used)
+    return Posterior(names, sample, log_density, lambda x: effects(x) @ output, used, shapley if count == 1 else None)
 
 
 def intercepts(groups=12, *, centred):

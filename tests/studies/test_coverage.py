@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from posteriors import HIERARCHICAL
 from scipy.signal import lfilter
 from truths import gaussian, linear_truth, named, normal_draws, table, total
 
@@ -10,6 +11,7 @@ import apportion as ap
 pytestmark = pytest.mark.slow
 
 REPEATS = 100
+FITS, TRUTH_ERROR = 6, 0.003  # each hierarchical fit has about ten shares that matter
 COV, SLOPES = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]]), np.array([1.0, -0.4, 0.6])
 LINEAR = linear_truth(COV, SLOPES)
 LINEAR |= {"total_full": LINEAR["first_full"], "first_independent": LINEAR["total_independent"]}
@@ -82,3 +84,17 @@ def test_every_measure_is_covered_nine_times_in_ten(case):
         print(f"{case}, {measure}: {covered:.1%} covered, mean half-width {np.nanmean(high - low) / 2:.3f}")
         assert covered >= 0.9
         assert np.nanmean(high - low) / 2 < 0.1
+
+
+@pytest.mark.parametrize("case", HIERARCHICAL)
+def test_the_shares_that_matter_in_a_hierarchical_fit_are_covered_nine_times_in_ten(case):
+    posterior = HIERARCHICAL[case]()
+    truth = posterior.truth.unstack().loc[lambda share: share > 0.03]
+    results = (ap.shapley(posterior.draws(4_000, seed), posterior.model, rng=seed) for seed in range(FITS))
+    found = [result.to_frame().set_index(["measure", "input"]).loc[truth.index] for result in results]
+    estimate, low, high = np.array([own[["estimate", "low", "high"]] for own in found], float).transpose(2, 0, 1)
+    covered = ((low - TRUTH_ERROR <= truth.to_numpy()) & (truth.to_numpy() <= high + TRUTH_ERROR)).mean()
+    worst, widest = np.abs(estimate - truth.to_numpy()).max(axis=1).mean(), (high - low).max(axis=1).mean() / 2
+    print(f"{case}: {covered:.1%} of {low.size} covered, worst error {worst:.3f}, widest half-width {widest:.3f}")
+    assert covered >= 0.9
+    assert widest < 0.1
