@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from apportion.storage import Record
 from apportion.wording import NUMBER
 
 if TYPE_CHECKING:
@@ -38,6 +39,18 @@ class Variable(NamedTuple):
         """`along` are the dimensions of its draws or runs."""
         coords = {str(dim): array.get_index(dim) for dim in array.dims if dim not in along}
         return cls(name, coords, array.dtype.kind in "iu")
+
+    def to_record(self) -> Record:
+        """Labels that are neither numbers nor dates become text, since an archive holds no objects."""
+        coords = {
+            dim: index.astype(str).tolist() if (labels := index.to_numpy()).dtype == object else labels
+            for dim, index in self.coords.items()
+        }
+        return {"name": self.name, "coords": coords, "integer": self.integer}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Variable":
+        return cls(record["name"], {dim: pd.Index(own) for dim, own in record["coords"].items()}, record["integer"])
 
     def columns(self, *, keyed: bool = False) -> list[str]:
         """A name for each element. Those of outputs are `keyed` by their dimensions, if all of these have names."""

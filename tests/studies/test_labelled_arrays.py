@@ -110,3 +110,21 @@ def test_brackets_in_an_outputs_name_are_no_wildcard(fit):
     groups = xr.DataTree.from_dict({"posterior": fit["posterior"].to_dataset(), "posterior_predictive": predicted})
     with pytest.raises(ap.InputError, match=r"y\[1\]"):
         ap.prcc(groups, outputs="y[1]", select="mu")
+
+
+def test_a_saved_study_gives_the_model_the_fits_own_dimensions(fit, tmp_path):
+    posterior = fit["posterior"].to_dataset()[["z", "k"]]
+    posterior["w"] = posterior["z"].isel(county=[0, 1]).rename(county="date").assign_coords(date=DATES[:2]) ** 3
+    seen = []
+
+    def model(x):
+        seen.append(x)
+        raise RuntimeError("One batch is enough.")
+
+    study = ap.Study(posterior, budget=20, rng=0)
+    study.save(tmp_path / "study.npz")
+    for own in study, ap.Study.load(tmp_path / "study.npz"):
+        with pytest.raises(ap.ModelError):
+            own.run(ap.Model(model, takes="dataset"))
+    xr.testing.assert_identical(seen[0], seen[-1])
+    assert len(seen) >= 2 and seen[-1]["k"].dtype.kind == "i" and seen[-1]["date"].to_index().equals(DATES[:2])

@@ -43,7 +43,7 @@ class Draws:
         files: The SHA-256 of each file that the draws were read from, by its name.
         ensemble: Whether the chains are an ensemble's walkers, which are not independent of each other.
         origin: What matching outputs to the draws needs to know of their table. It is not saved.
-        variables: The labelled arrays that the columns came from, with their coordinates. They are not saved.
+        variables: The labelled arrays that the columns came from, with their coordinates.
     """
 
     names: tuple[str, ...]

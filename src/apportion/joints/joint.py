@@ -278,6 +278,7 @@ class Fitted(Joint):
 
     def to_record(self) -> Record:
         draws = {field.name: getattr(self.draws, field.name) for field in fields(Draws) if field.name != "origin"}
+        draws["variables"] = [variable.to_record() for variable in self.draws.variables]
         return {"kind": "fitted", "draws": draws, "seed": self.seed, **pack(method=self.method, learned=self.learned)}
 
 

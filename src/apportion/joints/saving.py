@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from apportion.coordinates import Variable
 from apportion.draws import Draws
 from apportion.errors import InputError
 from apportion.joints.joint import Fitted, Joint, OfMarginals
@@ -71,6 +72,7 @@ def from_record(record: Record) -> Joint:
     if record["kind"] == "fitted":
         saved = _with_tuples(record["draws"])
         saved["categories"] = _with_tuples(saved["categories"])
+        saved["variables"] = tuple(map(Variable.from_record, saved.get("variables", ())))
         joint = Fitted(Draws(**saved), "auto", record["seed"])
         method, joint.learned = unpack(record, joint.data, "method", "learned")
         joint.method = known_method(method)
