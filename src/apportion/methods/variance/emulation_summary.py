@@ -32,14 +32,15 @@ def summarise_emulation(runs: EmulatorRuns, emulation: Emulation | None) -> Resu
     problem, log = runs.problem, runs.log
     if emulation is None:
         points = problem.source.points(0, len(runs.usable[0]) + problem.source.segment_count * 3)
-        found = findings(problem, replace(log, points=points.completed(runs.usable[1][[0] * len(points)])), None)
+        constant = replace(log, points=points.completed(runs.usable[1][[0] * len(points)]))
+        found = findings(problem, constant, None, real_runs=len(runs.usable[0]))
         found.update(notes=[*on_the_runs(runs), *found["notes"]], details=runs_table(runs))
         return tabulate(**found)
     emulator = emulation.emulator
     measures = tuple(name for name in problem.settings.measures if name != "delta" or not problem.wants_delta)
     exact = emulation.assessment.problem
     asked = replace(exact, settings=replace(problem.settings, measures=measures))
-    found = findings(asked, emulation.log, emulation, _method_text(emulation))
+    found = findings(asked, emulation.log, emulation, _method_text(emulation), len(emulator.rows))
     if problem.wants_delta:
         found["measures"]["delta"] = _delta(emulation)
     found["columns"] |= _columns(emulation)
@@ -132,7 +133,6 @@ def _on_the_emulator(emulation: Emulation, more: Floats) -> Iterator[str]:
         yield f"More runs would not halve the widest interval, which owes much of its width to the {limit}."
     if not emulator.fitted.all():
         yield f"The emulator was fitted to {emulator.fitted.sum():,} of the runs, and tested on all the others."
-    yield f"With so few runs, an event rarer than about 1 in {max(len(emulator.rows) // 3, 2)} may not have been seen."
 
 
 def on_the_runs(runs: EmulatorRuns) -> Iterator[str]:

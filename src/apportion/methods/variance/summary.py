@@ -71,8 +71,13 @@ def summarise(problem: Problem, log: RunLog, estimation: Estimation | None) -> R
     return tabulate(**findings(problem, log, estimation))
 
 
-def findings(problem: Problem, log: RunLog, estimation: Estimation | None, method: str = "") -> dict[str, Any]:
-    """The arguments of `tabulate`. `estimation` is None when every output is constant."""
+def findings(
+    problem: Problem, log: RunLog, estimation: Estimation | None, method: str = "", real_runs: int | None = None
+) -> dict[str, Any]:
+    """The arguments of `tabulate`. `estimation` is None when every output is constant.
+
+    `real_runs` is the number of rows that the model was run at, where the `log` holds an emulator's outputs.
+    """
     own, joint, players = log.known[log.known.own], problem.joint, problem.players
     blank = np.full((3, len(log.output_names), len(players)), np.nan)
     asked = [name for design in problem.designs for name in design.measures if name in problem.settings.measures]
@@ -98,7 +103,7 @@ def findings(problem: Problem, log: RunLog, estimation: Estimation | None, metho
         weights=problem.source.weights(own.positions),
         owners=players.owners,
         unordered=[name for name in joint.categories if name in players.names],
-        notes=_notes(problem, log, estimation) + further.notes,
+        notes=_notes(problem, log, estimation, real_runs or len(own)) + further.notes,
         runs=log.runs,
         failed_runs=log.failed,
         given_success=log.given_success,
@@ -238,9 +243,8 @@ def standing_notes(problem: Problem, log: RunLog) -> list[str]:
     return notes
 
 
-def _notes(problem: Problem, log: RunLog, estimation: Estimation | None) -> list[str]:
+def _notes(problem: Problem, log: RunLog, estimation: Estimation | None, own_runs: int) -> list[str]:
     notes = standing_notes(problem, log)
-    own_runs = int(log.known.own.sum())
     if own_runs < problem.source.size:
         rarest = int(float(f"{own_runs / 3:.2g}"))  # the rule of three
         notes.append(f"An event rarer than about 1 in {rarest:,} may have been missed.")

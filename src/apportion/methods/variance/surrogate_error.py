@@ -30,6 +30,7 @@ _MOST_JOINT_OUTPUTS = 20
 _MOST_FOR_A_PROCESS, _PROCESS_INPUTS = 1_000, 30  # with more runs a network is nearly as good, and far quicker
 _TAIL_ROWS = 6  # of all the runs, so that about two are held out
 _MOST_POPULATION_VALUES = 2e7
+_LEAST_MASS = 1e-6  # in rows; less is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,8 +225,12 @@ class SurrogateError:
         Where draws were not run, the held-out residuals count for theirs too.
         """
         population, source, held = self.population, self.problem.source, self.held_out.sources
-        run = source.weights(np.arange(int(self.points.own.sum())))[held]
-        extra = self.held_out.weights / population.weights[held] - self.held_out.weights / run
+        runs, segments, count = int(self.points.own.sum()), population.segments, source.segment_count
+        # A held-out row stands for others of its own stratum. Each segment's training stratum must be shared out too.
+        others = (source.weights(np.arange(runs))[held] - population.weights[held]).clip(0)
+        unrun = np.bincount(segments[runs:], population.weights[runs:], count)
+        scale = unrun / np.bincount(segments[held], others, count).clip(_LEAST_MASS)
+        extra = others * scale[segments[held]] / population.weights[held]
         values = population.values - self.mean
         squares, missed = np.square(values), extra[:, None] * self.residuals.values
         squares[held] += missed * (2 * values[held] - self.residuals.values)
