@@ -53,5 +53,6 @@ def test_intervals_cover(name, monkeypatch):
             covered.setdefault(measure, []).extend((found.low <= values) & (values <= found.high))
             halves.setdefault(measure, []).append((found.high - found.low).max() / 2)
     print(name, {key: f"{np.mean(own):.2f} ±{np.nanmean(halves[key]):.2g}" for key, own in sorted(covered.items())})
+    assert np.mean(halves["shapley"]) < 0.15
     # Three standard errors below 95%, for 20 independent intervals and for the 80 or so that all of them are worth.
     assert np.mean(covered["probability"]) >= 0.8 and np.concatenate(list(covered.values())).mean() >= 0.88
