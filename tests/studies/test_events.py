@@ -88,6 +88,12 @@ def test_an_output_that_is_mostly_at_the_level_itself():
     agrees(result, event_truth(0.05), widest=0.08)
 
 
+@pytest.mark.parametrize("most", [1, 3])
+def test_an_output_of_few_values(most):
+    result = ap.shapley(INPUTS, lambda x: np.ceil(score(x) - level_of(0.2)).clip(0, most), above=0, budget=200, rng=0)
+    agrees(result, event_truth(0.2), widest=0.2)
+
+
 def test_a_stochastic_models_noise_is_no_inputs():
     result = ap.shapley(INPUTS, stochastic(0.8, 0), above=level_of(0.1), budget=500, rng=0)
     agrees(result, event_truth(0.1, 0.8), widest=0.15)

@@ -24,6 +24,8 @@ from apportion.surrogates.surrogate import Scaling
 
 _PILOT_RUNS, _NEAREST_RUNS = 300, 700  # of more runs than an emulator can hold
 _FAR_BEYOND, _WIDE_RUNS = 30, 100  # the first runs are spread over the whole distribution
+_FEW_VALUES, _RUNS_PER_VALUE = 16, 4  # with more, the process takes ties at either end as a plateau
+_UNTYING = 0.3  # SDs of noise for an output of few values, whose ties would make the likelihood unbounded
 _SCORES = np.array([-2.0, 0.0, 2.0])
 _NEAR_SHARE, _NEAR_RUNS = 0.3, (10, 500)  # the runs whose errors stand for those at the level
 _FEW_NEAR, _LEAST_INFLATION = 50, 0.5  # only more runs than the first can show that it is too cautious
@@ -75,15 +77,18 @@ class Boundary:
         scaling = Scaling.from_runs(heights(outputs)[:, None], np.ones(1, bool))
         heights = heights._replace(centre=scaling.centre[0], spread=scaling.spread[0])
 
+        coarse, rng = _is_coarse(outputs), stream(runs.problem.settings.seed, "ties")
+        targets = heights(outputs) + coarse * _UNTYING * rng.standard_normal(len(outputs))
+
         def fit(fitted: Ints) -> Boundary:
             process = fit_process(
                 rows[fitted],
-                heights(outputs)[fitted, None],
+                targets[fitted, None],
                 stream(runs.problem.settings.seed, "emulator"),
                 variation=scaling.variation,
                 population=population(runs.problem),
                 categorical=joint.categorical_columns,
-                noisy=runs.noisy[[column]],
+                noisy=runs.noisy[[column]] | coarse,
                 members=members,
             )
             return cls(runs, event, column, heights, process, fitted)
@@ -228,14 +233,14 @@ class Boundary:
         return bool(self.runs.noisy[self.column])
 
     @property
-    def binary(self) -> bool:
-        """Whether the output shows nothing of how near the level a run came."""
-        return len(np.unique(self.outputs)) == 2
+    def coarse(self) -> bool:
+        """Whether the output shows little of how near the level a run came."""
+        return _is_coarse(self.outputs)
 
     @cached_property
     def noisy(self) -> bool:
         """Whether the emulator can only give a chance. Where no row was run twice, it alone says so."""
-        if self.stochastic or self.binary:
+        if self.stochastic or self.coarse:
             return True
         if not np.isnan(self.runs.noise[self.column]):
             return False
@@ -295,6 +300,10 @@ class Boundary:
             axis=-1,
             dtype=np.float32,
         )
+
+
+def _is_coarse(outputs: Floats) -> bool:
+    return len(np.unique(outputs)) <= min(_FEW_VALUES, len(outputs) / _RUNS_PER_VALUE)
 
 
 def _knee(outputs: Floats, event: Event) -> float:

@@ -118,8 +118,8 @@ class _Answer:
 
     @property
     def _remedy(self) -> str:
-        if self.boundary is not None and self.boundary.binary:
-            return "The output has only two values. Give the continuous quantity that decides it, and its level."
+        if self.boundary is not None and self.boundary.coarse:
+            return "The output takes few values. Give the continuous quantity that decides it, and its level."
         return "Raise the budget." if self.runs.problem.has_model else "Give the model, or more runs near the level."
 
     @property
