@@ -167,3 +167,10 @@ def test_runs_already_made_are_enough():
 def test_what_cannot_be_answered_is_refused(options, message):
     with pytest.raises(ap.InputError, match=message):
         ap.shapley(INPUTS, lambda x: {f"y{k}": k + x.X1 for k in range(7)}, **{"budget": 30} | options)
+
+
+def test_an_unlearned_indicator_does_not_get_the_chance_of_the_chosen_runs():
+    inputs = ap.Gaussian(dict.fromkeys("abc", 0.0), [[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1]])
+    result = ap.shapley(inputs, lambda x: (x["a"] + x["c"] > 2.5) * 1.0, above=0.5, budget=100, rng=1)
+    found = result.to_frame(withheld=True).set_index("measure").loc["probability"]
+    assert found["low"] <= stats.norm.sf(2.5 / 2**0.5) <= found["high"]

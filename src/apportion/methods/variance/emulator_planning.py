@@ -25,6 +25,7 @@ GO_WITHOUT = 'Repair those runs or, to let the emulator stand in for them, pass 
 _LATER_SHARE, _LATER_ROUNDS = 0.45, 3  # of the runs; the first round must show the function's rough shape
 _CANDIDATES, _CANDIDATES_PER_RUN, _MOST_CANDIDATES = 600, 3, 2_400
 _POPULATION = 2_048
+_REPEATS_IN_ONE_ROUND = 2  # with no later round for the checks, nothing else would show that a model is stochastic
 _REPEATED_SHARE = 0.25  # of a stochastic model's later rounds, which tells its noise from a rough function
 
 
@@ -141,7 +142,10 @@ class EmulatorPlanner:
             rows = self._repeats(count + len(repeats)) if fitted and runs.noisy.any() else pool
         elif emulator is None:
             categorical = problem.joint.categorical_columns
-            rows = pool[first_runs(pool, runs.tried[0], count, categorical)]
+            only = count == self._room and not len(runs.tried[0])
+            twice = _REPEATS_IN_ONE_ROUND * (only and count >= fewest_runs(pool.shape[1]) + _REPEATS_IN_ONE_ROUND)
+            rows = pool[first_runs(pool, runs.tried[0], count - twice, categorical)]
+            rows = np.vstack([rows, rows[:twice]])
         else:
             failed = runs.tried[0][np.isnan(runs.tried[1]).any(axis=1)]
             rows = np.vstack([pool[next_runs(emulator.process, pool, count, failed)], repeats])

@@ -218,7 +218,10 @@ def _doubt(estimation: Estimation, output: int) -> str:
     if missed > untrusted.WIDEST / 2 and problem.settings.estimator is None:
         remedy = "Raise the budget." if problem.has_model else "Give the model, or more draws."
         return f"The runs are too few to tell how up to {missed:.0%} of its variance depends on the inputs. {remedy}"
-    if problem.learned and problem.settings.estimator is None:
+    # The held-out residuals stand for the unrun draws, and may be fewer than those are worth.
+    unrun = problem.has_model and assessment.points.own.sum() < problem.source.size
+    few_runs = assessment.residual_variance[:, output].mean() / len(assessment.held_out) > 1 / problem.source.effective
+    if problem.learned and problem.settings.estimator is None and not (unrun and few_runs):
         agree = len(set(problem.source.clusters)) == problem.source.segment_count
         return "The draws are too few. Run the sampler for longer" + ("." if agree else ", until its chains agree.")
     return "Raise the budget."
