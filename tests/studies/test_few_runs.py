@@ -252,3 +252,11 @@ def test_few_possible_rows_are_each_run_once():
     assert len(model.rows) <= 4 + 2
     assert_covers(result, {"first_full": [9 / 11, 1 / 11]}, slack=0.001)
     assert half_width(result) < 0.05
+
+
+def test_an_output_of_two_values_keeps_its_mean_and_its_shares():
+    inputs = ap.Gaussian(dict.fromkeys("abc", 0.0), np.eye(3))
+    result = ap.shapley(inputs, lambda x: (x["a"] + x["c"] > 0) * 1.0, budget=100, rng=2)
+    found = result.to_frame().query("measure == 'shapley'")
+    assert ((found["low"] - 0.002 <= [0.5, 0, 0.5]) & (found["high"] >= [0.5, 0, 0.5])).all()
+    assert result.outputs["mean"].item() == pytest.approx(0.5, abs=0.1)  # two standard errors of 100 random runs

@@ -19,6 +19,7 @@ from apportion.surrogates.kernel import Inputs, inverse_of
 MEMBERS = 12  # draws of the hyperparameters
 
 _MOST_BLOCKS, _MOST_IN_A_BLOCK = 6, 128  # a larger one is cut up, so that its draws fit in memory
+_MOST_TIED = 3  # runs at the edge of a warp; more, if they are no plateau, mark an output of few values
 _SEARCHED_RUNS, _SEARCHED_PER_INPUT = (
     160,
     3,
@@ -265,7 +266,12 @@ def fit_process(
         if exact.all() and ((own - zero) * np.sign(own[0] - zero) > 1e-12).all():
             warps.append((Warp.of(own, zero), True))
         stochastic, runs = bool(np.broadcast_to(noisy, len(variation))[outputs].any()), Runs(rows, own, exact)
-        forms = [Form(*scales, *warp, noisy=stochastic) for scales in choices for warp in warps]
+        tied = bool(((warps[0][0].gaps(own[exact]) == 0).sum(axis=0) > _MOST_TIED).any())
+        forms = [
+            Form(*scales, warp, logged, noisy=stochastic, straight=tied and not logged)
+            for scales in choices
+            for warp, logged in warps
+        ]
         shaping = runs if exact.all() else _shaping(replace(forms[0], blend=0.5), runs, searched, rng)
         modes = find_modes(forms, _spaced(shaping, searched))
         drawn: list[Mode]

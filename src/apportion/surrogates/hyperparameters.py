@@ -27,6 +27,7 @@ _BLEND_SD, _DIRECTION_SD = 0.25, 0.2
 _SMOOTH, _ROUGH, _NOISE, _KNOWN_NOISE = (0.0, 1.5), (-1.5, 2.0), (-7.0, 2.5), (-2.0, 1.5)
 _SLOPE, _TIED_SLOPE, _DECAY = (-1.5, 1.5), (0.0, 1.5), (2.0, 0.7)
 _LOG_OFFSET, _FREE_OFFSET = (0.0, 0.15), (1.0, 1.5)
+_STRAIGHT_OFFSET = (4.0, 1e-3)  # runs that tie at the edge of a free warp would bend it without limit
 _GENTLE_RELEVANCE, _GENTLE_SMOOTH, _GENTLE_SLOPE = -0.5, 2.0, 1.0  # added to the means: nearly a low polynomial
 
 _THIN = 5  # the inputs' widest standardised direction over their narrowest, past which whitening is tried
@@ -123,6 +124,7 @@ class Form:
     noisy: bool = False
     gentle: bool = False
     ridge: bool = False
+    straight: bool = False
 
     @cached_property
     def _prior(self) -> tuple[Floats, Floats]:
@@ -133,6 +135,7 @@ class Form:
             return own * np.eye(size) + (np.sqrt(own**2 + size * shared**2) - own) / size
 
         offset, noise = _LOG_OFFSET if self.logged else _FREE_OFFSET, _KNOWN_NOISE if self.noisy else _NOISE
+        offset = _STRAIGHT_OFFSET if self.straight else offset
         means, sds = np.transpose([_SMOOTH, _ROUGH, noise, _SLOPE, _TIED_SLOPE, _DECAY, offset])
         means[[0, 3]] += self.gentle * _GENTLE_SMOOTH, self.gentle * _GENTLE_SLOPE - crowding
         each = [_RELEVANCE[0] + self.gentle * _GENTLE_RELEVANCE - crowding, self.blend, _CURVE[0] - crowding, 0]
