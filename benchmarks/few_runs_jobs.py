@@ -112,7 +112,9 @@ def scikit_learn(function, marginals: list, runs: int, seed: int):
 
     warnings.simplefilter("ignore")  # an idle input's length reaches its bound
     x = values(marginals, stats.qmc.LatinHypercube(len(marginals), rng=seed).random(runs))
-    kernel = kernels.ConstantKernel() * kernels.RBF([3.0] * len(marginals)) + kernels.WhiteKernel(1e-2, (1e-8, 1))
+    # With the default bounds, the fit often collapses to noise about a constant.
+    lengths = kernels.RBF([np.sqrt(len(marginals) / 3)] * len(marginals), (0.2, 1e3))
+    kernel = kernels.ConstantKernel() * lengths + kernels.WhiteKernel(1e-2, (1e-8, 1))
     process = GaussianProcessRegressor(
         kernel, normalize_y=True, n_restarts_optimizer=2 * (runs <= 100), random_state=seed
     )
