@@ -18,8 +18,8 @@ weights, times = 1 / np.arange(1, SIZE + 1), np.linspace(0.2, 2, OUTPUTS)
 def model(x):
     return x[["x1"]].to_numpy() * np.sin(np.outer(x @ weights, times)) + np.sqrt(x[["x2"]].to_numpy())
 start = time.process_time()
-JOB
-print(time.process_time() - start)
+shares = JOB.to_frame().query("measure != 'delta'")
+print(time.process_time() - start, (shares["high"] - shares["low"]).max() / 2)
 """
 COSTS = {
     "100 runs of 10 inputs": (10, 1, "ap.analyze(joint, model, budget=100, rng=0)", 10),
@@ -35,7 +35,9 @@ COSTS = {
 def costs() -> Iterator[Figure]:
     for name, (size, outputs, job, most) in COSTS.items():
         cost = fresh(["-c", f"SIZE, OUTPUTS = {size}, {outputs}{SETUP.replace('JOB', job)}"])
-        yield Figure(f"{name}: CPU seconds", float(cost.printed), at_most=most)
+        seconds, widest = map(float, cost.printed.split())
+        yield Figure(f"{name}: CPU seconds", seconds, at_most=most)
+        yield Figure(f"{name}: widest half-width", widest)
         yield Figure(f"{name}: MB", cost.megabytes, at_most=2_000)
 
 
