@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pytest
 from classical.classical_cases import CASES, ISHIGAMI_PAIRS, covered, linear, normals, uniforms
 from scipy import stats
@@ -11,7 +10,6 @@ from truths import Counted, assert_agrees, half_width, table
 
 import apportion as ap
 from apportion.joints.stated.families import as_marginal
-from apportion.methods.independent.two_matrix import independent_sobol
 from apportion.surrogates.polynomial_chaos import Polynomials
 
 METHODS = {
@@ -104,7 +102,7 @@ def test_pce_takes_existing_runs_and_refuses_another_distributions():
     result = ap.pce(joint, rows=rows[["X3", "X2", "X1"]], outputs=model(rows), rng=0)
     assert_agrees(result, truth, widest=0.002)
     assert result.runs == 0
-    with pytest.raises(ap.InputError, match="`X1` in `rows` does not follow"):
+    with pytest.raises(ap.InputError, match="`X1` in `runs` does not follow"):
         ap.pce(joint, rows=rows / 2, outputs=model(rows))
     with pytest.raises(ap.InputError, match="`X1` and `X2` are dependent"):
         ap.pce(joint, rows=rows.assign(X2=rows["X1"]), outputs=model(rows))
@@ -136,16 +134,18 @@ def test_without_a_budget_rounds_reuse_every_run_and_stop_when_precise():
     model = Counted(CASES["g"][1])
     result = ap.two_matrix(CASES["g"][0], model, surrogate=False, rng=0)
     assert_agrees(result, CASES["g"][2], widest=0.012)
-    assert result.runs > 5_000 and model.rows.duplicated().sum() == 16
+    assert result.runs > 5_000 and model.rows.duplicated().sum() == 2 * 16  # the first repeats, and the check
 
 
 def test_sobol_reduces_to_two_matrices_only_where_they_apply():
-    result = independent_sobol(uniforms(3), linear, None, {"budget": 2_000, "rng": 0})
+    result = ap.sobol(uniforms(3), linear, budget=2_000, rng=0)
+    assert "two matrices" in result.method
     measures = ["first_full", "total_full", "first_independent", "total_independent"]
     assert_agrees(result, dict.fromkeys(measures, np.array([0.8, 0.2, 0])), widest=1e-5)
-    dependent, draws = ap.Gaussian({"X1": 0, "X2": 0}, [[1, 0.5], [0.5, 1]]), pd.DataFrame({"X1": [0.0]})
-    others = [(dependent, {}), (draws, {}), (uniforms(3), {"failures": "drop"}), (uniforms(3), {"budget": 300})]
-    assert all(independent_sobol(inputs, linear, None, options) is None for inputs, options in others)
+    dependent = ap.Gaussian({"X1": 0, "X2": 0, "X3": 0}, np.eye(3) / 2 + 0.5)
+    others = [(dependent, {}), (uniforms(3).sample(500, rng=0), {}), (uniforms(3), {"failures": "drop"})]
+    for inputs, options in others:
+        assert "two matrices" not in ap.sobol(inputs, linear, budget=2_000, rng=0, **options).method
 
 
 @pytest.mark.slow

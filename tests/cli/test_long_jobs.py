@@ -77,11 +77,13 @@ def test_design_and_collect(cli, folder):
     (folder / "unfinished.csv").touch()
     status, _, err = cli("collect plan second.csv unfinished.csv --out out")
     assert status == 4
-    assert "Still to come, 450 runs" in err
+    assert f"Still to come, {len(pd.read_csv('plan/shards/runs-1.csv'))} runs" in err
     assert not (folder / "out/indices.csv").exists()
 
     simulate("plan/retry.csv", "first.csv")
-    assert cli("collect plan first.csv second.csv --out out").status == 0
+    assert cli("collect plan first.csv second.csv --out out").status == 4
+    simulate("plan/runs.csv", "check.csv")
+    assert cli("collect plan check.csv --out out").status == 0
     assert ap.load("out").influential() == ["pair"]
     assert (folder / "out/report.html").exists()
 

@@ -70,7 +70,8 @@ def test_the_main_job_with_known_answers(cli, write):
 
 
 @pytest.mark.parametrize(
-    "method", [method for method in method_names() if method not in ("nested", "check", "analyze")]
+    "method",
+    [method for method in method_names() if method not in ("nested", "check", "analyze", "uncertain_correlations")],
 )
 def test_each_method_gives_the_numbers_of_its_function(write, method):
     budget = 8_000 if method == "compare" else 1_200

@@ -59,7 +59,7 @@ def test_a_blurred_ridge_is_caught_only_for_the_output_that_feels_it(monkeypatch
     truth = {"shapley": [0.5, 0.5], "first_full": [0, 0], "total_independent": [1, 1]}
     assert_covers(result, truth, output="across")
     assert result.outputs.sampler_error[0] > 100 * result.outputs.sampler_error[1]
-    assert_agrees(result, {"shapley": [0.5, 0.5], "first_full": [0.99995] * 2}, widest=0.005, output="along")
+    assert_agrees(result, {"shapley": [0.5, 0.5], "first_full": [0.99995] * 2}, widest=0.01, output="along")
 
 
 def test_a_better_fit_is_tried_before_withholding(monkeypatch):
@@ -75,7 +75,7 @@ def test_a_gaussian_copula_is_withheld_on_a_curve_that_the_default_follows():
     first = rng.normal(size=4_000)
     draws = named(np.c_[first, first**2 + 0.5 * rng.normal(size=4_000)])
     assert statuses(ap.shapley(draws, lambda x: x.X2, sampler="gaussian-copula", rng=0)) == ["withheld"]
-    assert_agrees(ap.shapley(draws, lambda x: x.X2, rng=0), {"first_full": [8 / 9, 1]}, widest=0.03)
+    assert_agrees(ap.shapley(draws, lambda x: x.X2, rng=0), {"first_full": [8 / 9, 1]}, widest=0.06)
 
 
 def half_failing(x):

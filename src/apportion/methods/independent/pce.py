@@ -76,6 +76,11 @@ _MOST_ALONE = 8  # more outputs share one set of terms
 _MOST_MISSED = 0.25
 
 
+# So few runs fit far better as a whole Sobol' net, so none is kept back to check the model. An unsound one shows in the
+# share of the variance that the expansion misses.
+_WHOLE_BUDGET = 256
+
+
 @method()
 def pce(
     loop: Loop,
@@ -121,7 +126,7 @@ def pce(
     if model is None:
         scores, values = _given(experiment, rows, outputs)
     else:
-        experiment.require_budget(_LEAST_RUNS)
+        experiment.require_budget(max(_LEAST_RUNS, min(budget or 0, _WHOLE_BUDGET)))
         scores = points(min(experiment.budget or max(512, 32 * size), _MOST_RUNS), size, experiment.stream("design"))
         values = yield from experiment.run(experiment.values(scores))
     standard, pairs = Standard(values), experiment.wants_pairs(second_order)
