@@ -35,6 +35,7 @@ _FIRST_STEPS, _STEPS, _FLAT = 25, 70, 0.1  # likelihoods for every form, more fo
 _FINALISTS, _RIDGES, _WEIGHED = 4, 2, 3  # forms that are climbed to the top, tried with a ridge, and given a Hessian
 _RIDGE_START = 0.4  # the direction's length; at 0 the likelihood has no slope along it
 _SPARE_FOR_A_RIDGE = 10  # runs beyond one for each input; with fewer, some direction fits any outputs
+_WITHOUT_THE_RIDGE = 0.5  # the least share of the draws that do without a rough ridge
 _HOPELESS = 15  # below the best log posterior
 _TEMPER = 0.5  # the power of the evidence; no form is the true one, so none should win outright
 _LEAPS, _WARM_UP, _FIRST_STEP, _ACCEPTANCE, _DIVERGED = 8, 4, 0.4, 0.7, 200
@@ -181,6 +182,11 @@ class Mode:
     def height(self) -> float:
         return -self.energy(self.z)[0]
 
+    @property
+    def is_rough_ridge(self) -> bool:
+        """Such a ridge can tilt until no run lies near a step, and then seem exact however its evidence is weighed."""
+        return self.form.ridge and self.kernel.rough > self.kernel.smooth
+
     def climbed(self, steps: int = _STEPS, metric: Floats | None = None) -> "Mode":
         """`metric` is a guess at `spread`, which saves steps."""
         axes = np.eye(len(self.z)) if metric is None else metric
@@ -248,13 +254,17 @@ def find_modes(forms: Sequence[Form], runs: Runs) -> list[Mode]:
     modes = [Mode.start(form, runs).climbed(_FIRST_STEPS) for form in both]
     modes = highest([mode.climbed() for mode in highest(modes, _FINALISTS)], _FINALISTS)
     ridges = _RIDGES * (runs.exact.sum() >= _SPARE_FOR_A_RIDGE + len(forms[0].scales))
-    modes = highest(modes + [mode.with_ridge().climbed() for mode in modes[:ridges]], _WEIGHED)
-    return [mode for mode in modes if mode.height >= modes[0].height - _HOPELESS]
+    plain, modes = modes[0], highest(modes + [mode.with_ridge().climbed() for mode in modes[:ridges]], _WEIGHED)
+    modes = [mode for mode in modes if mode.height >= modes[0].height - _HOPELESS]
+    return modes + [plain] * (modes[0].is_rough_ridge and plain not in modes)
 
 
 def explore(modes: Sequence[Mode], count: int, rng: np.random.Generator) -> tuple[Mode, list[Mode]]:
     """The mode of the most evidence, and `count` draws from the posterior."""
     weights = softmax(_TEMPER * np.array([mode.evidence for mode in modes]))
+    best, plain = modes[int(weights.argmax())], np.array([not mode.form.ridge for mode in modes])
+    if best.is_rough_ridge and plain.any():
+        weights[plain.argmax()] += _WITHOUT_THE_RIDGE / (1 - _WITHOUT_THE_RIDGE)
     counts = np.bincount(resample(weights, count, rng), minlength=len(modes)).tolist()
     draws = [own for mode, each in zip(modes, counts, strict=True) if each for own in mode.chain(each, rng)]
-    return modes[int(weights.argmax())], draws
+    return best, draws
