@@ -251,3 +251,13 @@ def test_a_gpu_gives_the_same_numbers():
     x = subjects(40_000)
     x.loc[::500, "ka"], x.loc[7, "ke"] = 1e7, np.nan
     assert_allclose(oral().replace(device="gpu")(x), oral()(x), rtol=1e-5)
+
+
+@pytest.mark.parametrize("stiff", [None, True])
+def test_a_short_pulse_is_found_without_a_break(stiff):
+    def pulse(t, y, p):
+        return {"a": jnp.where((t > p.start) & (t < p.start + 0.3), 10.0, 0.0)}
+
+    outputs = {"given": ap.ode.final("a")}
+    model = ap.ode(pulse, initial={"a": 1}, parameters=["start"], span=(0, 100), outputs=outputs, stiff=stiff)
+    assert_allclose(model(pd.DataFrame({"start": np.linspace(5, 95, 64)}))["given"], 4, rtol=1e-2)

@@ -53,7 +53,7 @@ def rows_to_repeat(budget: int | None) -> int:
 
 def reserve(budget: int) -> int:
     """The runs kept back from a budget: the same rows twice and, if they are enough to tell, in another order."""
-    return rows_to_repeat(budget) * (3 if rows_to_repeat(budget) > _CONCLUSIVE else 2)
+    return rows_to_repeat(budget) * (3 if rows_to_repeat(budget) > _LEAST_WITNESSES else 2)
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ Blocks have one size, so that a model compiles once. A block pauses when few of 
 gathered into new blocks.
 """
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -31,6 +32,9 @@ _STRAGGLERS = 1 / 4  # the share of a block still running at which it pauses
 _MOST_NUMBERS = 2**24  # of runs in progress, and of one block's Jacobians
 
 _FIRST_STEP, _LONGEST_STEP = 1e-5, 0.1  # as shares of the time span
+# Such functions of the time can make a pulse, which no error estimate sees unless a stage of some step lands in it.
+_ABRUPT = re.compile(r"\b(gt|lt|ge|le|floor|ceil|round|sign|rem|abs|max|min|exp|tanh|logistic|erf)\b")
+_LONGEST_FORCED_STEP = 0.005
 # The step size controller of Hairer, Norsett and Wanner, on the squared error of a method of order 5.
 _SAFETY, _EXPONENT, _LEAST_GROWTH, _MOST_GROWTH = 0.85, -0.1, 0.2, 8
 _STRETCH = 1.01  # a step may grow this much to reach a stop, and so leave no sliver
@@ -184,7 +188,7 @@ def _stepped(batch: BatchedSystem, tracker: OutputTracker, atol: Array, phase: i
     # Single precision is ample for a step's length, and its logarithm vectorises.
     ideal = _SAFETY * jnp.exp(_EXPONENT * jnp.log(squared_error.astype(jnp.float32)))
     growth = jnp.fmin(jnp.fmax(ideal, _LEAST_GROWTH), _MOST_GROWTH)
-    wanted = jnp.minimum(jnp.where(accepted & arrives, now.h, h * growth), _LONGEST_STEP * (end - start))
+    wanted = jnp.minimum(jnp.where(accepted & arrives, now.h, h * growth), _longest_step(batch) * (end - start))
 
     later = jnp.where(accepted, jnp.where(arrives, stop, t + h), t)
     y = jnp.where(accepted, batch.dosed(jnp.where(arrives, stop, jnp.nan), step.y), now.y)
@@ -200,6 +204,18 @@ def _stepped(batch: BatchedSystem, tracker: OutputTracker, atol: Array, phase: i
     return SolverState(
         jnp.where(active, status, now.status), steps, held, later, jnp.where(active, wanted, now.h), y, tracked
     )
+
+
+def _longest_step(batch: BatchedSystem) -> float:
+    system = batch.system
+    one_run = jnp.zeros(()), list(jnp.ones(batch.size)), jax.tree.map(lambda column: column[0], batch.p)
+    traced = jax.make_jaxpr(lambda t, y, p: list(system.rates(t, y, p)))(*one_run).jaxpr
+    timed, forced = [traced.invars[0]], False
+    for equation in traced.eqns:
+        if any(operand is value for operand in equation.invars for value in timed):
+            timed += equation.outvars
+            forced |= bool(_ABRUPT.search(f"{equation.primitive} {equation.params}"))
+    return min(max(_LONGEST_FORCED_STEP, 10 / system.max_steps), _LONGEST_STEP) if forced else _LONGEST_STEP
 
 
 def _rates_between(batch: BatchedSystem, start: Array, stop: Array) -> Callable[[Array, Array], Array]:
