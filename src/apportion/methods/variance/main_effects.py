@@ -60,7 +60,8 @@ def first_independent(
 
         unseen = np.empty(len(sample))
         for fold, sampler in enumerate(folds):
-            unseen[sample.folds == fold] = last(sampler, sample.rows[sample.folds == fold])
+            own = sample.segments % len(folds) == fold  # a network has fewer folds than other fits
+            unseen[own] = last(sampler, sample.rows[own])
         found = (_curve(sample, last(whole, sample.rows)) + _curve(sample, unseen)) / 2
         refits = [_explained(few, x := last(sampler, few.rows), _knots(np.sort(x), _PIECES[1]))[0] for sampler in folds]
         found[-3] += (len(folds) - 1) * np.mean(refits, axis=1).var(axis=0)
