@@ -65,7 +65,9 @@ def test_single_inputs_are_exact_among_ninety_with_a_wrong_sampler():
         rng=0,
     )
     truth = np.eye(90)[1] / 9
-    assert_agrees(study.run(lambda x: x.X2), {"total_independent": truth, "first_independent": truth}, widest=0.02)
+    result = study.run(lambda x: x.X2)
+    assert_agrees(result, {"total_independent": truth, "first_independent": truth}, widest=0.06)  # X2's tail is long
+    assert result.to_frame().estimate.tolist() == pytest.approx([*truth, *truth], abs=0.02)
 
 
 @pytest.mark.slow
@@ -73,7 +75,8 @@ def test_a_network_takes_a_density_too():
     draws, density = curve(0.5)
     result = ap.shapley(draws, lambda x: x.X2, log_density=density, sampler="autoregressive", rng=0)
     assert "exact conditionals for" in words(result)
-    assert_agrees(result, {"total_independent": [0, 1 / 9]}, widest=0.02)
+    assert_agrees(result, {"total_independent": [0, 1 / 9]}, widest=0.06)  # X2's tail is long
+    assert result.to_frame().estimate.iloc[-1] == pytest.approx(1 / 9, abs=0.02)
 
 
 def test_a_density_without_its_jacobian_is_refused():
